@@ -1,0 +1,35 @@
+package driver
+
+import "context"
+
+// CQConfig describes a completion queue to create.
+type CQConfig struct {
+	_      struct{}
+	Depth  int
+	Vector int    // the completion vector
+	Cookie uint64 // names the CQ in events
+}
+
+// CQ is a completion queue and its hot path. Calls of Poll, Arm and ResizeCQ on
+// one CQ never overlap. Nor do they overlap with DestroyQP, DestroySRQ or a move
+// to RESET of anything that completes into it, so a driver can clean out that
+// queue's entries without a lock. One call of Wait may run beside them.
+type CQ struct {
+	_      struct{}
+	Handle Handle
+	Depth  int // at least what was asked for
+
+	// Poll moves the oldest completions into wcs, which is not empty, and
+	// returns how many. It sets every field of each, returns fewer than
+	// len(wcs) only when no more are ready, and neither blocks nor allocates.
+	// A driver that knows of an overrun returns ErrOverrun once the
+	// completions before it have been polled.
+	Poll func(wcs []WC) (int, error)
+	// Arm asks for one notification, when the next completion is added; with
+	// solicitedOnly, the next that is solicited or failed.
+	Arm func(solicitedOnly bool) error
+	// Wait blocks, using no CPU, until there is a notification, and consumes
+	// it. Otherwise it returns ctx.Err(). Notifications that nobody waits for
+	// are kept, and may merge into one.
+	Wait func(ctx context.Context) error
+}

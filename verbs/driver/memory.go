@@ -1,0 +1,114 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"unsafe"
+
+	"github.com/verbena/verbena/internal/names"
+)
+
+// Access is a set of rights to memory. Reading it locally is always allowed.
+type Access uint32
+
+// The rights.
+const (
+	LocalWrite   Access = 1 << 0
+	RemoteWrite  Access = 1 << 1
+	RemoteRead   Access = 1 << 2
+	RemoteAtomic Access = 1 << 3
+	WindowBind   Access = 1 << 4 // windows may be bound to the region
+	ZeroBased    Access = 1 << 5 // a type 2 window is addressed from 0
+	OnDemand     Access = 1 << 6 // the pages are not pinned
+	// RelaxedOrdering lets the device reorder its accesses. It is a hint, which
+	// a driver ignores if the device cannot.
+	RelaxedOrdering Access = 1 << 20
+
+	// RemoteAccess is all that a peer can be granted.
+	RemoteAccess = RemoteWrite | RemoteRead | RemoteAtomic
+)
+
+var accessNames = map[Access]string{
+	LocalWrite: "LocalWrite", RemoteWrite: "RemoteWrite", RemoteRead: "RemoteRead", RemoteAtomic: "RemoteAtomic",
+	WindowBind: "WindowBind", ZeroBased: "ZeroBased", OnDemand: "OnDemand", RelaxedOrdering: "RelaxedOrdering",
+}
+
+func (a Access) String() string { return names.Mask(a, accessNames) }
+
+// CheckRegion returns an error unless a is a legal set of rights for a region.
+func (a Access) CheckRegion() error {
+	if unknown := a &^ (LocalWrite | RemoteAccess | WindowBind | OnDemand | RelaxedOrdering); unknown != 0 {
+		return fmt.Errorf("access %v on a region: %w", unknown, errors.ErrUnsupported)
+	}
+	if writes := a & (RemoteWrite | RemoteAtomic); writes != 0 && a&LocalWrite == 0 {
+		return fmt.Errorf("%w: access %v needs LocalWrite too", ErrInvalid, writes)
+	}
+	return nil
+}
+
+// MemoryKind says what a region is made of.
+type MemoryKind uint8
+
+// The kinds of memory.
+const (
+	// MemoryPrivate is any memory of the process, at Addr. A driver that cannot
+	// reach it refuses with errors.ErrUnsupported.
+	MemoryPrivate MemoryKind = iota
+	// MemoryShared is at Addr too, is page-aligned, and on Linux is a shared
+	// mapping of FD at Offset. FD is then a memfd that is sealed against
+	// shrinking; elsewhere it is -1. Every driver accepts it.
+	MemoryShared
+	// MemoryDMABuf is the dma-buf FD at Offset. Addr is nil.
+	MemoryDMABuf
+)
+
+var memoryKindNames = map[MemoryKind]string{MemoryPrivate: "Private", MemoryShared: "Shared", MemoryDMABuf: "DMABuf"}
+
+func (k MemoryKind) String() string { return names.Of(k, "MemoryKind", memoryKindNames) }
+
+// MRConfig describes memory to register.
+type MRConfig struct {
+	_    struct{}
+	Kind MemoryKind
+	// Addr stays valid, and does not move, until the region is deregistered.
+	Addr   unsafe.Pointer
+	Length uint64 // never 0
+	// IOVA is the address by which requests, local and remote, name the first
+	// byte. It lies at the same offset in its page as Addr does.
+	IOVA uint64
+	// FD is open only during the call. A driver that needs it later duplicates it.
+	FD     int
+	Offset uint64
+	Access Access
+}
+
+// MR is a registered region.
+type MR struct {
+	_          struct{}
+	Handle     Handle
+	LKey, RKey uint32
+}
+
+// MWType is the type of a memory window.
+type MWType uint8
+
+// The types of window.
+const (
+	// MWType1 serves every QP of its PD. It can be bound again at any time, and
+	// a bind of length 0 unbinds it.
+	MWType1 MWType = 1
+	// MWType2 serves only the QP that bound it, and must be invalidated before
+	// it is bound again.
+	MWType2 MWType = 2
+)
+
+var mwTypeNames = map[MWType]string{MWType1: "Type1", MWType2: "Type2"}
+
+func (t MWType) String() string { return names.Of(t, "MWType", mwTypeNames) }
+
+// MW is a memory window that is not yet bound.
+type MW struct {
+	_      struct{}
+	Handle Handle
+	RKey   uint32
+}
