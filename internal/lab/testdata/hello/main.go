@@ -1,0 +1,9 @@
+// Hello prints its user ID.
+package main
+
+import (
+	"fmt"
+	"os"
+)
+
+func main() { fmt.Println("uid", os.Getuid()) }
