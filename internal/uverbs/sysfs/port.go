@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"path/filepath"
 	"strconv"
+	"strings"
 )
 
 // GID is an entry of a port's GID table.
@@ -53,7 +54,7 @@ func (d Device) PKey(port, index int) (uint16, error) {
 }
 
 // Counters returns a port's standard counters and those of its driver, under
-// the kernel's names. It leaves out those that the device cannot read.
+// the kernel's names in lower case. It leaves out those that the device cannot read.
 func (d Device) Counters(port int) map[string]uint64 {
 	counters := map[string]uint64{}
 	for _, group := range []string{"hw_counters", "counters"} {
@@ -62,9 +63,15 @@ func (d Device) Counters(port int) map[string]uint64 {
 		for _, name := range names {
 			// lifespan is a setting: how long the kernel caches the others.
 			if value, err := strconv.ParseUint(text(dir, name), 10, 64); err == nil && name != "lifespan" {
-				counters[name] = value
+				counters[strings.ToLower(name)] = value
 			}
 		}
 	}
 	return counters
+}
+
+// NetdevIndex returns the index of this namespace's network interface of that
+// name, or 0 if it has none.
+func (d Device) NetdevIndex(name string) int {
+	return number(text(d.root, "class", "net", name, "ifindex"))
 }
