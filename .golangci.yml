@@ -1,0 +1,84 @@
+version: "2"
+run:
+  build-tags: [lab, ctools, ibverbs]
+  allow-serial-runners: true
+linters:
+  default: standard
+  enable: [bodyclose, copyloopvar, depguard, durationcheck, errorlint, misspell, nolintlint, unconvert, usestdlibvars, wastedassign]
+  settings:
+    nolintlint: {require-explanation: true, require-specific: true}
+    errcheck:
+      # Nothing can be done about a failed print.
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    depguard:
+      # Who may import whom. Tests may import anything.
+      rules:
+        iface:
+          files: ["**/iface/**", "!$test"]
+          allow: [$gostd, github.com/google/uuid]
+        registry:
+          files: ["**/registry/**", "!$test"]
+          allow: [$gostd, github.com/google/uuid, github.com/verbena/verbena/iface]
+        faces:
+          files: ["**/driver/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/google/uuid
+            - github.com/verbena/verbena/iface
+            - github.com/verbena/verbena/internal/names
+            - github.com/verbena/verbena/verbs/driver
+        verbs:
+          files: ["${base-path}/verbs/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/google/uuid
+            - github.com/verbena/verbena/iface
+            - github.com/verbena/verbena/internal/
+            - github.com/verbena/verbena/verbs/driver
+        interfaces:
+          files: ["${base-path}/xrc/*.go", "${base-path}/cm/*.go", "${base-path}/mad/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/verbena/verbena/iface
+            - github.com/verbena/verbena/registry
+            - github.com/verbena/verbena/internal/
+            - github.com/verbena/verbena/verbs$
+            - github.com/verbena/verbena/verbs/driver
+            - github.com/verbena/verbena/xrc/driver
+            - github.com/verbena/verbena/cm/driver
+            - github.com/verbena/verbena/mad/driver
+        drivers:
+          files: ["${base-path}/drivers/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/google/uuid
+            - golang.org/x/sys
+            - github.com/verbena/verbena/iface
+            - github.com/verbena/verbena/registry
+            - github.com/verbena/verbena/internal/
+            - github.com/verbena/verbena/drivers/
+            - github.com/verbena/verbena/verbs/driver
+            - github.com/verbena/verbena/xrc/driver
+            - github.com/verbena/verbena/cm/driver
+            - github.com/verbena/verbena/mad/driver
+        conformance:
+          files: ["${base-path}/conformance/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers, desc: the suite knows no driver}
+        rpc:
+          files: ["!${base-path}/plugin/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/hashicorp/go-plugin, desc: only package plugin links it}
+            - {pkg: google.golang.org/grpc, desc: only package plugin links it}
+  exclusions:
+    generated: strict
+    rules:
+      # A deferred Close has nobody to tell.
+      - {linters: [errcheck], source: "^\\s*defer .*Close\\(.*\\)$"}
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable: [gofmt]

@@ -1,0 +1,160 @@
+package verbs
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// Event is an asynchronous event. At most one of Port, CQ, QP and SRQ is set.
+type Event struct {
+	_    struct{}
+	Type EventType
+	Port uint8
+	CQ   *CQ
+	QP   *QP
+	SRQ  *SRQ
+}
+
+func (e Event) String() string {
+	switch {
+	case e.CQ != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.CQ)
+	case e.QP != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.QP)
+	case e.SRQ != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.SRQ)
+	case e.Port != 0:
+		return fmt.Sprintf("%v on port %d", e.Type, e.Port)
+	}
+	return e.Type.String()
+}
+
+const maxUnreadEvents = 1 << 16
+
+// eventQueue holds the events that the application has not read. A goroutine
+// fills it, because QP.Err, QP.Drain and CQ.Wait need events whether or not
+// anybody calls NextEvent.
+type eventQueue struct {
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu      sync.Mutex
+	unread  []driver.Event
+	lost    bool
+	err     error         // why no more will come
+	changed chan struct{} // closed and replaced on each change
+}
+
+func (c *Context) startEvents() {
+	ctx, stop := context.WithCancel(context.Background())
+	q := &c.events
+	q.stop, q.stopped, q.changed = stop, make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(q.stopped)
+		for ctx.Err() == nil {
+			raw, err := c.table.NextEvent(ctx, c.obj.handle)
+			if err != nil {
+				if ctx.Err() == nil {
+					q.update(func() { q.err = err })
+				}
+				break
+			}
+			c.receive(raw)
+		}
+		// While this goroutine lives, so do the context and its regions: the
+		// runtime panics if it collects a runtime.Pinner that still pins.
+		<-ctx.Done()
+		q.update(func() { q.unread, q.lost, q.err = nil, false, ErrClosed })
+	}()
+}
+
+func (c *Context) stopEvents() {
+	c.events.stop()
+	<-c.events.stopped
+}
+
+func (q *eventQueue) update(change func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	change()
+	close(q.changed)
+	q.changed = make(chan struct{})
+}
+
+func (c *Context) receive(raw driver.Event) {
+	switch ev, ok := c.resolve(raw); {
+	case !ok:
+		return
+	case ev.QP != nil:
+		ev.QP.noteEvent(ev.Type)
+	case ev.CQ != nil && ev.Type == EventCQError:
+		ev.CQ.noteOverrun()
+	}
+	q := &c.events
+	q.update(func() {
+		if len(q.unread) == maxUnreadEvents {
+			q.unread, q.lost = q.unread[1:], true
+		}
+		q.unread = append(q.unread, raw)
+	})
+}
+
+// resolve finds the object of an event. It reports false if that is closed.
+func (c *Context) resolve(raw driver.Event) (Event, bool) {
+	ev := Event{Type: raw.Type}
+	if raw.Cookie == 0 {
+		ev.Port = raw.Port
+		return ev, true
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o, ok := c.objects[raw.Cookie]
+	if !ok {
+		return ev, false
+	}
+	ev.CQ, _ = o.owner.(*CQ)
+	ev.QP, _ = o.owner.(*QP)
+	ev.SRQ, _ = o.owner.(*SRQ)
+	return ev, true
+}
+
+// NextEvent waits for the next asynchronous event: a port that went down, a CQ
+// overrun, a QP that failed, an SRQ at its limit. Each event goes to one
+// caller, and needs no acknowledgement. Those of closed objects are dropped.
+func (c *Context) NextEvent(ctx context.Context) (Event, error) {
+	for {
+		raw, wait, err := c.events.take()
+		switch {
+		case err != nil:
+			return Event{}, failed("NextEvent", err)
+		case wait == nil:
+			if ev, ok := c.resolve(raw); ok {
+				return ev, nil
+			}
+			continue
+		}
+		select {
+		case <-wait:
+		case <-ctx.Done():
+			return Event{}, ctx.Err()
+		}
+	}
+}
+
+// take returns an event, or an error, or a channel to wait on.
+func (q *eventQueue) take() (raw driver.Event, wait <-chan struct{}, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case q.lost:
+		q.lost = false
+		return raw, nil, ErrEventsLost
+	case len(q.unread) > 0:
+		raw, q.unread = q.unread[0], q.unread[1:]
+		return raw, nil, nil
+	}
+	return raw, q.changed, q.err
+}

@@ -1,0 +1,204 @@
+package verbs
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"github.com/verbena/verbena/internal/shmem"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// MR is a memory region: memory that the device may use.
+type MR struct {
+	obj        object
+	mem        []byte
+	addr       uint64
+	length     int
+	access     Access
+	lkey, rkey uint32
+}
+
+// Alloc returns a region of size zeroed bytes. They are page-aligned, outside
+// the Go heap and shareable, so Alloc works on every driver and is the fastest
+// memory on some. After Close a stale slice reads zeros; it does not fault.
+func (pd *PD) Alloc(size int, access Access) (*MR, error) {
+	if err := pd.checkRegion(size, access); err != nil {
+		return nil, failed("Alloc", err)
+	}
+	mem, fd, err := shmem.New("verbena-region", size)
+	if err != nil {
+		return nil, failed("Alloc", fmt.Errorf("%w: %w", ErrLimit, err))
+	}
+	defer shmem.CloseFD(fd)
+	config := driver.MRConfig{Kind: driver.MemoryShared, IOVA: address(mem), FD: fd, Access: access}
+	mr, err := pd.register(mem[:size:size], size, config, func() {
+		_ = shmem.Retire(mem) // if this fails the pages stay mapped, which is safe
+	})
+	if err != nil {
+		shmem.Unmap(mem)
+		return nil, failed("Alloc", err)
+	}
+	return mr, nil
+}
+
+// Register makes a region of buf, which stays pinned and alive until the region
+// is closed. A driver in another process cannot reach buf, and refuses.
+func (pd *PD) Register(buf []byte, access Access) (*MR, error) {
+	return pd.registerSlice("Register", buf, nil, access)
+}
+
+// RegisterAt is Register for a region whose first byte has the address iova in
+// requests, which hides the real one from peers. Both must lie at the same
+// offset in their page.
+func (pd *PD) RegisterAt(buf []byte, iova uint64, access Access) (*MR, error) {
+	return pd.registerSlice("RegisterAt", buf, &iova, access)
+}
+
+func (pd *PD) registerSlice(call string, buf []byte, iova *uint64, access Access) (*MR, error) {
+	if err := pd.checkRegion(len(buf), access); err != nil {
+		return nil, failed(call, err)
+	}
+	if pd.obj.hca.attr.Features&FeatureRegister == 0 {
+		return nil, failed(call, fmt.Errorf("this driver cannot reach ordinary memory; use PD.Alloc: %w", errors.ErrUnsupported))
+	}
+	pinner := new(runtime.Pinner)
+	pinner.Pin(&buf[0])
+	config := driver.MRConfig{Kind: driver.MemoryPrivate, IOVA: address(buf), FD: -1, Access: access}
+	if iova != nil {
+		config.IOVA = *iova
+	}
+	mr, err := pd.register(buf, len(buf), config, pinner.Unpin)
+	if err != nil {
+		pinner.Unpin()
+		return nil, failed(call, err)
+	}
+	return mr, nil
+}
+
+// RegisterDMABuf makes a region of size bytes at offset in a dma-buf, such as a
+// GPU's memory. Its first byte has the address iova. The caller keeps fd.
+func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, iova uint64, access Access) (*MR, error) {
+	if err := pd.checkRegion(size, access); err != nil {
+		return nil, failed("RegisterDMABuf", err)
+	}
+	mr, err := pd.register(nil, size, driver.MRConfig{Kind: driver.MemoryDMABuf, IOVA: iova, FD: fd, Offset: offset, Access: access}, func() {})
+	return mr, failed("RegisterDMABuf", err)
+}
+
+// maxRegion is more than any processor can address, and keeps sums of sizes
+// from overflowing.
+const maxRegion = 1 << 56
+
+func (pd *PD) checkRegion(size int, access Access) error {
+	if size <= 0 {
+		return fmt.Errorf("%w: a region needs at least 1 byte, not %d", ErrInvalid, size)
+	}
+	if most := min(pd.obj.hca.attr.MaxMRSize, maxRegion); uint64(size) > most {
+		return fmt.Errorf("%w: the region has %d bytes, and the device allows %d", ErrLimit, size, most)
+	}
+	return access.CheckRegion()
+}
+
+func (pd *PD) register(mem []byte, size int, config driver.MRConfig, release func()) (*MR, error) {
+	config.Addr, config.Length = unsafe.Pointer(unsafe.SliceData(mem)), uint64(size)
+	switch {
+	case config.IOVA > math.MaxUint64-config.Length:
+		return nil, fmt.Errorf("%w: the region would wrap around from iova %#x", ErrInvalid, config.IOVA)
+	case (config.IOVA-address(mem)-config.Offset)%uint64(os.Getpagesize()) != 0:
+		return nil, fmt.Errorf("%w: iova %#x is not at the same offset in its page as the memory", ErrInvalid, config.IOVA)
+	}
+	c := pd.obj.hca
+	mr := &MR{obj: object{stage: stageRegions}, mem: mem, addr: config.IOVA, length: size, access: config.Access}
+	err := c.create(mr, "MR", []Object{pd}, func() (driver.Handle, error) {
+		got, err := c.table.RegisterMR(pd.obj.handle, config)
+		mr.lkey, mr.rkey = got.LKey, got.RKey
+		return got.Handle, err
+	}, func() error {
+		if err := gone(c.table.DeregisterMR(mr.obj.handle)); err != nil {
+			return mr.blame(err)
+		}
+		release()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mr, nil
+}
+
+// blame names the window that keeps the region from closing. Only the device
+// knows whether it is still bound, since a peer can invalidate it.
+func (mr *MR) blame(err error) error {
+	c := mr.obj.hca
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, o := range c.objects {
+		if mw, ok := o.owner.(*MW); ok && mw.region.Load() == mr.obj.id {
+			return fmt.Errorf("%w by %v; close or invalidate that first (%w)", ErrBusy, mw, err)
+		}
+	}
+	return err
+}
+
+// address is meaningful only for memory that cannot move: not on a stack.
+func address(b []byte) uint64 { return uint64(uintptr(unsafe.Pointer(unsafe.SliceData(b)))) }
+
+func (mr *MR) base() *object {
+	if mr == nil {
+		return nil
+	}
+	return &mr.obj
+}
+
+func (mr *MR) String() string { return mr.obj.String() }
+
+// Close deregisters the region. Once it has returned, no request, local or
+// remote, touches the memory.
+func (mr *MR) Close() error { return mr.obj.close() }
+
+// Bytes returns the memory of the region; for a dma-buf, nil.
+func (mr *MR) Bytes() []byte { return mr.mem }
+
+// Len returns the size in bytes.
+func (mr *MR) Len() int { return mr.length }
+
+// Addr returns the address by which requests name the first byte.
+func (mr *MR) Addr() uint64 { return mr.addr }
+
+// Access returns the rights that the region grants.
+func (mr *MR) Access() Access { return mr.access }
+
+// LKey returns the key for local requests.
+func (mr *MR) LKey() uint32 { return mr.lkey }
+
+// RKey returns the key for a peer's requests.
+func (mr *MR) RKey() uint32 { return mr.rkey }
+
+// SGE returns the whole region as an SGE.
+func (mr *MR) SGE() SGE { return mr.Slice(0, mr.length) }
+
+// Slice returns an SGE for length bytes at offset. If they are not all in the
+// region, it returns one that every post refuses.
+func (mr *MR) Slice(offset, length int) SGE {
+	if offset < 0 || length < 0 || length > mr.length-offset || uint64(length) > maxMessage {
+		return SGE{Length: math.MaxUint32}
+	}
+	return SGE{Addr: mr.addr + uint64(offset), Length: uint32(length), LKey: mr.lkey}
+}
+
+// SliceOf is Slice for b, which is a part of Bytes.
+func (mr *MR) SliceOf(b []byte) SGE {
+	if len(b) == 0 {
+		return mr.Slice(0, 0)
+	}
+	return mr.Slice(int(address(b)-address(mr.mem)), len(b))
+}
+
+// Remote returns what a peer needs in order to use the region.
+func (mr *MR) Remote() RemoteBuffer {
+	return RemoteBuffer{Addr: mr.addr, Length: uint64(mr.length), RKey: mr.rkey}
+}
