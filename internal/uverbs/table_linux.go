@@ -79,6 +79,9 @@ func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
 		},
 	}
 	Trim(t, &probe.Attr)
+	if d.Adapt != nil {
+		d.Adapt(t)
+	}
 	return t
 }
 

@@ -1,0 +1,19 @@
+//go:build ctools
+
+package kernel
+
+import (
+	"testing"
+
+	"github.com/verbena/verbena/internal/uverbs/layout"
+)
+
+func TestLayoutsMatchTheKernelHeaders(t *testing.T) {
+	layout.Check(t, layout.Spec{
+		Headers: []string{"rdma/rdma_user_rxe.h"},
+		Structs: []any{
+			mapInfo{}, createQPResp{}, createSRQResp{}, modifySRQCmd{}, createAHResp{}, queueHeader{},
+			sge{}, dmaInfo{}, recvWQE{}, sendWQE{}, rdmaWR{}, atomicWR{}, udWR{}, bindWR{},
+		},
+	})
+}

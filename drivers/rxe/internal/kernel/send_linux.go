@@ -1,0 +1,122 @@
+package kernel
+
+import (
+	"unsafe"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+type sendQueue struct {
+	ring
+	device   *uverbs.Device
+	datagram bool
+	qkey     uint32
+	doorbell func() error
+}
+
+const sendHeader = unsafe.Sizeof(sendWQE{})
+
+func createQP(qp *uverbs.QP) error {
+	// The kernel fails any request with a payload, even inline, on a queue without room for an SGE.
+	qp.Config.Cap.SendSGE = max(qp.Config.Cap.SendSGE, 1)
+	var resp createQPResp
+	if err := qp.Create(uverbs.UData{Out: abi.Bytes(&resp)}); err != nil {
+		return err
+	}
+	c := qp.Context
+	doorbell := c.NewCommand(abi.CmdPostSend, abi.Bytes(&abi.PostSend{QPHandle: qp.Handle, WQESize: abi.SendWRSize}), abi.Bytes(&abi.PostSendResp{}), uverbs.UData{})
+	send := &sendQueue{device: c.Device, datagram: qp.Config.Type == driver.UD, doorbell: doorbell.Run}
+	recv := &recvQueue{device: c.Device}
+	qp.PostSend, qp.Modified = send.post, send.modified
+	qp.Release = func() {
+		c.Unmap(send.mem)
+		c.Unmap(recv.mem)
+	}
+	if qp.SRQ == nil {
+		qp.PostRecv = recv.post
+		if err := recv.remap(c, resp.recv, recvSize(qp.Cap.RecvSGE)); err != nil {
+			return err
+		}
+	}
+	payload := max(uintptr(qp.Cap.Inline), uintptr(qp.Cap.SendSGE)*unsafe.Sizeof(sge{})) //nolint:gosec // counts that the kernel granted
+	return send.remap(c, resp.send, sendHeader+payload)
+}
+
+func (q *sendQueue) modified(attr *driver.QPAttr, mask driver.AttrMask) {
+	if mask&driver.AttrQKey != 0 {
+		q.qkey = attr.QKey
+	}
+	// The kernel does not start by itself on what was posted in state SQD.
+	if mask&driver.AttrState != 0 && attr.State == driver.StateRTS && q.producer() != q.consumer() {
+		_ = q.doorbell() // fails only on removal, which the next call reports
+	}
+}
+
+func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
+	if q.device.Gone() {
+		return 0, iface.ErrRemoved
+	}
+	index, n := q.room(len(wrs))
+	for i := range n {
+		q.fill(q.slot(index), &wrs[i])
+		index++
+	}
+	if n > 0 {
+		q.produce(index)
+		// The requests are the kernel's now, so they count as accepted whatever the doorbell says.
+		// In a state that can send it fails only on removal, which the next call reports.
+		_ = q.doorbell()
+	}
+	if n < len(wrs) {
+		return n, driver.ErrQueueFull
+	}
+	return n, nil
+}
+
+// fill writes a request into a slot, which has room for a sendWQE and its payload.
+func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
+	wqe := (*sendWQE)(slot)
+	clear(abi.Bytes(wqe))
+	wqe.id, wqe.opcode, wqe.flags = wr.ID, uint32(wr.Op), uint32(wr.Flags)
+	if wr.Flags&driver.FlagInline != 0 {
+		length := uint32(copy(tail[byte](&q.ring, slot, sendHeader), wr.Inline)) //nolint:gosec // at most a slot
+		wqe.dma = dmaInfo{length: length, resid: length}
+	} else {
+		wqe.dma = putSGL(tail[sge](&q.ring, slot, sendHeader), wr.SGL)
+	}
+	switch wr.Op {
+	case driver.OpSendImm, driver.OpWriteImm:
+		wqe.ex = abi.BigEndian32(wr.Imm)
+	case driver.OpSendInv, driver.OpLocalInv:
+		wqe.ex = wr.Imm
+	}
+	switch wr.Op {
+	case driver.OpSend, driver.OpSendImm:
+		if q.datagram {
+			ud := (*udWR)(slot)
+			ud.remoteQPN, ud.qkey, ud.ahNum = wr.RemoteQPN, wr.QKey, uint32(wr.AH.(*uverbs.AH).Private.(ahNumber))
+			if wr.QKey>>31 != 0 {
+				ud.qkey = q.qkey // the specification's rule, which the kernel leaves out
+			}
+		}
+	case driver.OpWrite, driver.OpWriteImm, driver.OpRead:
+		rdma := (*rdmaWR)(slot)
+		rdma.remoteAddr, rdma.rkey, wqe.iova = wr.RemoteAddr, wr.RKey, wr.RemoteAddr
+	case driver.OpCompareSwap, driver.OpFetchAdd:
+		atomic := (*atomicWR)(slot)
+		atomic.remoteAddr, atomic.rkey, atomic.compareAdd, wqe.iova = wr.RemoteAddr, wr.RKey, wr.Operand, wr.RemoteAddr
+		if wr.Op == driver.OpCompareSwap {
+			atomic.compareAdd, atomic.swap = wr.Compare, wr.Operand
+		}
+	case driver.OpBindMW:
+		bind := (*bindWR)(slot)
+		bind.addr, bind.length, bind.access = wr.Bind.Addr, wr.Bind.Length, uint32(wr.Bind.Access)
+		bind.newRKey, bind.oldRKey = wr.Bind.RKey, uverbs.PreviousRKey(wr.Bind.RKey)
+		if mr, ok := wr.Bind.MR.(*uverbs.MR); ok {
+			bind.mrLKey = mr.LKey
+		}
+	}
+}
