@@ -1,0 +1,188 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/verbs"
+)
+
+// T is a running case. Methods that fail or skip it end the calling goroutine,
+// which must be the case's own or one started by [T.Parallel].
+type T struct {
+	env  *Env
+	ctx  context.Context
+	stop context.CancelFunc
+	rand *rand.Rand
+
+	mu       sync.Mutex
+	result   Result
+	step     string
+	cleanups []func()
+}
+
+const (
+	// patience is how long something that must happen may take.
+	patience = 10 * time.Second
+	maxLog   = 200
+)
+
+// Env returns what the case runs on.
+func (t *T) Env() *Env { return t.env }
+
+// Device returns the device under test.
+func (t *T) Device() iface.Provider { return t.env.Device }
+
+// Facts returns what the device under test says of itself.
+func (t *T) Facts() *Facts { return t.env.facts }
+
+// Verbs returns a new context of the device under test, which closes with the case.
+func (t *T) Verbs() *verbs.Context {
+	hca, err := verbs.Open(t.env.Device)
+	t.Must(err, "verbs.Open")
+	t.Cleanup(func() { t.Must(hca.Close(), "closing the context") })
+	return hca
+}
+
+// Context ends when the case fails, returns or runs out of time.
+func (t *T) Context() context.Context { return t.ctx }
+
+// Scale returns d times the timeout scale.
+func (t *T) Scale(d time.Duration) time.Duration { return t.env.Scale(d) }
+
+// Patience returns how long to wait for something that must happen.
+func (t *T) Patience() time.Duration {
+	if t.env.Patience > 0 {
+		return t.Scale(t.env.Patience)
+	}
+	return t.Scale(patience)
+}
+
+// Deadline returns a context for one wait, which ends after Patience.
+func (t *T) Deadline() context.Context {
+	ctx, cancel := context.WithTimeout(t.ctx, t.Patience())
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Rand returns the case's seeded source. It is for one goroutine.
+func (t *T) Rand() *rand.Rand { return t.rand }
+
+// TempDir returns a new directory that is removed with the case.
+func (t *T) TempDir() string {
+	dir, err := os.MkdirTemp("", "verbena-conformance-")
+	t.Must(err, "making a temporary directory")
+	t.Cleanup(func() { t.Must(os.RemoveAll(dir), "removing the temporary directory") })
+	return dir
+}
+
+// Cleanup has f run when the case ends, last first. f may fail the case.
+func (t *T) Cleanup(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.cleanups = append(t.cleanups, f)
+}
+
+// Step names what the case does from now on, such as one size of a sweep. The
+// message of a failure starts with it.
+func (t *T) Step(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.step = fmt.Sprintf(format, args...)
+}
+
+// Logf adds a line to the result, such as which of several legal outcomes came.
+func (t *T) Logf(format string, args ...any) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.result.Log) < maxLog {
+		t.result.Log = append(t.result.Log, fmt.Sprintf(format, args...))
+	}
+}
+
+// Skipf ends the case with the reason why it does not apply here.
+func (t *T) Skipf(format string, args ...any) {
+	t.record(Result{Status: Skipped, Message: fmt.Sprintf(format, args...)})
+	runtime.Goexit()
+}
+
+// Fail ends the case: of what, it expected one thing and got another.
+func (t *T) Fail(what string, expected, got any) {
+	t.fail(what, fmt.Sprint(expected), fmt.Sprint(got))
+	runtime.Goexit()
+}
+
+func (t *T) fail(what, expected, got string) {
+	t.record(Result{Status: Failed, Message: fmt.Sprintf("%s: expected %s, got %s", what, expected, got), Expected: expected, Got: got})
+}
+
+// record keeps the first failure, which is the cause of those after it.
+func (t *T) record(r Result) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.result.Status == Failed {
+		return
+	}
+	if r.Status == Failed && t.step != "" {
+		r.Message = t.step + ": " + r.Message
+	}
+	r.Log = t.result.Log
+	t.result = r
+	t.stop()
+}
+
+// Parallel runs the functions at once and waits for them all. If one fails, the
+// Context ends, and so does the case.
+func (t *T) Parallel(fs ...func()) {
+	var wg sync.WaitGroup
+	for _, f := range fs {
+		wg.Go(func() { t.guard(f) })
+	}
+	wg.Wait()
+	t.mu.Lock()
+	over := t.result.Status != Passed
+	t.mu.Unlock()
+	if over {
+		runtime.Goexit()
+	}
+}
+
+// guard runs f on a goroutine of its own, which f may end, and turns a panic
+// into a failure.
+func (t *T) guard(f func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if v := recover(); v != nil {
+				t.Logf("%s", debug.Stack())
+				t.fail("the case", "no panic", fmt.Sprint("panic: ", v))
+			}
+		}()
+		f()
+	}()
+	<-done
+}
+
+func (t *T) cleanUp() {
+	t.Step("cleaning up")
+	for {
+		t.mu.Lock()
+		last := len(t.cleanups) - 1
+		if last < 0 {
+			t.mu.Unlock()
+			return
+		}
+		f := t.cleanups[last]
+		t.cleanups = t.cleanups[:last]
+		t.mu.Unlock()
+		t.guard(f)
+	}
+}
