@@ -1,0 +1,126 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/google/uuid"
+
+	"github.com/verbena/verbena/iface"
+	verbs "github.com/verbena/verbena/verbs/driver"
+)
+
+// Def is the connection management interface, major version 1.
+var Def = iface.Define[Table](uuid.MustParse("b3f1d7c2-5e48-4a9b-9c61-2f0e8d74a5b9"), "cm", iface.V(1, 0))
+
+// Errors of the table wrap one of these, errors.ErrUnsupported or
+// iface.ErrRemoved.
+var (
+	ErrInvalid = verbs.ErrInvalid // an argument is wrong, or wrong in this state
+	ErrLimit   = verbs.ErrLimit   // the device or the process has no room
+
+	// ErrAddrInUse means that another listener has the port.
+	ErrAddrInUse = errors.New("address already in use")
+	// ErrNoRoute means that this device does not have the local address, or is
+	// not the one that leads to the remote address. Another device may be.
+	ErrNoRoute = errors.New("no RDMA device for the address")
+	// ErrUnreachable means that the peer did not answer.
+	ErrUnreachable = errors.New("the peer does not answer")
+)
+
+// Table is connection management. Only Resolve and NextEvent wait for a peer.
+type Table struct {
+	_ struct{}
+
+	// Listen returns an ID whose events are requests.
+	Listen func(config ListenConfig) (ID, error) `since:"1.0"`
+	// Resolve finds the way to a remote address, and returns an ID for Connect.
+	Resolve func(ctx context.Context, config RouteConfig) (ID, error) `since:"1.0"`
+
+	// Connect sends a request. EventReply, EventRejected or EventUnreachable follows.
+	Connect func(id verbs.Handle, params Params) error `since:"1.0"`
+	// Establish confirms a reply, once the QP is ready.
+	Establish func(id verbs.Handle) error `since:"1.0"`
+	// Accept replies to a request. Unless that is a lookup, EventEstablished,
+	// EventRejected, EventUnreachable or EventDisconnected follows.
+	Accept func(id verbs.Handle, params Params) error `since:"1.0"`
+	// Reject refuses a request or a reply, with ReasonConsumer.
+	Reject func(id verbs.Handle, privateData []byte) error `since:"1.0"`
+	// Disconnect ends a connection; EventDisconnected follows, whether or not the
+	// peer answers. It is also called after that event, and then answers the
+	// peer, if the driver has not done so.
+	Disconnect func(id verbs.Handle) error `since:"1.0"`
+
+	// NextEvent waits for the ID's next event, or returns ctx.Err().
+	NextEvent func(ctx context.Context, id verbs.Handle) (Event, error) `since:"1.0"`
+	// Close frees an ID, and rejects or disconnects what is under way. Closing a
+	// listener rejects the requests that NextEvent has not returned, and leaves
+	// the others alone.
+	Close func(id verbs.Handle) error `since:"1.0"`
+}
+
+// ID is a listener, or one end of a connection or lookup.
+type ID struct {
+	_             struct{}
+	Handle        verbs.Handle
+	Local, Remote netip.AddrPort // a listener has no Remote
+	// Port and PKeyIndex are what the QP needs in state INIT.
+	Port      uint8
+	PKeyIndex uint16
+	// OtherDevice marks a request that came to a wildcard listener through
+	// another device of the host. The ID works all the same, for a QP of the
+	// device that has the address Local.
+	OtherDevice bool
+}
+
+// ListenConfig describes a listener.
+type ListenConfig struct {
+	_ struct{}
+	// Local may have port 0, for any free port. The address 0.0.0.0 stands for
+	// all IPv4 addresses, and :: for all addresses of both versions.
+	Local    netip.AddrPort
+	Protocol Protocol
+	Layout   Layout
+	// Backlog is how many requests may wait for NextEvent, at least 1. More are
+	// dropped, so that their senders try again.
+	Backlog int
+}
+
+// RouteConfig describes the way to a peer.
+type RouteConfig struct {
+	_ struct{}
+	// Local is the zero value where the driver chooses. Its port may be 0.
+	Local, Remote netip.AddrPort
+	Protocol      Protocol
+	Layout        Layout
+	TrafficClass  uint8 // the IP type of service
+	// Timeout is QPAttr.Timeout for both QPs, or 0 for the driver's choice.
+	Timeout uint8
+}
+
+// Params is what one side says of itself in a request or a reply.
+type Params struct {
+	_   struct{}
+	QPN uint32
+	SRQ bool // the QP has a shared receive queue
+	// Reads and atomics in flight: from this side's QP, and to it.
+	InitiatorDepth, ResponderResources uint8
+	// Retries is for both QPs, and only a request has it. RNRRetries is for the
+	// other side's QP.
+	Retries, RNRRetries uint8
+	// PrivateData arrives padded with zeros to the limit of its message.
+	PrivateData []byte
+}
+
+// The most private data that each message carries, in bytes.
+const (
+	MaxRequestData     = 56
+	MaxReplyData       = 196
+	MaxRejectData      = 148
+	MaxLookupData      = 180
+	MaxLookupReplyData = 136 // also of a rejected lookup
+)
+
+// QKey is the Q_Key of every service that is looked up by IP address.
+const QKey = 0x01234567
