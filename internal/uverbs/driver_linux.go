@@ -57,6 +57,9 @@ type Hooks struct {
 	AllocMW  func(mw *MW) error
 	CreateAH func(ah *AH) error
 
+	// CheckMR, if set, may refuse a region or change it before it is registered.
+	CheckMR func(config *driver.MRConfig) error
+
 	// Close, if set, runs before the context is closed.
 	Close func()
 }

@@ -47,6 +47,11 @@ func (pd *PD) registerMR(config driver.MRConfig) (driver.MR, error) {
 	if err := c.CheckMR(&config); err != nil {
 		return driver.MR{}, err
 	}
+	if check := c.hooks.CheckMR; check != nil {
+		if err := check(&config); err != nil {
+			return driver.MR{}, err
+		}
+	}
 	var resp abi.RegMRResp
 	var err error
 	if config.Kind == driver.MemoryDMABuf {
