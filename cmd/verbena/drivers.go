@@ -2,5 +2,6 @@ package main
 
 // The drivers that the command knows. Each registers itself when imported.
 import (
-// One blank import for each driver.
+	_ "github.com/verbena/verbena/drivers/ibsim"
+	_ "github.com/verbena/verbena/drivers/umad"
 )
