@@ -1,0 +1,123 @@
+package conformance
+
+import (
+	"encoding/xml"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+)
+
+type junitSuites struct {
+	XMLName xml.Name `xml:"testsuites"`
+	junitTotals
+	Suites []junitSuite `xml:"testsuite"`
+}
+
+type junitTotals struct {
+	Name     string `xml:"name,attr"`
+	Tests    int    `xml:"tests,attr"`
+	Failures int    `xml:"failures,attr"`
+	Errors   int    `xml:"errors,attr"`
+	Skipped  int    `xml:"skipped,attr"`
+	Time     string `xml:"time,attr"`
+}
+
+type junitSuite struct {
+	junitTotals
+	Timestamp  string          `xml:"timestamp,attr"`
+	Hostname   string          `xml:"hostname,attr"`
+	Properties []junitProperty `xml:"properties>property"`
+	Cases      []junitCase     `xml:"testcase"`
+}
+
+type junitProperty struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:"value,attr"`
+}
+
+type junitCase struct {
+	Name    string        `xml:"name,attr"`
+	Class   string        `xml:"classname,attr"`
+	Time    string        `xml:"time,attr"`
+	Failure *junitVerdict `xml:"failure"`
+	Error   *junitVerdict `xml:"error"`
+	Skipped *junitVerdict `xml:"skipped"`
+}
+
+type junitVerdict struct {
+	Message string `xml:"message,attr"`
+	Text    string `xml:",chardata"`
+}
+
+// WriteJUnit writes the report as JUnit XML, with one test suite for each area.
+// An expected failure is a skip there. Problems are errors in a suite named "run".
+func (r *Report) WriteJUnit(w io.Writer) error {
+	all := junitSuites{junitTotals: junitTotalsOf("verbena conform", r.Totals, len(r.Problems), r.Seconds)}
+	for _, area := range r.Areas {
+		s := r.junitSuite(junitTotalsOf(area.Name, area.Totals, 0, area.Seconds))
+		for _, result := range r.casesOf(area.Name) {
+			s.Cases = append(s.Cases, junitCaseOf(result))
+		}
+		all.Suites = append(all.Suites, s)
+	}
+	if len(r.Problems) > 0 {
+		s := r.junitSuite(junitTotalsOf("run", Totals{}, len(r.Problems), 0))
+		for i, problem := range r.Problems {
+			s.Cases = append(s.Cases, junitCase{
+				Name: fmt.Sprint("run/problem-", i+1), Class: "conformance.run", Time: seconds(0),
+				Error: &junitVerdict{firstLine(problem), plain(problem)},
+			})
+		}
+		all.Suites = append(all.Suites, s)
+	}
+	text, err := xml.MarshalIndent(all, "", "  ")
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s%s\n", xml.Header, text)
+	return err
+}
+
+func junitTotalsOf(name string, t Totals, problems int, took float64) junitTotals {
+	return junitTotals{name, t.Total() + problems, t.Failed, problems, t.Skipped + t.ExpectedFailures, seconds(took)}
+}
+
+func (r *Report) junitSuite(totals junitTotals) junitSuite {
+	d := r.Device
+	s := junitSuite{junitTotals: totals, Timestamp: r.Started.UTC().Format(time.RFC3339), Hostname: plain(d.Host.Name)}
+	s.Properties = []junitProperty{
+		{"format_version", strconv.Itoa(r.Version)},
+		{"device", plain(d.FullName())},
+		{"firmware", plain(d.Firmware)},
+		{"kernel", plain(d.Host.Kernel)},
+		{"verbena", plain(d.Host.Verbena)},
+		{"seed", strconv.FormatUint(r.Seed, 10)},
+	}
+	if r.Peer != nil {
+		s.Properties = append(s.Properties, junitProperty{"peer", plain(r.Peer.FullName())})
+	}
+	return s
+}
+
+func junitCaseOf(r Result) junitCase {
+	c := junitCase{Name: r.ID, Class: "conformance." + r.Area, Time: seconds(r.Seconds)}
+	switch r.Status {
+	case Passed:
+	case Skipped:
+		c.Skipped = &junitVerdict{Message: firstLine(r.Message)}
+	case ExpectedFailure:
+		c.Skipped = &junitVerdict{"expected failure: " + firstLine(r.Message), r.Details()}
+	default:
+		c.Failure = &junitVerdict{firstLine(r.Message), r.Details()}
+	}
+	return c
+}
+
+func seconds(s float64) string { return strconv.FormatFloat(s, 'f', 3, 64) }
+
+func firstLine(s string) string {
+	line, _, _ := strings.Cut(s, "\n")
+	return plain(line)
+}

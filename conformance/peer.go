@@ -1,0 +1,49 @@
+package conformance
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+
+	"github.com/verbena/verbena/conformance/internal/link"
+	"github.com/verbena/verbena/conformance/internal/suite"
+)
+
+// hello is the first request to a listener. Its reply is a Device.
+type hello struct {
+	Device string `json:"device"`
+}
+
+// dial puts the other end of the cases on the host that the settings name.
+func (e *engine) dial(ctx context.Context, ours Device, env *suite.Env) (*Device, error) {
+	client, err := link.Dial(ctx, e.settings.Peer, e.settings.controlLimit()/2)
+	if err != nil {
+		return nil, fmt.Errorf("reaching the peer, where \"verbena conform --listen\" should run: %w", err)
+	}
+	e.peer, env.Remote, e.closers = client, client, append(e.closers, client)
+	request, err := json.Marshal(hello{Device: e.settings.PeerDevice})
+	if err != nil {
+		return nil, err
+	}
+	reply, err := client.Call(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	theirs := new(Device)
+	if err := json.Unmarshal(reply, theirs); err != nil {
+		return nil, fmt.Errorf("the peer's description of its device: %w", err)
+	}
+	return theirs, checkReach(ours.GID, theirs.GID)
+}
+
+// checkReach refuses GIDs between which every case would only time out.
+func checkReach(ourGID, theirGID string) error {
+	ours, errOurs := netip.ParseAddr(ourGID)
+	theirs, errTheirs := netip.ParseAddr(theirGID)
+	if errOurs != nil || errTheirs != nil || ours.IsLoopback() == theirs.IsLoopback() && ours.Is4() == theirs.Is4() {
+		return nil
+	}
+	return fmt.Errorf("%w: the device has GID %v and the peer's has %v, which cannot reach each other; "+
+		"choose another GID index, or give a userspace device an outside address, as in rxe:addr=192.0.2.1", ErrOptions, ours, theirs)
+}

@@ -1,0 +1,117 @@
+package conformance
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/internal/termtext"
+)
+
+// Status is the outcome of a case.
+type Status string
+
+// The outcomes.
+const (
+	Passed Status = "passed"
+	// Failed includes a pass where a waiver expects a failure.
+	Failed Status = "failed"
+	// Skipped means that the case does not apply, or that a waiver skips it.
+	Skipped Status = "skipped"
+	// ExpectedFailure is a failure that a waiver expects.
+	ExpectedFailure Status = "expected-failure"
+)
+
+// Role is the part that the device under test plays towards a peer.
+type Role string
+
+// The roles.
+const (
+	Requester Role = "requester" // it starts the traffic
+	Responder Role = "responder"
+)
+
+// Result is what came of a case. Its text may hold a driver's own words.
+type Result struct {
+	Case
+	Status Status `json:"status"`
+	// Message is the whole failure, or the reason for the skip.
+	Message string `json:"message"`
+	// Expected and Got are the two halves of a failure.
+	Expected string `json:"expected,omitempty"`
+	Got      string `json:"got,omitempty"`
+	// Roles has the outcome in each role, before waivers, if there was a peer.
+	Roles map[Role]Status `json:"roles,omitempty"`
+	// Waiver is the one that names the case, if any does.
+	Waiver *Waiver `json:"waiver,omitempty"`
+	// UnexpectedPass is set if the case failed only because it passed.
+	UnexpectedPass bool `json:"unexpected_pass,omitempty"`
+	// Rerun is the command that runs a failed case again.
+	Rerun string `json:"rerun,omitempty"`
+	// Log holds what the case noted, and what a worker printed as it crashed.
+	Log     []string `json:"log,omitempty"`
+	Seconds float64  `json:"seconds"`
+}
+
+// merge adds the outcome of one role. A failure outweighs a skip, and a skip a pass.
+func (r *Result) merge(role Role, got suite.Result) {
+	status, prefix := Status(got.Status), ""
+	if role != "" {
+		if r.Roles == nil {
+			r.Roles = map[Role]Status{}
+		}
+		r.Roles[role], prefix = status, "as "+string(role)+": "
+	}
+	r.Seconds += got.Duration.Seconds()
+	for _, line := range got.Log {
+		r.Log = append(r.Log, prefix+line)
+	}
+	switch {
+	case status == Failed && r.Status == Failed:
+		r.Message += "\n" + prefix + got.Message
+	case status == Failed, status == Skipped && r.Status == Passed:
+		r.Status, r.Message, r.Expected, r.Got = status, prefix+got.Message, got.Expected, got.Got
+	}
+}
+
+func (r *Result) applyWaiver() {
+	switch w := r.Waiver; {
+	case w == nil:
+	case w.Expect == ExpectSkip:
+		r.Status, r.Message = Skipped, "waived: "+w.Reason
+	case r.Status == Failed:
+		r.Status = ExpectedFailure
+	case r.Status == Passed:
+		r.Status, r.UnexpectedPass, r.Expected, r.Got = Failed, true, "a failure", "a pass"
+		r.Message = fmt.Sprintf("unexpected pass: %s expects a failure (%s)", w.name(), w.Reason)
+	}
+}
+
+// Details returns the message, the rule, its source, the log and the command that
+// reruns the case, on several lines that are safe to print on a terminal.
+func (r Result) Details() string {
+	lines := []string{r.Message, "rule:   " + r.Rule, "source: " + r.Source}
+	if r.Waiver != nil {
+		lines = append(lines, "waiver: "+r.Waiver.Reason)
+	}
+	for _, line := range r.Log {
+		lines = append(lines, "log:    "+strings.ReplaceAll(strings.TrimSpace(line), "\n", "\n        "))
+	}
+	if r.Rerun != "" {
+		lines = append(lines, "rerun:  "+r.Rerun)
+	}
+	return plain(strings.Join(lines, "\n"))
+}
+
+// plain spells out whatever in s would act on a terminal or a page.
+func plain(s string) string { return termtext.Lines(strings.ReplaceAll(s, "\t", "    ")) }
+
+// maxText is how much is kept of one message, or one line of a log.
+const maxText = 8 << 10
+
+func clip(s string) string {
+	if len(s) <= maxText {
+		return s
+	}
+	return fmt.Sprintf("%s… (%d more bytes)", s[:maxText], len(s)-maxText)
+}
