@@ -48,7 +48,7 @@ func (pd *PD) createAH(attr driver.AHAttr) (driver.Handle, error) {
 func toDest(path *driver.AHAttr) abi.QPDest {
 	d := abi.QPDest{DLID: path.LID, SL: path.ServiceLevel, SrcPathBits: path.PathBits, StaticRate: path.StaticRate, PortNum: path.Port}
 	if !path.GID.IsZero() {
-		d.IsGlobal, d.DGID, d.SGIDIndex = 1, path.GID, uint8(path.GIDIndex) //nolint:gosec // CheckPath bounds it
+		d.IsGlobal, d.DGID, d.SGIDIndex = 1, path.GID, uint8(path.GIDIndex)
 		d.FlowLabel, d.HopLimit, d.TrafficClass = path.FlowLabel, path.HopLimit, path.TrafficClass
 	}
 	return d

@@ -44,7 +44,7 @@ func (c *Call) add(id uint16, size int, data uint64) *Call {
 	if size > math.MaxUint16 {
 		panic("uverbs: an attribute is longer than the ABI can say")
 	}
-	c.wire.attrs[c.wire.NumAttrs] = abi.Attr{AttrID: id, Len: uint16(size), Flags: abi.AttrMandatory, Data: data} //nolint:gosec // checked above
+	c.wire.attrs[c.wire.NumAttrs] = abi.Attr{AttrID: id, Len: uint16(size), Flags: abi.AttrMandatory, Data: data}
 	c.wire.NumAttrs++
 	c.wire.Length += uint16(unsafe.Sizeof(abi.Attr{}))
 	return c
@@ -83,7 +83,7 @@ func (c *Call) Object(id uint16, handle uint32) *Call { return c.add(id, 0, uint
 func (c *Call) Handle(id uint16) uint32 {
 	for _, attr := range c.wire.attrs[:c.wire.NumAttrs] {
 		if attr.AttrID == id {
-			return uint32(attr.Data) //nolint:gosec // handles have 32 bits
+			return uint32(attr.Data)
 		}
 	}
 	panic("uverbs: the call has no such attribute")
@@ -102,7 +102,7 @@ func (c *Call) run() error {
 	c.context.fdLock.RLock()
 	for errno == unix.EINTR {
 		// The kernel reads c.wire, and the buffers that c keeps alive.
-		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(c.context.fd), abi.VerbsIoctl, uintptr(unsafe.Pointer(&c.wire))) //nolint:gosec // -1 gives EBADF
+		_, _, errno = unix.Syscall(unix.SYS_IOCTL, uintptr(c.context.fd), abi.VerbsIoctl, uintptr(unsafe.Pointer(&c.wire)))
 	}
 	c.context.fdLock.RUnlock()
 	if errno != 0 {

@@ -139,7 +139,7 @@ func (c *Context) Alloc(size int) ([]byte, error) {
 }
 
 func (c *Context) mmap(fd int, offset uint64, size, prot, flags int) ([]byte, error) {
-	addr, err := unix.MmapPtr(fd, int64(offset), nil, uintptr(size), prot, flags) //nolint:gosec // the kernel checks both
+	addr, err := unix.MmapPtr(fd, int64(offset), nil, uintptr(size), prot, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (c *Context) Unmap(mem []byte) {
 func (c *Context) unmap(addr *byte) {
 	if m, ok := c.mappings[addr]; ok {
 		delete(c.mappings, addr)
-		_ = unix.MunmapPtr(unsafe.Pointer(addr), uintptr(m.size)) //nolint:gosec // fails only on a range that is not a mapping
+		_ = unix.MunmapPtr(unsafe.Pointer(addr), uintptr(m.size)) // fails only on a range that is not a mapping
 	}
 }
 
@@ -183,7 +183,7 @@ func (c *Context) detach() {
 	for addr, m := range c.mappings {
 		if m.ofDevice {
 			// MAP_FIXED swaps the pages in one step. If it fails the old ones stay, which is safe too.
-			_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(addr), uintptr(m.size), unix.PROT_READ|unix.PROT_WRITE, //nolint:gosec // a size that was mapped
+			_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(addr), uintptr(m.size), unix.PROT_READ|unix.PROT_WRITE,
 				unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED|unix.MAP_NORESERVE)
 		}
 	}

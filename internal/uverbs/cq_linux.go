@@ -35,7 +35,7 @@ type CQ struct {
 
 // Create makes the kernel's CQ.
 func (cq *CQ) Create(u UData) error {
-	cmd := abi.CreateCQ{UserHandle: cq.Config.Cookie, CQE: u32(cq.Config.Depth), CompVector: u32(cq.Config.Vector), CompChannel: int32(cq.channelFD)} //nolint:gosec // a descriptor
+	cmd := abi.CreateCQ{UserHandle: cq.Config.Cookie, CQE: u32(cq.Config.Depth), CompVector: u32(cq.Config.Vector), CompChannel: int32(cq.channelFD)}
 	var resp abi.CreateCQResp
 	if err := cq.Context.Command(abi.CmdCreateCQ, abi.Bytes(&cmd), abi.Bytes(&resp), u); err != nil {
 		return err

@@ -29,7 +29,7 @@ func (d *Device) NewEventFile(fd int) (*EventFile, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	file := os.NewFile(uintptr(fd), d.Name+" events") //nolint:gosec // SetNonblock took it, so it is not negative
+	file := os.NewFile(uintptr(fd), d.Name+" events")
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -49,7 +49,7 @@ func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
 	var taken error
 	var stop func() bool
 	err := f.conn.Read(func(fd uintptr) bool {
-		if taken = take(int(fd)); !errors.Is(taken, unix.EAGAIN) || ctx.Err() != nil { //nolint:gosec // a descriptor
+		if taken = take(int(fd)); !errors.Is(taken, unix.EAGAIN) || ctx.Err() != nil {
 			return true
 		}
 		if stop == nil && ctx.Done() != nil {
@@ -100,7 +100,7 @@ func (c *Context) nextEvent(ctx context.Context) (driver.Event, error) {
 
 // Event decodes an asynchronous event, whose element is a port or a cookie.
 func (d *Device) Event(kind uint32, element uint64) (driver.Event, error) {
-	event := driver.Event{Type: driver.EventType(kind)} //nolint:gosec // the kernel has some twenty
+	event := driver.Event{Type: driver.EventType(kind)}
 	switch event.Type {
 	case driver.EventDeviceFatal:
 		// This is also how the kernel announces removal, where it does.
@@ -109,7 +109,7 @@ func (d *Device) Event(kind uint32, element uint64) (driver.Event, error) {
 		}
 	case driver.EventPortActive, driver.EventPortDown, driver.EventLIDChange, driver.EventPKeyChange,
 		driver.EventSMChange, driver.EventClientReregister, driver.EventGIDChange:
-		event.Port = uint8(element) //nolint:gosec // uverbs serves 255 ports
+		event.Port = uint8(element)
 	default:
 		event.Cookie = element
 	}

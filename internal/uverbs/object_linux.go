@@ -48,4 +48,4 @@ func (o *Object) abandon(err error) error {
 }
 
 // u32 converts a size that has been checked against the device's limits.
-func u32(n int) uint32 { return uint32(n) } //nolint:gosec // see above
+func u32(n int) uint32 { return uint32(n) }

@@ -29,7 +29,7 @@ func (c *Context) queryDevice() (driver.DeviceAttr, error) {
 		NodeGUID:        driver.GUID(binary.BigEndian.Uint64(r.NodeGUID[:])),
 		SystemImageGUID: driver.GUID(binary.BigEndian.Uint64(r.SysImageGUID[:])),
 		Caps:            driver.DeviceCaps(uint64(r.DeviceCapFlags) | resp.DeviceCapFlagsEx),
-		Atomics:         driver.AtomicCap(min(r.AtomicCap, uint32(driver.AtomicGlobal))), //nolint:gosec // at most 2
+		Atomics:         driver.AtomicCap(min(r.AtomicCap, uint32(driver.AtomicGlobal))),
 
 		MaxPD: n(r.MaxPD), MaxMR: n(r.MaxMR), MaxMRSize: r.MaxMRSize, PageSizes: r.PageSizeCap,
 		MaxMW: n(r.MaxMW), MaxAH: n(r.MaxAH), MaxPKeys: int(r.MaxPkeys), MaxCQ: n(r.MaxCQ), MaxCQDepth: n(r.MaxCQE),
@@ -77,7 +77,7 @@ func (c *Context) QueryGIDs(port uint8) ([]driver.GIDEntry, error) {
 			Uint64(abi.AttrQueryGIDTableEntrySize, uint64(size)).Uint32(abi.AttrQueryGIDTableFlags, 0).
 			Out(abi.AttrQueryGIDTableRespEntries, unsafe.Slice((*byte)(unsafe.Pointer(&entries[0])), len(entries)*int(size))). // the same memory, which holds no pointer
 			Out(abi.AttrQueryGIDTableRespNumEntries, abi.Bytes(&n)).Run()
-		return int(min(n, uint64(len(entries)))), err //nolint:gosec // at most len(entries)
+		return int(min(n, uint64(len(entries)))), err
 	})
 }
 
@@ -109,7 +109,7 @@ func (d *Device) GIDTable(l *Limits, port uint8, query func([]abi.GIDEntry) (int
 		if r.PortNum != uint32(port) || !ethernet && [8]byte(r.GID[8:]) == [8]byte{} {
 			continue
 		}
-		entry := driver.GIDEntry{Index: int(r.GIDIndex), GID: r.GID, Type: driver.GIDType(r.GIDType)} //nolint:gosec // there are three
+		entry := driver.GIDEntry{Index: int(r.GIDIndex), GID: r.GID, Type: driver.GIDType(r.GIDType)}
 		if r.NetdevIfindex != 0 {
 			entry.Netdev = d.PortAttr(int(port), fmt.Sprintf("gid_attrs/ndevs/%d", r.GIDIndex))
 		}

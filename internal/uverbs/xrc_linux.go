@@ -31,7 +31,7 @@ func WithDomainFile(config xrc.DomainConfig, open func(fd int32, flags uint32) e
 			flags |= unix.O_EXCL
 		}
 	}
-	return DomainError(open(int32(fd), flags), config.Path, flags&unix.O_EXCL != 0) //nolint:gosec // a descriptor
+	return DomainError(open(int32(fd), flags), config.Path, flags&unix.O_EXCL != 0)
 }
 
 func (c *Context) openXRCD(config xrc.DomainConfig) (driver.Handle, error) {

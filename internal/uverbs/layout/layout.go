@@ -86,7 +86,7 @@ func Compare(ctx context.Context, spec Spec) error {
 }
 
 func compile(ctx context.Context, src string, flags ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, "gcc", append(flags, "-x", "c", "-")...) //nolint:gosec // the flags are this file's own
+	cmd := exec.CommandContext(ctx, "gcc", append(flags, "-x", "c", "-")...)
 	cmd.Stdin = strings.NewReader(src)
 	out, err := cmd.CombinedOutput()
 	if err != nil {

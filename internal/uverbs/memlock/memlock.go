@@ -33,8 +33,8 @@ const capIPCLock = 14
 func Read(proc string) (State, error) {
 	files := map[string]string{}
 	for _, name := range []string{"limits", "status", "uid_map"} {
-		text, err := os.ReadFile(filepath.Join(proc, "self", name)) //nolint:gosec // a path in procfs
-		if err != nil && name != "uid_map" {                        // a kernel without user namespaces has no map
+		text, err := os.ReadFile(filepath.Join(proc, "self", name))
+		if err != nil && name != "uid_map" { // a kernel without user namespaces has no map
 			return State{}, err
 		}
 		files[name] = string(text)
@@ -88,7 +88,7 @@ func Explain(err error, request uint64) error {
 // Explain is like the function of that name, for a process in this state.
 func (s State) Explain(err error, request uint64) error {
 	// The kernel counts whole pages, and a range may touch one more at each end.
-	slack := 2 * uint64(os.Getpagesize()) //nolint:gosec // positive
+	slack := 2 * uint64(os.Getpagesize())
 	room := s.Limit - min(s.Limit, s.Pinned+slack)
 	switch {
 	case s.Exempt, s.Limit == Unlimited, s.Limit != 0 && errors.Is(err, syscall.EPERM):

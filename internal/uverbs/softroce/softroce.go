@@ -50,6 +50,10 @@ func (m *mender) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ,
 }
 
 func (m *mender) mendCompletion(wc *driver.WC) {
+	// libibverbs passes on the kernel's flag for an invalidation, whose value it uses for checksums.
+	if wc.Flags&driver.WCChecksumOK != 0 {
+		wc.Flags = wc.Flags&^driver.WCChecksumOK | driver.WCWithInv
+	}
 	switch {
 	case wc.Status != driver.StatusSuccess:
 		m.faults.Add(1)

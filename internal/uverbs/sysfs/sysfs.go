@@ -31,7 +31,7 @@ type Device struct {
 	Name     string // "mlx5_0"
 	Path     string // ROOT/class/infiniband/NAME
 	GUID     uint64 // the node GUID
-	NodeType int    // 1 is a channel adapter, 4 an iWARP NIC
+	NodeType int
 	Modalias string // of the parent device: "pci:v000015B3d00001017..."
 
 	Uverbs       string // "uverbs0"; empty if ib_uverbs does not serve the device
@@ -39,11 +39,15 @@ type Device struct {
 	ABIVersion   int    // of the driver's private commands
 	Major, Minor uint32 // of the character device
 
-	root string
+	root      string
+	hasParent bool
 }
 
-// NodeCA is the [Device.NodeType] of a channel adapter.
-const NodeCA = 1
+// Values of [Device.NodeType].
+const (
+	NodeCA   = 1 // a channel adapter, InfiniBand or RoCE
+	NodeRNIC = 4 // iWARP
+)
 
 // Devices lists the devices that this network namespace sees, by name. A
 // kernel without RDMA has none, which is no error.
@@ -67,6 +71,8 @@ func Devices(root string) ([]Device, error) {
 		d.GUID, _ = strconv.ParseUint(strings.ReplaceAll(d.Attr("node_guid"), ":", ""), 16, 64)
 		d.NodeType = number(d.Attr("node_type"))
 		d.Modalias = d.Attr("device/modalias")
+		_, err := os.Lstat(filepath.Join(d.Path, "parent"))
+		d.hasParent = err == nil
 		if d.Uverbs != "" {
 			d.UverbsPath = filepath.Join(class, d.Uverbs)
 			d.ABIVersion = number(text(d.UverbsPath, "abi_version"))
@@ -112,8 +118,7 @@ func (d Device) KernelDriver() string {
 // IsRXE reports whether this is a device of rdma_rxe. Its owner chooses the
 // name, but no other channel adapter names a parent network interface.
 func (d Device) IsRXE() bool {
-	_, err := os.Lstat(filepath.Join(d.Path, "parent"))
-	return err == nil && d.NodeType == NodeCA
+	return d.hasParent && d.NodeType == NodeCA
 }
 
 // Ports returns the numbers of the device's ports, in order.

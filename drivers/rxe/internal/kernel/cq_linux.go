@@ -42,7 +42,7 @@ func (q *completionQueue) poll(wcs []driver.WC) (int, error) {
 		wc := &wcs[i]
 		*wc = driver.WC{
 			ID: cqe.WRID, Len: cqe.ByteLen, Imm: cqe.Ex, QPN: cqe.QPNum, VendorErr: cqe.VendorErr,
-			Status: driver.Status(cqe.Status), Op: driver.WCOpcode(cqe.Opcode), Flags: driver.WCFlags(cqe.WCFlags), //nolint:gosec // the same small values
+			Status: driver.Status(cqe.Status), Op: driver.WCOpcode(cqe.Opcode), Flags: driver.WCFlags(cqe.WCFlags),
 			SrcQPN: cqe.SrcQP, SrcLID: cqe.SLID, PKeyIndex: cqe.PkeyIndex, ServiceLevel: cqe.SL, PathBits: cqe.DLIDPathBits,
 		}
 		if wc.Flags&driver.WCWithImm != 0 {

@@ -19,7 +19,7 @@ type recvQueue struct {
 }
 
 func recvSize(sges int) uintptr {
-	return unsafe.Sizeof(recvWQE{}) + uintptr(sges)*unsafe.Sizeof(sge{}) //nolint:gosec // a count that the kernel granted
+	return unsafe.Sizeof(recvWQE{}) + uintptr(sges)*unsafe.Sizeof(sge{})
 }
 
 func (q *recvQueue) post(wrs []driver.RecvWR) (int, error) {
@@ -46,8 +46,8 @@ func putSGL(into []sge, sgl []driver.SGE) dmaInfo {
 		into[i] = sge{addr: s.Addr, length: s.Length, lkey: s.LKey}
 		total += uint64(s.Length)
 	}
-	length := uint32(min(total, math.MaxInt32))                             //nolint:gosec // bounded here: some kernels keep it in an int
-	return dmaInfo{length: length, resid: length, numSGE: uint32(len(sgl))} //nolint:gosec // they fit the slot
+	length := uint32(min(total, math.MaxInt32))
+	return dmaInfo{length: length, resid: length, numSGE: uint32(len(sgl))}
 }
 
 func createSRQ(srq *uverbs.SRQ) error {

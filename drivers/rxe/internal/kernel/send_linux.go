@@ -41,7 +41,7 @@ func createQP(qp *uverbs.QP) error {
 			return err
 		}
 	}
-	payload := max(uintptr(qp.Cap.Inline), uintptr(qp.Cap.SendSGE)*unsafe.Sizeof(sge{})) //nolint:gosec // counts that the kernel granted
+	payload := max(uintptr(qp.Cap.Inline), uintptr(qp.Cap.SendSGE)*unsafe.Sizeof(sge{}))
 	return send.remap(c, resp.send, sendHeader+payload)
 }
 
@@ -82,7 +82,7 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
 	clear(abi.Bytes(wqe))
 	wqe.id, wqe.opcode, wqe.flags = wr.ID, uint32(wr.Op), uint32(wr.Flags)
 	if wr.Flags&driver.FlagInline != 0 {
-		length := uint32(copy(tail[byte](&q.ring, slot, sendHeader), wr.Inline)) //nolint:gosec // at most a slot
+		length := uint32(copy(tail[byte](&q.ring, slot, sendHeader), wr.Inline))
 		wqe.dma = dmaInfo{length: length, resid: length}
 	} else {
 		wqe.dma = putSGL(tail[sge](&q.ring, slot, sendHeader), wr.SGL)

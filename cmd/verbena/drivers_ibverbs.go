@@ -1,0 +1,5 @@
+//go:build ibverbs
+
+package main
+
+import _ "github.com/verbena/verbena/drivers/ibverbs" // any provider of the system's libibverbs

@@ -1,0 +1,154 @@
+//go:build ibverbs && linux && cgo
+
+package ibverbs
+
+// #cgo nocallback ibv_poll_cq
+// #cgo noescape ibv_poll_cq
+// #include "shim.h"
+import "C"
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+type completionQueue struct {
+	*hca
+	cq      *C.struct_ibv_cq
+	theirs  *C.struct_ibv_comp_channel
+	ours    *channel
+	scratch []C.struct_ibv_wc
+}
+
+func (h *hca) createCQ(config driver.CQConfig) (driver.CQ, error) {
+	err := h.CheckCQ(config)
+	if err != nil {
+		return driver.CQ{}, err
+	}
+	q := &completionQueue{hca: h}
+	q.theirs, err = create(h.device, func() (*C.struct_ibv_comp_channel, error) {
+		ch, errno := C.ibv_create_comp_channel(h.c)
+		return ch, errno
+	})
+	if err != nil {
+		return driver.CQ{}, fmt.Errorf("open the CQ's descriptor: %w", err)
+	}
+	if q.ours, err = h.watch(q.theirs.fd); err != nil {
+		return driver.CQ{}, errors.Join(err, q.closeChannel())
+	}
+	q.cq, err = create(h.device, func() (*C.struct_ibv_cq, error) {
+		cq, errno := C.vb_create_cq(h.c, C.int(config.Depth), q.theirs, C.int(config.Vector), C.uint64_t(config.Cookie))
+		return cq, errno
+	})
+	if err != nil {
+		return driver.CQ{}, errors.Join(h.queueError(err, "a CQ", config.Depth), q.closeChannel())
+	}
+	return driver.CQ{Handle: q, Depth: q.granted(), Poll: q.poll, Arm: q.arm, Wait: q.wait}, nil
+}
+
+// granted returns the depth, and fits the scratch to it.
+func (q *completionQueue) granted() int {
+	q.scratch = make([]C.struct_ibv_wc, batchFor(int(q.cq.cqe)))
+	return int(q.cq.cqe)
+}
+
+func (q *completionQueue) resize(depth int) (int, error) {
+	if err := q.CheckCQ(driver.CQConfig{Depth: depth}); err != nil {
+		return 0, err
+	}
+	if err := q.call(func() (C.int, error) { code, errno := C.ibv_resize_cq(q.cq, C.int(depth)); return code, errno }); err != nil {
+		return 0, q.queueError(err, "a CQ", depth)
+	}
+	return q.granted(), nil
+}
+
+func (q *completionQueue) destroy() error {
+	code, errno := C.ibv_destroy_cq(q.cq)
+	if err := q.takeDown(code, errno); err != nil {
+		return err
+	}
+	return q.closeChannel()
+}
+
+func (q *completionQueue) closeChannel() error {
+	if q.ours != nil {
+		q.ours.close()
+	}
+	fd := q.theirs.fd
+	if C.ibv_destroy_comp_channel(q.theirs) != 0 {
+		// After removal libibverbs may have failed to destroy the CQ, and still count it.
+		return unix.Close(int(fd))
+	}
+	return nil
+}
+
+var errPoll = errors.New("the provider cannot read the completion queue")
+
+func (q *completionQueue) poll(wcs []driver.WC) (int, error) {
+	total := 0
+	for {
+		want := min(len(wcs)-total, len(q.scratch))
+		n := int(C.ibv_poll_cq(q.cq, C.int(want), &q.scratch[0]))
+		switch {
+		case q.Gone():
+			return 0, iface.ErrRemoved
+		case n < 0:
+			return total, errPoll
+		}
+		for i := range n {
+			convert(&wcs[total+i], &q.scratch[i])
+		}
+		if total += n; n < want || total == len(wcs) {
+			return total, nil
+		}
+	}
+}
+
+func convert(wc *driver.WC, c *C.struct_ibv_wc) {
+	*wc = driver.WC{ID: uint64(c.wr_id), Status: driver.Status(c.status), QPN: uint32(c.qp_num), VendorErr: uint32(c.vendor_err)}
+	if wc.Status != driver.StatusSuccess {
+		return
+	}
+	wc.Op, wc.Len = driver.WCOpcode(c.opcode), uint32(c.byte_len)
+	if wc.Op < driver.WCRecv {
+		return // the provider need not have written the rest
+	}
+	wc.SrcQPN, wc.SrcLID, wc.PKeyIndex = uint32(c.src_qp), uint16(c.slid), uint16(c.pkey_index)
+	wc.ServiceLevel, wc.PathBits = uint8(c.sl), uint8(c.dlid_path_bits)
+	wc.Flags = driver.WCFlags(c.wc_flags) & (driver.WCWithGRH | driver.WCWithImm)
+	if c.wc_flags&C.IBV_WC_IP_CSUM_OK != 0 {
+		wc.Flags |= driver.WCChecksumOK
+	}
+	if c.wc_flags&C.IBV_WC_WITH_INV != 0 {
+		wc.Flags |= driver.WCWithInv
+	}
+	// anon0 is the union of the immediate data and the invalidated key. With rxe
+	// the checksum flag stands for the key: see package softroce.
+	if wc.Flags&driver.WCWithImm != 0 {
+		wc.Imm = binary.BigEndian.Uint32(c.anon0[:])
+	} else if wc.Flags&(driver.WCWithInv|driver.WCChecksumOK) != 0 {
+		wc.Imm = binary.NativeEndian.Uint32(c.anon0[:])
+	}
+}
+
+func (q *completionQueue) arm(solicitedOnly bool) error {
+	if q.Gone() {
+		return iface.ErrRemoved
+	}
+	var only C.int
+	if solicitedOnly {
+		only = 1
+	}
+	return q.status(C.ibv_req_notify_cq(q.cq, only), nil)
+}
+
+func (q *completionQueue) wait(ctx context.Context) error {
+	return q.ours.Wait(ctx, func(int) error { return taken(C.vb_take_notification(q.theirs)) })
+}

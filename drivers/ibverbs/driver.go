@@ -1,0 +1,164 @@
+//go:build ibverbs && linux && cgo
+
+package ibverbs
+
+// #cgo LDFLAGS: -libverbs
+// #include "shim.h"
+import "C"
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/registry"
+	"github.com/verbena/verbena/verbs/driver"
+	xrc "github.com/verbena/verbena/xrc/driver"
+)
+
+func init() { registry.Register(registry.Driver{Name: name, Devices: devices, Open: open}) }
+
+// device is an open device, and what a first context found that it can do.
+type device struct {
+	*uverbs.Device
+	abilities
+}
+
+// eachDevice calls visit with each device that has a provider. The pointer is
+// good until visit returns, or for as long as a context is open on it.
+func eachDevice(visit func(name string, dev *C.struct_ibv_device)) error {
+	var n C.int
+	list, err := C.ibv_get_device_list(&n)
+	if list == nil {
+		if errors.Is(err, unix.ENOSYS) { // the kernel has no uverbs
+			return nil
+		}
+		return fmt.Errorf("libibverbs cannot list its devices: %w", errnoOf(err))
+	}
+	defer C.ibv_free_device_list(list)
+	for _, dev := range unsafe.Slice(list, n) {
+		visit(C.GoString(C.ibv_get_device_name(dev)), dev)
+	}
+	return nil
+}
+
+func served() ([]sysfs.Device, error) {
+	all, err := sysfs.Devices(sysfs.Root())
+	if len(all) == 0 {
+		return nil, err // and no provider is loaded for nothing
+	}
+	var names []string
+	err = eachDevice(func(name string, _ *C.struct_ibv_device) { names = append(names, name) })
+	return slices.DeleteFunc(all, func(d sysfs.Device) bool { return !slices.Contains(names, d.Name) }), err
+}
+
+func info(d sysfs.Device) registry.Info {
+	rank := uverbs.RankLibibverbs
+	if d.IsRXE() {
+		rank = uverbs.RankSoftViaLibs
+	}
+	return registry.Info{Name: d.Name, Description: "through libibverbs", Hardware: true, Rank: rank}
+}
+
+func devices(context.Context) ([]registry.Info, error) {
+	found, err := served()
+	infos := make([]registry.Info, len(found))
+	for i, d := range found {
+		infos[i] = info(d)
+	}
+	return infos, err
+}
+
+func open(ctx context.Context, spec string) (*registry.Device, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	all, err := served()
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(all, func(a, b sysfs.Device) int { return info(b).Rank - info(a).Rank })
+	found, err := uverbs.Choose(all, spec)
+	if err != nil {
+		return nil, err
+	}
+	d := new(device)
+	if d.Device, err = uverbs.NewDevice(found); err != nil {
+		return nil, err
+	}
+	first, err := d.openContext()
+	if err != nil {
+		return nil, err
+	}
+	d.abilities = first.probe()
+	d.describe(&first.Attr)
+	offers := []iface.Offer{driver.Def.Offer(iface.V(1, 0), d.table(&first.Attr))}
+	if d.xrc {
+		offers = append(offers, xrc.Def.Offer(iface.V(1, 0), xrcTable()))
+	}
+	if err := first.close(); err != nil {
+		return nil, err
+	}
+	return d.Publish(info(found), offers...), nil
+}
+
+// errnoOf returns the errno that a failed C call left. Some providers leave none.
+func errnoOf(err error) unix.Errno {
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return errno
+	}
+	return unix.EIO
+}
+
+// status turns what a C call returned into an error. Most return an errno, some
+// its negative, and some -1 with errno set.
+func (d *device) status(code C.int, errno error) error {
+	switch {
+	case code == 0:
+		return nil
+	case code == -1:
+		return d.Error(errnoOf(errno))
+	}
+	return d.Error(unix.Errno(max(code, -code)))
+}
+
+// call makes a C call that returns a status, unless the device has gone.
+func (d *device) call(fn func() (C.int, error)) error {
+	if d.Gone() {
+		return iface.ErrRemoved
+	}
+	return d.status(fn())
+}
+
+// takeDown makes a C call that destroys something. It does so even after
+// removal, which the kernel may be unable to finish until then.
+func (d *device) takeDown(code C.int, errno error) error {
+	return uverbs.UnlessRemoved(d.status(code, errno))
+}
+
+// create makes a C call that returns an object, unless the device has gone.
+func create[T any](d *device, fn func() (*T, error)) (*T, error) {
+	if d.Gone() {
+		return nil, iface.ErrRemoved
+	}
+	object, errno := fn()
+	if object == nil {
+		return nil, d.Error(errnoOf(errno))
+	}
+	return object, nil
+}
+
+// queueError explains why a queue could not be made. All but rdma_rxe pin them.
+func (d *device) queueError(err error, what string, depth int) error {
+	if !d.IsRXE() {
+		err = uverbs.PinError(err, 0)
+	}
+	return fmt.Errorf("%s of depth %d: %w", what, depth, err)
+}

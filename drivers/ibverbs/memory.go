@@ -1,0 +1,92 @@
+//go:build ibverbs && linux && cgo
+
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+type protectionDomain struct {
+	*hca
+	pd *C.struct_ibv_pd
+}
+
+func (h *hca) allocPD() (driver.Handle, error) {
+	pd, err := create(h.device, func() (*C.struct_ibv_pd, error) { pd, errno := C.ibv_alloc_pd(h.c); return pd, errno })
+	if err != nil {
+		return nil, err
+	}
+	return &protectionDomain{h, pd}, nil
+}
+
+func (p *protectionDomain) destroy() error {
+	code, errno := C.ibv_dealloc_pd(p.pd)
+	return p.takeDown(code, errno)
+}
+
+type region struct {
+	*device
+	mr *C.struct_ibv_mr
+}
+
+func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error) {
+	if err := p.CheckMR(&config); err != nil {
+		return driver.MR{}, err
+	}
+	mr, err := create(p.device, func() (mr *C.struct_ibv_mr, errno error) {
+		length, iova := C.size_t(config.Length), C.uint64_t(config.IOVA)
+		if config.Kind == driver.MemoryDMABuf {
+			mr, errno = C.ibv_reg_dmabuf_mr(p.pd, C.uint64_t(config.Offset), length, iova, C.int(config.FD), C.int(config.Access))
+		} else {
+			// C keeps the address, which the caller holds in place until the region is deregistered.
+			mr, errno = C.vb_reg_mr(p.pd, C.uintptr_t(uintptr(config.Addr)), length, iova, C.uint(config.Access))
+		}
+		return mr, errno
+	})
+	if err != nil {
+		return driver.MR{}, uverbs.RegisterError(err, &config)
+	}
+	return driver.MR{Handle: &region{p.device, mr}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
+}
+
+func (r *region) destroy() error {
+	code, errno := C.ibv_dereg_mr(r.mr)
+	return uverbs.DeregisterError(r.takeDown(code, errno))
+}
+
+type window struct {
+	*device
+	mw *C.struct_ibv_mw
+	// noRegion stands for the region of a bind that has none. It is nil except
+	// for rxe's provider, which reads the region's key without looking.
+	noRegion *C.struct_ibv_mr
+}
+
+func (p *protectionDomain) allocMW(kind driver.MWType) (driver.MW, error) {
+	if err := p.CheckMW(kind); err != nil {
+		return driver.MW{}, err
+	}
+	mw, err := create(p.device, func() (*C.struct_ibv_mw, error) { mw, errno := C.ibv_alloc_mw(p.pd, uint32(kind)); return mw, errno })
+	if err != nil {
+		return driver.MW{}, err
+	}
+	w := &window{device: p.device, mw: mw}
+	if p.IsRXE() {
+		w.noRegion = &calloc[C.struct_ibv_mr](1)[0]
+		w.noRegion.pd = p.pd
+	}
+	return driver.MW{Handle: w, RKey: uint32(mw.rkey)}, nil
+}
+
+func (w *window) destroy() error {
+	code, errno := C.ibv_dealloc_mw(w.mw)
+	if err := w.takeDown(code, errno); err != nil {
+		return err
+	}
+	free(w.noRegion)
+	return nil
+}

@@ -1,0 +1,160 @@
+//go:build ibverbs && linux && cgo
+
+package ibverbs
+
+// #cgo nocallback vb_post_send
+// #cgo nocallback vb_post_recv
+// #include "shim.h"
+import "C"
+
+import (
+	"encoding/binary"
+	"runtime"
+	"unsafe"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// batchFor returns how many entries of a queue go into C at once.
+func batchFor(depth int) int { return min(max(depth, 1), 1024) }
+
+// calloc returns C memory, where requests may point to each other.
+func calloc[T any](n int) []T {
+	var element T
+	size := uintptr(n) * unsafe.Sizeof(element)
+	mem := C.malloc(C.size_t(size)) // never nil: cgo ends the program first
+	clear(unsafe.Slice((*byte)(mem), size))
+	return unsafe.Slice((*T)(mem), n)
+}
+
+func free[T any](mem *T) { C.free(unsafe.Pointer(mem)) }
+
+// poster holds a batch of requests of type W, and their SGEs, as C takes them.
+type poster[W any] struct {
+	*device
+	wrs  []W
+	sges []C.struct_ibv_sge
+}
+
+func newPoster[W any](d *device, depth, sges int) poster[W] {
+	return poster[W]{d, calloc[W](batchFor(depth)), calloc[C.struct_ibv_sge](batchFor(depth) * max(sges, 1))}
+}
+
+func (p *poster[W]) free() {
+	free(unsafe.SliceData(p.wrs))
+	free(unsafe.SliceData(p.sges))
+}
+
+// refusal returns the error about a request that the provider did not accept.
+func (p *poster[W]) refusal(code C.int) error {
+	if code == C.ENOMEM || code == -C.ENOMEM {
+		return driver.ErrQueueFull
+	}
+	return p.status(code, nil)
+}
+
+func putSGL(into []C.struct_ibv_sge, sgl []driver.SGE) C.int {
+	for i, s := range sgl {
+		into[i] = C.struct_ibv_sge{addr: C.uint64_t(s.Addr), length: C.uint32_t(s.Length), lkey: C.uint32_t(s.LKey)}
+	}
+	return C.int(len(sgl))
+}
+
+// recvQueue is the receive queue of a QP, or an SRQ.
+type recvQueue struct {
+	poster[C.struct_ibv_recv_wr]
+	qp  *C.struct_ibv_qp
+	srq *C.struct_ibv_srq
+}
+
+func (q *recvQueue) post(wrs []driver.RecvWR) (int, error) {
+	if q.Gone() {
+		return 0, iface.ErrRemoved
+	}
+	for done := 0; done < len(wrs); {
+		batch, sges := wrs[done:min(len(wrs), done+len(q.wrs))], q.sges
+		for i := range batch {
+			c := &q.wrs[i]
+			c.wr_id, c.sg_list, c.num_sge = C.uint64_t(batch[i].ID), &sges[0], putSGL(sges, batch[i].SGL)
+			sges = sges[c.num_sge:]
+		}
+		posted := C.vb_post_recv(q.qp, q.srq, &q.wrs[0], C.int(len(batch)))
+		if done += int(posted.accepted); posted.error != 0 {
+			return done, q.refusal(posted.error)
+		}
+	}
+	return len(wrs), nil
+}
+
+type sendQueue struct {
+	poster[C.struct_ibv_send_wr]
+	qp       *C.struct_ibv_qp
+	datagram bool
+}
+
+func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
+	if q.Gone() {
+		return 0, iface.ErrRemoved
+	}
+	for done := 0; done < len(wrs); {
+		batch, sges := wrs[done:min(len(wrs), done+len(q.wrs))], q.sges
+		for i := range batch {
+			q.fill(&q.wrs[i], sges, &batch[i])
+			sges = sges[q.wrs[i].num_sge:]
+		}
+		posted := C.vb_post_send(q.qp, &q.wrs[0], C.int(len(batch)))
+		runtime.KeepAlive(batch) // for the inline data
+		if done += int(posted.accepted); posted.error != 0 {
+			return done, q.refusal(posted.error)
+		}
+	}
+	return len(wrs), nil
+}
+
+// fill translates a request. cgo shows C's unions as bytes, which the casts
+// give the type of one member: anon0 has the immediate data, and anon1 the bind.
+func (q *sendQueue) fill(c *C.struct_ibv_send_wr, sges []C.struct_ibv_sge, wr *driver.SendWR) {
+	c.wr_id, c.opcode, c.send_flags, c.sg_list = C.uint64_t(wr.ID), uint32(wr.Op), C.uint(wr.Flags), &sges[0]
+	c.num_sge = putSGL(sges, wr.SGL)
+	if wr.Flags&driver.FlagInline != 0 && len(wr.Inline) > 0 {
+		// The data came through a table's function, so it is on the heap and stays put. C copies it during the call.
+		sges[0], c.num_sge = C.struct_ibv_sge{addr: C.uint64_t(uverbs.Addr(wr.Inline)), length: C.uint32_t(len(wr.Inline))}, 1
+	}
+	binary.NativeEndian.PutUint32(c.qp_type[:], wr.RemoteSRQ)
+	var ex uint32
+	switch wr.Op {
+	case driver.OpSendImm, driver.OpWriteImm:
+		ex = abi.BigEndian32(wr.Imm)
+	case driver.OpSendInv, driver.OpLocalInv:
+		ex = wr.Imm
+	}
+	binary.NativeEndian.PutUint32(c.anon0[:], ex)
+
+	switch union := unsafe.Pointer(&c.wr); {
+	case q.datagram:
+		*(*C.vb_ud)(union) = C.vb_ud{ah: address(wr.AH.(*addressHandle).ah), remote_qpn: C.uint32_t(wr.RemoteQPN), remote_qkey: C.uint32_t(wr.QKey)}
+	case wr.Op == driver.OpCompareSwap:
+		*(*C.vb_atomic)(union) = C.vb_atomic{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey), compare_add: C.uint64_t(wr.Compare), swap: C.uint64_t(wr.Operand)}
+	case wr.Op == driver.OpFetchAdd:
+		*(*C.vb_atomic)(union) = C.vb_atomic{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey), compare_add: C.uint64_t(wr.Operand)}
+	case wr.Op == driver.OpBindMW:
+		w := wr.Bind.MW.(*window)
+		mr := w.noRegion
+		if r, ok := wr.Bind.MR.(*region); ok {
+			mr = r.mr
+		}
+		c.num_sge = 0
+		*(*C.vb_bind)(unsafe.Pointer(&c.anon1)) = C.vb_bind{
+			mw: address(w.mw), rkey: C.uint32_t(wr.Bind.RKey), mr: address(mr),
+			addr: C.uint64_t(wr.Bind.Addr), length: C.uint64_t(wr.Bind.Length), access: C.uint(wr.Bind.Access),
+		}
+	default:
+		*(*C.vb_rdma)(union) = C.vb_rdma{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey)}
+	}
+}
+
+// address returns a pointer to C memory as an integer.
+func address[T any](object *T) C.uintptr_t { return C.uintptr_t(uintptr(unsafe.Pointer(object))) }

@@ -1,0 +1,120 @@
+//go:build ibverbs && linux && cgo
+
+package ibverbs
+
+// #include "shim.h"
+import "C"
+
+import (
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/verbs/driver"
+	xrc "github.com/verbena/verbena/xrc/driver"
+)
+
+type queuePair struct {
+	*hca
+	qp      *C.struct_ibv_qp
+	size    driver.QPCap
+	tracker uverbs.Tracker
+	send    sendQueue
+	recv    recvQueue
+}
+
+// createQP makes a QP of the PD, or an XRC receive QP of the domain.
+func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config driver.QPConfig, viaXRC bool) (driver.QP, error) {
+	transport, err := h.CheckQP(&config, viaXRC)
+	if err != nil {
+		return driver.QP{}, err
+	}
+	size := config.Cap
+	attr := C.struct_ibv_qp_init_attr_ex{qp_type: uint32(config.Type), xrcd: domain, cap: C.struct_ibv_qp_cap{
+		max_send_wr: C.uint32_t(size.SendDepth), max_recv_wr: C.uint32_t(size.RecvDepth),
+		max_send_sge: C.uint32_t(size.SendSGE), max_recv_sge: C.uint32_t(size.RecvSGE), max_inline_data: C.uint32_t(size.Inline),
+	}}
+	if pd != nil {
+		attr.pd, attr.send_cq = pd.pd, config.SendCQ.(*completionQueue).cq
+		attr.cap.max_send_sge = max(attr.cap.max_send_sge, 1) // inline data takes one
+	}
+	if cq, ok := config.RecvCQ.(*completionQueue); ok {
+		attr.recv_cq = cq.cq
+	}
+	if s, ok := config.SRQ.(*sharedQueue); ok {
+		attr.srq = s.srq
+	}
+	qp, err := create(h.device, func() (*C.struct_ibv_qp, error) {
+		qp, errno := C.vb_create_qp(h.c, &attr, C.uint64_t(config.Cookie))
+		return qp, errno
+	})
+	if err != nil {
+		return driver.QP{}, h.CreateQPError(h.queueError(err, "a QP", size.SendDepth+size.RecvDepth), &config)
+	}
+
+	q := &queuePair{hca: h, qp: qp, tracker: uverbs.Tracker{Transport: transport}}
+	made := driver.QP{Handle: q, Num: uint32(qp.qp_num)}
+	if config.Type != xrc.TypeRecv {
+		q.size.SendDepth, q.size.SendSGE, q.size.Inline = int(attr.cap.max_send_wr), int(attr.cap.max_send_sge), int(attr.cap.max_inline_data)
+		q.send = sendQueue{newPoster[C.struct_ibv_send_wr](h.device, q.size.SendDepth, q.size.SendSGE), qp, config.Type == driver.UD}
+		made.PostSend = q.send.post
+	}
+	if attr.recv_cq != nil && attr.srq == nil {
+		q.size.RecvDepth, q.size.RecvSGE = int(attr.cap.max_recv_wr), int(attr.cap.max_recv_sge)
+		q.recv = recvQueue{poster: newPoster[C.struct_ibv_recv_wr](h.device, q.size.RecvDepth, q.size.RecvSGE), qp: qp}
+		made.PostRecv = q.recv.post
+	}
+	made.Cap = q.size
+	return made, nil
+}
+
+func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
+	if err := q.CheckModify(&q.tracker, attr, mask, q.query); err != nil {
+		return err
+	}
+	c := C.struct_ibv_qp_attr{
+		qp_state: uint32(attr.State), cur_qp_state: uint32(attr.CurrentState), path_mig_state: uint32(attr.Migration),
+		ah_attr: toPath(&attr.Path), port_num: C.uint8_t(attr.Port), pkey_index: C.uint16_t(attr.PKeyIndex),
+		path_mtu: uint32(attr.MTU), timeout: C.uint8_t(attr.Timeout),
+		alt_ah_attr: toPath(&attr.AltPath), alt_port_num: C.uint8_t(attr.AltPath.Port),
+		alt_pkey_index: C.uint16_t(attr.AltPKeyIndex), alt_timeout: C.uint8_t(attr.AltTimeout),
+		qkey: C.uint32_t(attr.QKey), qp_access_flags: C.uint(attr.Access),
+		rq_psn: C.uint32_t(attr.RecvPSN), sq_psn: C.uint32_t(attr.SendPSN), dest_qp_num: C.uint32_t(attr.RemoteQPN),
+		max_rd_atomic: C.uint8_t(attr.InitiatorDepth), max_dest_rd_atomic: C.uint8_t(attr.ResponderResources),
+		min_rnr_timer: C.uint8_t(attr.RNRTimer), retry_cnt: C.uint8_t(attr.Retries), rnr_retry: C.uint8_t(attr.RNRRetries),
+	}
+	if attr.NotifyDrain {
+		c.en_sqd_async_notify = 1
+	}
+	if err := q.call(func() (C.int, error) { code, errno := C.ibv_modify_qp(q.qp, &c, C.int(mask)); return code, errno }); err != nil {
+		return uverbs.ModifyError(err, attr, mask)
+	}
+	q.tracker.Modified(attr, mask)
+	return nil
+}
+
+func (q *queuePair) query() (driver.QPAttr, error) {
+	var c C.struct_ibv_qp_attr
+	if err := q.call(func() (C.int, error) {
+		code, errno := C.vb_query_qp(q.qp, &c, C.int(uverbs.AllAttrs))
+		return code, errno
+	}); err != nil {
+		return driver.QPAttr{}, err
+	}
+	return driver.QPAttr{
+		State: driver.QPState(c.qp_state), CurrentState: driver.QPState(c.qp_state), Draining: c.sq_draining != 0, Cap: q.size,
+		Path: fromPath(&c.ah_attr), Port: uint8(c.port_num), PKeyIndex: uint16(c.pkey_index), MTU: driver.MTU(c.path_mtu), Timeout: uint8(c.timeout),
+		AltPath: fromPath(&c.alt_ah_attr), AltPKeyIndex: uint16(c.alt_pkey_index), AltTimeout: uint8(c.alt_timeout),
+		Migration: driver.MigrationState(c.path_mig_state), QKey: uint32(c.qkey), Access: driver.Access(c.qp_access_flags),
+		RecvPSN: uint32(c.rq_psn), SendPSN: uint32(c.sq_psn), RemoteQPN: uint32(c.dest_qp_num),
+		InitiatorDepth: uint8(c.max_rd_atomic), ResponderResources: uint8(c.max_dest_rd_atomic),
+		RNRTimer: uint8(c.min_rnr_timer), Retries: uint8(c.retry_cnt), RNRRetries: uint8(c.rnr_retry),
+	}, nil
+}
+
+func (q *queuePair) destroy() error {
+	code, errno := C.ibv_destroy_qp(q.qp)
+	if err := q.takeDown(code, errno); err != nil {
+		return err
+	}
+	q.send.free()
+	q.recv.free()
+	return nil
+}

@@ -1,0 +1,170 @@
+//go:build ibverbs && linux && cgo
+
+#include "shim.h"
+
+#include <stddef.h>
+
+#define SAME_PLACE(ours, field, theirs, member) \
+	_Static_assert(offsetof(ours, field) == offsetof(VB_MEMBER(theirs), member), #member)
+SAME_PLACE(vb_ud, remote_qpn, wr.ud, remote_qpn);
+SAME_PLACE(vb_ud, remote_qkey, wr.ud, remote_qkey);
+SAME_PLACE(vb_bind, rkey, bind_mw, rkey);
+SAME_PLACE(vb_bind, mr, bind_mw, bind_info.mr);
+SAME_PLACE(vb_bind, addr, bind_mw, bind_info.addr);
+SAME_PLACE(vb_bind, length, bind_mw, bind_info.length);
+SAME_PLACE(vb_bind, access, bind_mw, bind_info.mw_access_flags);
+_Static_assert(sizeof(struct ibv_gid_entry) == 32, "as the kernel's");
+
+int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	return ibv_query_port(context, port, attr);
+}
+
+// The event is acknowledged at once, so that destroying its object never waits.
+vb_event vb_next_event(struct ibv_context *context)
+{
+	struct ibv_async_event event;
+
+	errno = EIO; // for a short read
+	if (ibv_get_async_event(context, &event))
+		return (vb_event){.error = errno};
+
+	vb_event out = {.type = event.event_type};
+	switch (event.event_type) {
+	case IBV_EVENT_CQ_ERR:
+		out.element = (uintptr_t)event.element.cq->cq_context;
+		break;
+	case IBV_EVENT_SRQ_ERR:
+	case IBV_EVENT_SRQ_LIMIT_REACHED:
+		out.element = (uintptr_t)event.element.srq->srq_context;
+		break;
+	case IBV_EVENT_QP_FATAL ... IBV_EVENT_PATH_MIG_ERR:
+	case IBV_EVENT_QP_LAST_WQE_REACHED:
+		out.element = (uintptr_t)event.element.qp->qp_context;
+		break;
+	default:
+		out.element = event.element.port_num;
+	}
+	ibv_ack_async_event(&event);
+	return out;
+}
+
+int vb_take_notification(struct ibv_comp_channel *channel)
+{
+	struct ibv_cq *cq;
+	void *cookie;
+
+	errno = EIO; // for a short read
+	if (ibv_get_cq_event(channel, &cq, &cookie))
+		return errno;
+	ibv_ack_cq_events(cq, 1);
+	return 0;
+}
+
+struct ibv_mr *vb_reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t length, uint64_t iova, unsigned int access)
+{
+	return ibv_reg_mr_iova2(pd, (void *)addr, length, iova, access);
+}
+
+struct ibv_cq *vb_create_cq(struct ibv_context *context, int depth, struct ibv_comp_channel *channel, int vector, uint64_t cookie)
+{
+	return ibv_create_cq(context, depth, (void *)(uintptr_t)cookie, channel, vector);
+}
+
+struct ibv_srq *vb_create_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct ibv_cq *cq, struct ibv_srq_attr *attr, uint64_t cookie)
+{
+	struct ibv_srq_init_attr_ex init = {
+		.srq_context = (void *)(uintptr_t)cookie,
+		.attr = *attr,
+		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	if (xrcd) {
+		init.comp_mask |= IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+		init.srq_type = IBV_SRQT_XRC;
+		init.xrcd = xrcd;
+		init.cq = cq;
+	}
+	struct ibv_srq *srq = ibv_create_srq_ex(pd->context, &init);
+	*attr = init.attr;
+	return srq;
+}
+
+struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie)
+{
+	struct ibv_qp_init_attr_ex init = *attr;
+
+	init.qp_context = (void *)(uintptr_t)cookie;
+	init.comp_mask = init.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD;
+	struct ibv_qp *qp = ibv_create_qp_ex(context, &init);
+	attr->cap = init.cap;
+	return qp;
+}
+
+struct ibv_qp *vb_open_qp(struct ibv_context *context, struct ibv_xrcd *xrcd, uint32_t num, uint64_t cookie)
+{
+	struct ibv_qp_open_attr attr = {
+		.comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_CONTEXT | IBV_QP_OPEN_ATTR_TYPE,
+		.qp_num = num,
+		.xrcd = xrcd,
+		.qp_context = (void *)(uintptr_t)cookie,
+		.qp_type = IBV_QPT_XRC_RECV,
+	};
+	return ibv_open_qp(context, &attr);
+}
+
+int vb_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct ibv_qp_init_attr init;
+
+	return ibv_query_qp(qp, attr, mask, &init);
+}
+
+// A provider takes the window's present key from the ibv_mw, and type 1 has a
+// call of its own. So a bind is posted alone.
+static int post_bind(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
+	struct ibv_mw *mw = wr->bind_mw.mw;
+	struct ibv_send_wr *bad;
+
+	mw->rkey = (wr->bind_mw.rkey & ~0xffu) | ((wr->bind_mw.rkey - 1) & 0xffu);
+	if (mw->type == IBV_MW_TYPE_1) {
+		struct ibv_mw_bind bind = {.wr_id = wr->wr_id, .send_flags = wr->send_flags, .bind_info = wr->bind_mw.bind_info};
+		return ibv_bind_mw(qp, mw, &bind);
+	}
+	wr->next = NULL;
+	return ibv_post_send(qp, wr, &bad);
+}
+
+vb_posted vb_post_send(struct ibv_qp *qp, struct ibv_send_wr *wrs, int n)
+{
+	for (int first = 0, last; first < n; first = last + 1) {
+		struct ibv_send_wr *bad = NULL;
+		int error;
+
+		last = first;
+		if (wrs[first].opcode == IBV_WR_BIND_MW) {
+			error = post_bind(qp, &wrs[first]);
+		} else {
+			for (; last + 1 < n && wrs[last + 1].opcode != IBV_WR_BIND_MW; last++)
+				wrs[last].next = &wrs[last + 1];
+			wrs[last].next = NULL;
+			error = ibv_post_send(qp, &wrs[first], &bad);
+		}
+		if (error)
+			return (vb_posted){bad ? bad - wrs : first, error};
+	}
+	return (vb_posted){n, 0};
+}
+
+vb_posted vb_post_recv(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_wr *wrs, int n)
+{
+	struct ibv_recv_wr *bad = NULL;
+
+	for (int i = 0; i < n; i++)
+		wrs[i].next = i + 1 < n ? &wrs[i + 1] : NULL;
+	int error = srq ? ibv_post_srq_recv(srq, wrs, &bad) : ibv_post_recv(qp, wrs, &bad);
+	if (error)
+		return (vb_posted){bad ? bad - wrs : 0, error};
+	return (vb_posted){n, 0};
+}
