@@ -1,0 +1,45 @@
+package softroce_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/verbena/verbena/internal/uverbs/softroce"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+func TestReceivesCostACommandOnlyAfterAFault(t *testing.T) {
+	state, commands := driver.StateRTS, ""
+	var polled driver.WC
+	table := &driver.Table{
+		CreateCQ: func(driver.Handle, driver.CQConfig) (driver.CQ, error) {
+			return driver.CQ{Poll: func(wcs []driver.WC) (int, error) { wcs[0] = polled; return 1, nil }}, nil
+		},
+		CreateQP: func(driver.Handle, driver.QPConfig) (driver.QP, error) {
+			return driver.QP{PostRecv: func(wrs []driver.RecvWR) (int, error) { return len(wrs), nil }}, nil
+		},
+		QueryQP:  func(driver.Handle) (driver.QPAttr, error) { commands += "q"; return driver.QPAttr{State: state}, nil },
+		ModifyQP: func(driver.Handle, driver.QPAttr, driver.AttrMask) error { commands += "m"; return nil },
+	}
+	softroce.Mend(table)
+	cq, err := table.CreateCQ(nil, driver.CQConfig{})
+	require.NoError(t, err)
+	qp, err := table.CreateQP(nil, driver.QPConfig{})
+	require.NoError(t, err)
+	after := func(status driver.Status) string {
+		commands, polled = "", driver.WC{Status: status}
+		_, err := cq.Poll(make([]driver.WC, 1))
+		require.NoError(t, err)
+		for range 2 {
+			_, err := qp.PostRecv(make([]driver.RecvWR, 1))
+			require.NoError(t, err)
+		}
+		return commands
+	}
+
+	require.Empty(t, after(driver.StatusSuccess))
+	require.Equal(t, "q", after(driver.StatusFlushed), "the fault was another QP's")
+	state = driver.StateError
+	require.Equal(t, "qmqm", after(driver.StatusFlushed))
+}
