@@ -4,6 +4,7 @@ import "github.com/spf13/cobra"
 
 // subcommands makes the subcommands. Each does its work in RunE.
 var subcommands = []func(*app) *cobra.Command{
+	newDoctorCommand,
 	newFabricCommand,
 	newConformCommand,
 	newVersionCommand,
