@@ -24,7 +24,7 @@ func (e *examination) checkModules() {
 	case 0:
 		e.add(Fail, "module", "ib_uverbs", "not loaded, so programs can use no kernel device", "run `modprobe ib_uverbs`")
 	default:
-		e.add(Fail, "module", "ib_uverbs", fmt.Sprintf("ABI version %d, and %d is needed", version, abi.Version), "boot Linux 5.15 or later")
+		e.add(Fail, "module", "ib_uverbs", fmt.Sprintf("ABI version %d, and %d is needed", version, abi.Version), "boot Linux 5.16 or later")
 	}
 	if e.checkModule("rdma_ucm", "class/misc/rdma_cm", "connecting by IP address") {
 		e.checkNode("/dev/infiniband/rdma_cm", Warn)
