@@ -107,7 +107,7 @@ func (n *Node) Spawn(ctx context.Context, c Cmd) (*Process, error) {
 		return nil, n.lost
 	}
 	n.lastID++
-	p := &Process{node: n, id: n.lastID, args: c.Args, ended: make(chan struct{})}
+	p := &Process{node: n, id: n.lastID, args: c.Args, printed: make(chan struct{}, 1), ended: make(chan struct{})}
 	p.release = context.AfterFunc(ctx, p.Kill)
 	n.running[p.id] = p
 	n.mu.Unlock()

@@ -27,6 +27,8 @@ type Process struct {
 	id             int
 	args           []string
 	stdout, stderr transcript
+	printed        chan struct{} // holds a token after new output
+	read           int           // how much of stdout ReadLine has returned
 	release        func() bool
 	reported       atomic.Bool // its output is in the test's log
 
@@ -39,6 +41,10 @@ func (p *Process) String() string { return p.node.name + ": " + strings.Join(p.a
 func (p *Process) deliver(e agent.Event) {
 	p.stdout.add(e.Stdout)
 	p.stderr.add(e.Stderr)
+	select {
+	case p.printed <- struct{}{}:
+	default:
+	}
 	switch {
 	case e.Error != "":
 		p.end(errors.New(e.Error))
@@ -169,6 +175,18 @@ func (p *Process) Await(t testing.TB, pattern string) []string {
 	return match
 }
 
+// ReadLine waits for the next line of standard output that it has not returned
+// yet, and returns it without its newline. It is for one goroutine at a time.
+func (p *Process) ReadLine(t testing.TB) (line string) {
+	t.Helper()
+	p.until(t, "print another line", func() (complete bool) {
+		line, _, complete = strings.Cut(p.Stdout()[p.read:], "\n")
+		return complete
+	})
+	p.read += len(line) + 1
+	return line
+}
+
 // AwaitListen waits until something on the command's node listens on a TCP
 // port. It fails the test if the command ends first.
 func (p *Process) AwaitListen(t testing.TB, port int) {
@@ -190,6 +208,7 @@ func (p *Process) until(t testing.TB, what string, holds func() bool) {
 	limit := time.After(Patience)
 	for !holds() {
 		select {
+		case <-p.printed:
 		case <-time.After(10 * time.Millisecond):
 		case <-p.ended:
 			if !holds() {
