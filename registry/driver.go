@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"io"
+	"net/netip"
 
 	"github.com/google/uuid"
 
@@ -22,6 +23,11 @@ type Driver struct {
 	// options ([ParseSpec] reads the usual form). A device that does not exist
 	// is an error that wraps ErrNoDevice. The context bounds only the opening.
 	Open func(ctx context.Context, spec string) (*Device, error)
+	// ForAddress is optional, and for a driver that makes up devices on demand.
+	// It returns the spec of one that has local, an address of this host or a
+	// wildcard. remote is whom it is to reach, or the zero value if it is to be
+	// reached. Callers share a device between all uses that get the same spec.
+	ForAddress func(local, remote netip.Addr) (spec string, ok bool)
 }
 
 // Info describes a device without opening it.

@@ -58,6 +58,8 @@ type QP struct {
 	pd        *PD // nil if an adopted QP has none
 	cqs       cqSet
 	shared    bool // has an SRQ
+	sendCQ    *CQ
+	recvCQ    *CQ
 
 	// Locks are taken in this order: control, send, recv, the CQs, mu.
 	control sync.Mutex // serialises changes of state
@@ -108,6 +110,7 @@ func (c *Context) newQP(transport driver.Transport, config QPConfig, uses []Obje
 		return nil, err
 	}
 	qp := &QP{obj: object{turn: make(chan struct{}, 1)}, transport: transport, shared: config.SRQ != nil}
+	qp.sendCQ, qp.recvCQ = config.SendCQ, config.RecvCQ
 	if err := qp.plan(c, &config); err != nil {
 		return nil, err
 	}
@@ -228,6 +231,15 @@ func (qp *QP) Context() *Context { return qp.obj.hca }
 
 // PD returns the protection domain that the QP was created from.
 func (qp *QP) PD() *PD { return qp.pd }
+
+// SendCQ returns the CQ of the send queue, or nil if the QP has none.
+func (qp *QP) SendCQ() *CQ { return qp.sendCQ }
+
+// RecvCQ returns the CQ of the QP's receives, or nil if it has none.
+func (qp *QP) RecvCQ() *CQ { return qp.recvCQ }
+
+// HasSRQ reports whether the QP takes its receives from a shared queue.
+func (qp *QP) HasSRQ() bool { return qp.shared }
 
 // Cap returns the sizes of the queues, which may be more than was asked for.
 func (qp *QP) Cap() QPCap { return qp.cap }
