@@ -131,7 +131,9 @@ func (o *Object) drain() (moved bool) {
 	if moved {
 		k.active = time.Now()
 	}
-	if notify {
+	if notify && k.config.Model.Notified != nil {
+		k.config.Model.Notified(o)
+	} else if notify {
 		o.Notify()
 	}
 	return moved

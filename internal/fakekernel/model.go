@@ -47,6 +47,9 @@ type Model struct {
 	// Complete delivers a completion to the program. The qp is nil if it has been
 	// destroyed. Returning false, for a full ring, overruns the CQ.
 	Complete func(cq, qp *Object, wc *driver.WC) bool
+	// Notified takes over the notification that [Object.Arm] asked for, for a
+	// device with rules of its own about which to pass on by [Object.Notify].
+	Notified func(cq *Object)
 	// Destroyed follows the end of an object, also by the exit of its process.
 	Destroyed func(o *Object)
 }
