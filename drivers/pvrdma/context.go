@@ -1,0 +1,107 @@
+//go:build linux && (amd64 || arm64)
+
+package pvrdma
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
+	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/registry"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+var kernel = &uverbs.Driver{
+	Name: "pvrdma", Description: "VMware paravirtual RDMA adapter", Rank: uverbs.RankNative,
+	ID: abi.DriverPVRDMA, MinABI: device.ABIVersion, MaxABI: device.ABIVersion,
+	Match: func(d sysfs.Device) bool {
+		vendor, part := d.PCI()
+		return vendor == device.PCIVendor && part == device.PCIDevice
+	},
+	Open: open,
+}
+
+func init() { registry.Register(kernel.Registration()) }
+
+// hca is the driver's part of a context.
+type hca struct {
+	*uverbs.Context
+	// The registers in the UAR page, which can only be written.
+	qpDoorbell, cqDoorbell, srqDoorbell *uint32
+	qps                                 *qpTable
+}
+
+func open(c *uverbs.Context) (uverbs.Hooks, error) {
+	if err := c.Create(uverbs.UData{Out: abi.Bytes(new(device.ContextResp))}); err != nil {
+		return uverbs.Hooks{}, err
+	}
+	uar, err := c.Map(0, device.PageSize, unix.PROT_WRITE)
+	if err != nil {
+		return uverbs.Hooks{}, fmt.Errorf("map the doorbells: %w", err)
+	}
+	register := func(offset int) *uint32 { return (*uint32)(unsafe.Pointer(&uar[offset])) } // aligned, and within the page
+	h := &hca{
+		Context: c, qps: newQPTable(),
+		qpDoorbell: register(device.QPDoorbell), cqDoorbell: register(device.CQDoorbell), srqDoorbell: register(device.SRQDoorbell),
+	}
+	hooks := uverbs.Hooks{
+		Describe: describe, AllocPD: allocPD, CheckMR: checkMR, CreateAH: createAH,
+		CreateCQ: h.createCQ, CreateQP: h.createQP,
+	}
+	if c.Attr.MaxSRQ > 0 { // not before device version 18
+		hooks.CreateSRQ = h.createSRQ
+	}
+	return hooks, nil
+}
+
+func describe(a *driver.DeviceAttr) {
+	a.Features = driver.FeatureRC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureSQD
+	a.Opcodes = driver.Opcodes(driver.OpSend, driver.OpSendImm, driver.OpWrite, driver.OpWriteImm, driver.OpRead)
+	if a.Atomics != driver.AtomicNone {
+		a.Opcodes |= driver.Opcodes(driver.OpCompareSwap, driver.OpFetchAdd)
+	}
+	if a.Caps&driver.DeviceMemoryExtensions != 0 {
+		a.Opcodes |= driver.Opcodes(driver.OpSendInv, driver.OpLocalInv)
+	}
+	// The kernel passes on the physical adapter's flags, but has no commands for these.
+	a.Caps &^= driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2A | driver.DeviceMemoryWindowType2B
+	a.MaxMRSize = min(a.MaxMRSize, device.Offset(device.MaxPages, 0))
+	if a.TotalResponderResources == 0 { // the kernel does not say
+		a.TotalResponderResources = a.MaxQP * a.MaxResponderResources
+	}
+	// Depths are rounded up to a power of two, which must still be allowed.
+	for _, limit := range []*int{&a.MaxCQDepth, &a.MaxQPDepth, &a.MaxSRQDepth} {
+		*limit = 1 << bits.Len(uint(*limit)) >> 1
+	}
+}
+
+// pdHandle is the device's name for a PD.
+type pdHandle uint32
+
+func allocPD(pd *uverbs.PD) error {
+	var resp device.HandleResp
+	err := pd.Create(uverbs.UData{Out: abi.Bytes(&resp)})
+	pd.Private = pdHandle(resp.Handle)
+	return err
+}
+
+func checkMR(config *driver.MRConfig) error {
+	addr := uint64(uintptr(config.Addr))
+	switch pages := device.Pages(addr, config.Length); {
+	case config.IOVA != addr: // the kernel would accept it, and tell the device the address
+		return fmt.Errorf("an IOVA other than the memory's own address: %w", errors.ErrUnsupported)
+	case config.Access&driver.OnDemand != 0:
+		return fmt.Errorf("access %v: %w", driver.OnDemand, errors.ErrUnsupported)
+	case pages > device.MaxPages:
+		return fmt.Errorf("%w: the region touches %d pages, and the most is %d", driver.ErrLimit, pages, device.MaxPages)
+	}
+	config.Access = driver.Access(device.Access.ToDevice(config.Access)) // the kernel does not drop hints
+	return nil
+}
