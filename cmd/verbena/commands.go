@@ -7,6 +7,9 @@ var subcommands = []func(*app) *cobra.Command{
 	newDoctorCommand,
 	newFabricCommand,
 	newConformCommand,
+	newDevicesCommand,
+	newPerfCommand,
+	newPingpongCommand,
 	newVersionCommand,
 }
 
