@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 const (
@@ -60,6 +60,18 @@ func (f *waiverFile) errorf(at *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("%s: line %d: %s", f.name, at.Line, fmt.Sprintf(format, args...))
 }
 
+func (f *waiverFile) syntaxError(data []byte, err error) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	line, remedy := syntax.Mark.Line, "check the indentation, which takes spaces, and put text with a colon or a leading * in quotes"
+	if syntax.Stage == yaml.ReaderStage { // which knows only the offset
+		line, remedy = 1+bytes.Count(data[:min(syntax.Mark.Index, len(data))], []byte("\n")), "save the file as UTF-8 text"
+	}
+	return fmt.Errorf("%s: line %d: %s; %s", f.name, line, syntax.Message, remedy)
+}
+
 func (f *waiverFile) parse(data []byte) error {
 	if len(data) > maxWaiverFile {
 		return fmt.Errorf("%s: a file of waivers may have at most %d MiB", f.name, maxWaiverFile>>20)
@@ -73,7 +85,7 @@ func (f *waiverFile) parse(data []byte) error {
 		case errors.Is(err, io.EOF):
 			return fmt.Errorf("%s: line 1: the file is empty; it must start with version: %s", f.name, waiverVersion)
 		case err != nil:
-			return fmt.Errorf("%s: %w", f.name, err)
+			return f.syntaxError(data, err)
 		case isNull(document.Content[0]):
 			continue
 		}

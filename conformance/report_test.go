@@ -1,0 +1,116 @@
+package conformance_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/html"
+
+	"github.com/verbena/verbena/conformance"
+)
+
+// fullReport has every status, and markup wherever others' text can be.
+func fullReport(t *testing.T) *conformance.Report {
+	h := stagedHarness()
+	h.OpenPeer = h.Open
+	r := runStaged(t, h, "calm/|pair/", conformance.Options{
+		Seed:  77,
+		Rerun: func(id string) string { return "again " + markup },
+		Waivers: []conformance.Waiver{
+			{Case: "calm/panic", Expect: conformance.ExpectFailure, Reason: markup},
+			{Case: markup, Expect: conformance.ExpectSkip, Reason: "gone"},
+		},
+	})
+	r.Device.Port, r.Device.Firmware, r.Peer.Name, r.Peer.Host.Kernel = 1, "fw-9 "+markup, markup, markup
+	r.Figures = []conformance.Figure{{Name: "write-8", NsPerOp: 1500}}
+	return r
+}
+
+func written(t *testing.T, write func(io.Writer) error) []byte {
+	var out bytes.Buffer
+	require.NoError(t, write(&out))
+	return out.Bytes()
+}
+
+func TestJSONReport(t *testing.T) {
+	text := written(t, fullReport(t).WriteJSON)
+	var generic struct {
+		Version, Passed, Failed, Skipped int
+		Cases                            []map[string]any
+	}
+	require.NoError(t, json.Unmarshal(text, &generic))
+	assert.Equal(t, []int{1, 3, 2, 1}, []int{generic.Version, generic.Passed, generic.Failed, generic.Skipped})
+	assert.Subset(t, generic.Cases[0], map[string]any{"id": "calm/pass", "status": "passed", "message": ""})
+
+	var again conformance.Report
+	require.NoError(t, json.Unmarshal(text, &again))
+	// Bytes that are not UTF-8 come back as the replacement character.
+	assert.JSONEq(t, string(text), string(written(t, again.WriteJSON)))
+}
+
+func TestJUnitReport(t *testing.T) {
+	type verdict struct {
+		Message string `xml:"message,attr"`
+		Text    string `xml:",chardata"`
+	}
+	var doc struct {
+		Tests    int `xml:"tests,attr"`
+		Failures int `xml:"failures,attr"`
+		Errors   int `xml:"errors,attr"`
+		Skipped  int `xml:"skipped,attr"`
+		Cases    []struct {
+			Name    string   `xml:"name,attr"`
+			Failure *verdict `xml:"failure"`
+			Error   *verdict `xml:"error"`
+			Skipped *verdict `xml:"skipped"`
+		} `xml:"testsuite>testcase"`
+	}
+	require.NoError(t, xml.Unmarshal(written(t, fullReport(t).WriteJUnit), &doc))
+	assert.Equal(t, []int{8, 2, 1, 2}, []int{doc.Tests, doc.Failures, doc.Errors, doc.Skipped})
+	require.Len(t, doc.Cases, doc.Tests)
+	assert.Equal(t, "calm/fail", doc.Cases[1].Name)
+	assert.Contains(t, doc.Cases[1].Failure.Message, `<script>alert(1)</script> ]]> \x1b[2J\x00\u202e\xff`)
+	assert.Contains(t, doc.Cases[1].Failure.Text, "rerun:  again")
+	assert.Contains(t, doc.Cases[2].Skipped.Message, "expected failure")
+	assert.Contains(t, doc.Cases[7].Error.Message, "unknown case")
+}
+
+func TestHTMLReport(t *testing.T) {
+	r := fullReport(t)
+	page, err := html.Parse(bytes.NewReader(written(t, r.WriteHTML)))
+	require.NoError(t, err)
+	var text strings.Builder
+	anchors, links := map[string]bool{}, []string{}
+	for node := range page.Descendants() {
+		if node.Type == html.TextNode {
+			text.WriteString(node.Data)
+		} else if node.Type == html.ElementNode {
+			assert.NotContains(t, []string{"script", "link", "img", "iframe"}, node.Data)
+		}
+		for _, attr := range node.Attr {
+			switch attr.Key {
+			case "id":
+				anchors["#"+attr.Val] = true
+			case "href", "src":
+				links = append(links, strings.ReplaceAll(attr.Val, "%2f", "/"))
+			}
+		}
+	}
+	assert.Len(t, links, 3)
+	for _, link := range links {
+		assert.True(t, anchors[link], "%s leads nowhere, or out of the page", link)
+	}
+	for _, want := range []string{
+		"stage:stage0 failed", "fw-9 <script>alert(1)</script>", `\x1b[2J\x00\u202e\xff`, "Seed77", r.Device.Host.Go,
+		r.Device.Host.Kernel, "Cases that return", "1.5\u00a0µs", "unknown case", "the device lacks teleport",
+	} {
+		assert.Contains(t, text.String(), want)
+	}
+	assert.False(t, strings.ContainsAny(text.String(), "\x1b\x00\u202e"))
+}
