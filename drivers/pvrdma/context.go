@@ -55,7 +55,7 @@ func open(c *uverbs.Context) (uverbs.Hooks, error) {
 		Describe: describe, AllocPD: allocPD, CheckMR: checkMR, CreateAH: createAH,
 		CreateCQ: h.createCQ, CreateQP: h.createQP,
 	}
-	if c.Attr.MaxSRQ > 0 { // not before device version 18
+	if c.Attr.MaxSRQ > 0 {
 		hooks.CreateSRQ = h.createSRQ
 	}
 	return hooks, nil
