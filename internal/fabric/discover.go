@@ -62,8 +62,6 @@ func (s *sweep) check(info *mad.NodeInfo, local bool) string {
 	switch {
 	case !known:
 		return fmt.Sprintf("the node claims to be of type %d", info.Type)
-	case info.NodeGUID == 0:
-		return "the node has no GUID"
 	case info.NumPorts == 0xff || info.LocalPort > info.NumPorts || info.LocalPort == 0 && (!local || kind != Switch):
 		return fmt.Sprintf("node %v claims to be entered by port %d of %d", info.NodeGUID, info.LocalPort, info.NumPorts)
 	case seen != nil && (seen.Type != kind || seen.NumPorts != info.NumPorts):

@@ -118,9 +118,8 @@ func (f *netfile) node(m []string) error {
 	n.NumPorts, n.Description = uint8(ports), id
 	if guid := guidInID.FindStringSubmatch(id); guid != nil {
 		n.GUID = mad.GUID(number(guid[1], 16))
-	}
-	if n.planned = n.GUID == 0; n.planned {
-		n.GUID = ^mad.GUID(len(f.byID))
+	} else if n.GUID == 0 {
+		n.GUID, n.planned = ^mad.GUID(len(f.byID)), true
 	}
 	if d := description.FindStringSubmatch(m[4]); d != nil {
 		n.Description, n.EnhancedPort0 = cmp.Or(d[1], d[5]), d[2] == "enhanced"

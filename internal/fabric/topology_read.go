@@ -74,8 +74,8 @@ func (t *Topology) validate() error {
 		return errors.New("the file has no nodes; save one with 'verbena fabric discover --json' or ibnetdiscover")
 	case len(t.Nodes) > maxNodes:
 		return fmt.Errorf("the file has %d nodes, and the limit is %d", len(t.Nodes), maxNodes)
-	case slices.ContainsFunc(t.Nodes, func(n *Node) bool { return n == nil || n.GUID == 0 || slices.Contains(n.Ports, nil) }):
-		return errors.New("a node has no GUID, or a node or a port is null")
+	case slices.ContainsFunc(t.Nodes, func(n *Node) bool { return n == nil || slices.Contains(n.Ports, nil) }):
+		return errors.New("a node or a port is null")
 	}
 	for i, l := range t.Links {
 		if l.A.compare(l.B) > 0 {
