@@ -132,6 +132,9 @@ const (
 	DeviceManagedFlowSteering = driver.DeviceManagedFlowSteering
 	DeviceRawScatterFCS       = driver.DeviceRawScatterFCS
 	DevicePCIWriteEndPadding  = driver.DevicePCIWriteEndPadding
+	DeviceFlushGlobal         = driver.DeviceFlushGlobal
+	DeviceFlushPersistent     = driver.DeviceFlushPersistent
+	DeviceAtomicWrite         = driver.DeviceAtomicWrite
 )
 
 // The values of [AtomicCap].

@@ -131,6 +131,9 @@ const (
 	DeviceManagedFlowSteering DeviceCaps = 1 << 29
 	DeviceRawScatterFCS       DeviceCaps = 1 << 34
 	DevicePCIWriteEndPadding  DeviceCaps = 1 << 36
+	DeviceFlushGlobal         DeviceCaps = 1 << 38
+	DeviceFlushPersistent     DeviceCaps = 1 << 39
+	DeviceAtomicWrite         DeviceCaps = 1 << 40
 )
 
 var deviceCapNames = map[DeviceCaps]string{
@@ -144,6 +147,7 @@ var deviceCapNames = map[DeviceCaps]string{
 	DeviceMemoryWindowType2A: "MemoryWindowType2A", DeviceMemoryWindowType2B: "MemoryWindowType2B",
 	DeviceRCChecksum: "RCChecksum", DeviceRawChecksum: "RawChecksum", DeviceManagedFlowSteering: "ManagedFlowSteering",
 	DeviceRawScatterFCS: "RawScatterFCS", DevicePCIWriteEndPadding: "PCIWriteEndPadding",
+	DeviceFlushGlobal: "FlushGlobal", DeviceFlushPersistent: "FlushPersistent", DeviceAtomicWrite: "AtomicWrite",
 }
 
 func (c DeviceCaps) String() string { return names.Mask(c, deviceCapNames) }
