@@ -1,0 +1,130 @@
+package wire
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"math/bits"
+	"net/netip"
+	"sync"
+)
+
+// Flow computes the ICRC of packets between two UDP endpoints.
+//
+// The ICRC is the CRC-32 of 8 bytes of ones, the IP and UDP headers and the
+// packet, with every field that a router may change set to ones. The IPv4 ID is
+// not among those, so a sender must predict it, and a receiver on a UDP socket,
+// which cannot see it, must solve for it.
+type Flow struct {
+	from, to netip.AddrPort
+	pseudo   [8 + ipv6Len + udpLen]byte
+	length   int // of pseudo that is in use
+
+	// The CRC of the pseudo-header for packets of one size, with ID 0.
+	size int
+	seed uint32
+}
+
+// Set chooses the endpoints. It is cheap when they do not change.
+func (f *Flow) Set(from, to netip.AddrPort) {
+	if f.from == from && f.to == to {
+		return
+	}
+	f.from, f.to, f.size = from, to, -1
+	e := Envelope{From: from, To: to, TrafficClass: 0xff, HopLimit: 0xff}
+	b := e.AppendIP(be.AppendUint64(f.pseudo[:0], 1<<64-1), 0)
+	if ip := b[8:]; from.Addr().Is4() {
+		ip[10], ip[11] = 0xff, 0xff // the checksum
+	} else {
+		ip[1], ip[2], ip[3] = 0xff, 0xff, 0xff // the flow label
+	}
+	f.length = len(append(be.AppendUint16(be.AppendUint16(b, from.Port()), to.Port()), 0, 0, 0xff, 0xff))
+}
+
+func (f *Flow) is4() bool { return f.length == 8+ipv4Len+udpLen }
+
+// sum returns the ICRC of a packet, whose last ICRCLen bytes it does not read.
+func (f *Flow) sum(packet []byte, id uint16) uint32 {
+	if len(packet) != f.size {
+		f.size = len(packet)
+		if f.is4() {
+			be.PutUint16(f.pseudo[8+2:], uint16(ipv4Len+udpLen+f.size))
+		} else {
+			be.PutUint16(f.pseudo[8+4:], uint16(udpLen+f.size))
+		}
+		be.PutUint16(f.pseudo[f.length-4:], uint16(udpLen+f.size))
+		f.seed = update(0, f.pseudo[:f.length])
+	}
+	seed := f.seed
+	if f.is4() {
+		seed ^= idEffect[0][id>>8] ^ idEffect[1][id&0xff]
+	}
+	congestion := packet[4]
+	packet[4] = 0xff
+	sum := update(seed, packet[:len(packet)-ICRCLen])
+	packet[4] = congestion
+	return sum
+}
+
+// Seal writes the ICRC into the last ICRCLen bytes of a packet that will travel
+// with that IPv4 ID.
+func (f *Flow) Seal(packet []byte, id uint16) {
+	binary.LittleEndian.PutUint32(packet[len(packet)-ICRCLen:], f.sum(packet, id))
+}
+
+// Verify checks the ICRC of a packet, and returns the IPv4 ID that makes it
+// right. A good guess at the ID makes it quicker. Since any ID will do, 16 of the
+// 32 bits are left to find corruption over IPv4.
+func (f *Flow) Verify(packet []byte, guess uint16) (id uint16, ok bool) {
+	if len(packet) < BTHLen+ICRCLen || len(packet) > MaxPacketLen {
+		return 0, false
+	}
+	diff := f.sum(packet, guess) ^ binary.LittleEndian.Uint32(packet[len(packet)-ICRCLen:])
+	if diff == 0 || !f.is4() {
+		return guess, diff == 0
+	}
+	// The CRC is linear, so running the difference backwards to where the ID
+	// lies gives the difference in the four bytes there.
+	diff = multiply(diff, rewinds()[fromID+len(packet)-ICRCLen])
+	return guess ^ bits.ReverseBytes16(uint16(diff)), diff>>16 == 0
+}
+
+// fromID is the number of bytes from the IPv4 ID to the end of the UDP header.
+const fromID = ipv4Len - 4 + udpLen
+
+// idEffect is what each byte of the ID does to the CRC of the pseudo-header.
+var idEffect = func() (effect [2][256]uint32) {
+	zero := crc32.ChecksumIEEE(make([]byte, fromID))
+	for i := range effect {
+		for value := range effect[i] {
+			b := make([]byte, fromID)
+			b[i] = byte(value)
+			effect[i][value] = crc32.ChecksumIEEE(b) ^ zero
+		}
+	}
+	return effect
+}()
+
+// rewinds holds x^(-8n) modulo the CRC's polynomial, for each number of bytes n.
+// The CRC is reflected, so the top bit is the coefficient of x^0.
+var rewinds = sync.OnceValue(func() []uint32 {
+	table := make([]uint32, fromID+MaxPacketLen)
+	power := uint32(1 << 31)
+	for n := range table {
+		table[n] = power
+		for range 8 {
+			carry := power >> 31
+			power = (power^crc32.IEEE&-carry)<<1 | carry
+		}
+	}
+	return table
+})
+
+func multiply(a, b uint32) (product uint32) {
+	for ; a != 0; a <<= 1 {
+		product ^= b & -(a >> 31)
+		b = b>>1 ^ crc32.IEEE&-(b&1)
+	}
+	return product
+}
+
+func update(crc uint32, b []byte) uint32 { return crc32.Update(crc, crc32.IEEETable, b) }
