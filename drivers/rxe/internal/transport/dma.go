@@ -1,0 +1,6 @@
+//go:build !race
+
+package transport
+
+// dma copies to or from registered memory.
+func dma(dst, src []byte) { copy(dst, src) }
