@@ -4,5 +4,6 @@ package main
 import (
 	_ "github.com/verbena/verbena/drivers/ibsim"
 	_ "github.com/verbena/verbena/drivers/pvrdma"
+	_ "github.com/verbena/verbena/drivers/rxe"
 	_ "github.com/verbena/verbena/drivers/umad"
 )

@@ -1,0 +1,170 @@
+package udp
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"net/netip"
+	"structs"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// inboxLen datagrams are read at once. With UDP_GRO each has up to 64 KiB.
+	inboxLen    = 4
+	datagramLen = 1 << 16
+	// A send that finds the socket's buffer full waits this long, once.
+	sendWaitMS = 2
+)
+
+// mmsghdr is the kernel's struct of that name.
+type mmsghdr struct {
+	_      structs.HostLayout
+	header unix.Msghdr
+	length uint32
+}
+
+// control is a control message that carries an int.
+type control struct {
+	_      structs.HostLayout
+	header unix.Cmsghdr
+	data   [4]byte
+}
+
+// message is what one mmsghdr points to.
+type message struct {
+	name     unix.RawSockaddrInet6 // or the shorter RawSockaddrInet4
+	iov      unix.Iovec
+	controls [3]control
+}
+
+func (m *message) point(h *unix.Msghdr, data []byte, controls int) {
+	m.iov.Base = &data[0]
+	m.iov.SetLen(len(data))
+	// The kernel reads these as bytes.
+	h.Name, h.Namelen = (*byte)(unsafe.Pointer(&m.name)), unix.SizeofSockaddrInet6
+	h.Iov, h.Control = &m.iov, (*byte)(unsafe.Pointer(&m.controls))
+	h.SetIovlen(1)
+	h.SetControllen(controls * int(unsafe.Sizeof(control{})))
+}
+
+func (m *message) name4() *unix.RawSockaddrInet4 {
+	return (*unix.RawSockaddrInet4)(unsafe.Pointer(&m.name)) // it is the smaller of the two
+}
+
+func (c *control) set(level, kind int32, size int) []byte {
+	c.header.Level, c.header.Type = level, kind
+	c.header.SetLen(unix.CmsgLen(size))
+	return c.data[:]
+}
+
+// networkOrder turns a port to or from the order of a sockaddr.
+func networkOrder(port uint16) uint16 {
+	if binary.NativeEndian.Uint16([]byte{1, 0}) == 1 {
+		return bits.ReverseBytes16(port)
+	}
+	return port
+}
+
+// send returns how many of the batches the kernel took.
+func (s *socket) send(data []byte, batches []batch) int {
+	var headers [maxBatches]mmsghdr
+	for i := range batches {
+		b, m := &batches[i], &s.out[i]
+		m.point(&headers[i].header, data[b.start:b.end], s.describe(m, b))
+	}
+	for waited := false; ; waited = true {
+		// The socket does not block, so the scheduler need not be told.
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&headers)), uintptr(len(batches)), 0, 0, 0)
+		if s.lastError = errno; errno == 0 {
+			return int(n)
+		}
+		if errno != unix.EAGAIN || waited {
+			return 0
+		}
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, sendWaitMS) // the next send tells
+	}
+}
+
+// describe fills in the address and the control messages, and returns their number.
+func (s *socket) describe(m *message, b *batch) (controls int) {
+	to, port := b.route.To.Addr(), networkOrder(b.route.To.Port())
+	level, class, hops := int32(unix.IPPROTO_IP), int32(unix.IP_TOS), int32(unix.IP_TTL)
+	if s.is4 {
+		*m.name4() = unix.RawSockaddrInet4{Family: unix.AF_INET, Port: port, Addr: to.As4()}
+	} else {
+		m.name = unix.RawSockaddrInet6{Family: unix.AF_INET6, Port: port, Addr: to.As16(), Scope_id: s.scope}
+		level, class, hops = unix.IPPROTO_IPV6, unix.IPV6_TCLASS, unix.IPV6_HOPLIMIT
+	}
+	if b.count > 1 {
+		binary.NativeEndian.PutUint16(m.controls[controls].set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 2), uint16(b.size))
+		controls++
+	}
+	if b.route.TrafficClass != 0 {
+		binary.NativeEndian.PutUint32(m.controls[controls].set(level, class, 4), uint32(b.route.TrafficClass))
+		controls++
+	}
+	if b.route.HopLimit != defaultHopLimit && b.route.HopLimit != 0 {
+		binary.NativeEndian.PutUint32(m.controls[controls].set(level, hops, 4), uint32(b.route.HopLimit))
+		controls++
+	}
+	return controls
+}
+
+type inbox struct {
+	headers   [inboxLen]mmsghdr
+	messages  [inboxLen]message
+	datagrams [inboxLen]datagram
+	data      []byte
+}
+
+func (in *inbox) init() {
+	in.data = make([]byte, inboxLen*datagramLen)
+	for i := range inboxLen {
+		in.prepare(i)
+	}
+}
+
+func (in *inbox) prepare(i int) {
+	m := &in.messages[i]
+	m.point(&in.headers[i].header, in.data[i*datagramLen:][:datagramLen], len(m.controls))
+}
+
+// receive returns what has arrived, which is valid until the next call.
+func (s *socket) receive() []datagram {
+	in := &s.in
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), inboxLen, 0, 0, 0)
+	if errno != 0 {
+		return nil
+	}
+	for i := range int(n) {
+		h, m, d := &in.headers[i], &in.messages[i], &in.datagrams[i]
+		*d = datagram{data: in.data[i*datagramLen:][:h.length], size: int(h.length)}
+		from := netip.AddrFrom16(m.name.Addr)
+		if s.is4 {
+			from = netip.AddrFrom4(m.name4().Addr)
+		}
+		d.from = netip.AddrPortFrom(from, networkOrder(m.name.Port))
+		// Each message that was asked for carries at most an int, so all are the same size.
+		for j := range int(h.header.Controllen) / int(unsafe.Sizeof(control{})) {
+			d.note(&m.controls[j])
+		}
+		in.prepare(i)
+	}
+	return in.datagrams[:n]
+}
+
+func (d *datagram) note(c *control) {
+	value := binary.NativeEndian.Uint32(c.data[:])
+	switch [2]int32{c.header.Level, c.header.Type} {
+	case [2]int32{unix.IPPROTO_UDP, unix.UDP_GRO}:
+		d.size = max(int(value), 1)
+	case [2]int32{unix.IPPROTO_IP, unix.IP_TOS}:
+		d.trafficClass = c.data[0] // a byte, unlike the others
+	case [2]int32{unix.IPPROTO_IPV6, unix.IPV6_TCLASS}:
+		d.trafficClass = uint8(value)
+	case [2]int32{unix.IPPROTO_IP, unix.IP_TTL}, [2]int32{unix.IPPROTO_IPV6, unix.IPV6_HOPLIMIT}:
+		d.hopLimit = uint8(value)
+	}
+}

@@ -1,0 +1,94 @@
+//go:build !linux
+
+package udp
+
+import (
+	"bytes"
+	"errors"
+	"net"
+	"net/netip"
+	"sync/atomic"
+)
+
+// HasMulticast tells whether Open takes the address of a group.
+const HasMulticast = false
+
+// socket is plain UDP, one packet at a time. It cannot predict the IPv4 ID, so
+// only another userspace device accepts its ICRC.
+type socket struct {
+	conn          *net.UDPConn
+	receiveBuffer int
+	ready         func()
+	arrived       chan datagram
+	armed         atomic.Bool
+	overflows     atomic.Uint64
+	stopped       chan struct{}
+	polled        []datagram
+}
+
+func openSocket(config *Config) (*socket, error) {
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(config.Addr))
+	if err != nil {
+		return nil, err
+	}
+	s := &socket{
+		conn: conn, receiveBuffer: min(config.ReceiveBuffer, 256<<10), ready: config.Ready,
+		arrived: make(chan datagram, 4096), stopped: make(chan struct{}),
+	}
+	_ = conn.SetReadBuffer(s.receiveBuffer) // with less, flow control adapts
+	go s.read()
+	return s, nil
+}
+
+func (s *socket) read() {
+	defer close(s.stopped)
+	buf := make([]byte, 1<<16)
+	for {
+		n, from, err := s.conn.ReadFromUDPAddrPort(buf)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil {
+			continue // Windows reports ICMP errors here
+		}
+		select {
+		case s.arrived <- datagram{data: bytes.Clone(buf[:n]), size: n, from: netip.AddrPortFrom(from.Addr().WithZone(""), from.Port())}:
+		default:
+			s.overflows.Add(1)
+		}
+		if s.armed.Swap(false) {
+			go s.ready()
+		}
+	}
+}
+
+func (s *socket) arm() {
+	if s.armed.Store(true); len(s.arrived) > 0 && s.armed.Swap(false) {
+		go s.ready()
+	}
+}
+
+func (s *socket) receive() []datagram {
+	s.polled = s.polled[:0]
+	for len(s.polled) < maxSegments && len(s.arrived) > 0 {
+		s.polled = append(s.polled, <-s.arrived)
+	}
+	return s.polled
+}
+
+func (s *socket) send(data []byte, batches []batch) int {
+	b := &batches[0]
+	if _, err := s.conn.WriteToUDPAddrPort(data[b.start:b.end], b.route.To); err != nil {
+		return 0
+	}
+	return 1
+}
+
+func (s *socket) close() <-chan struct{} {
+	_ = s.conn.Close() // it holds nothing that could be lost
+	return s.stopped
+}
+
+func (s *socket) canSegment() bool      { return false }
+func (s *socket) refusedSegments() bool { return false }
+func (s *socket) wantIPHeader()         {}
+func (s *socket) drops() uint64         { return s.overflows.Load() }
