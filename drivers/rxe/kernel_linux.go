@@ -2,13 +2,13 @@ package rxe
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/kernel"
 	"github.com/verbena/verbena/registry"
 )
 
-func kernelDevices(context.Context) ([]registry.Info, error) { return nil, nil }
+func kernelDevices(ctx context.Context) ([]registry.Info, error) { return kernel.Driver.Devices(ctx) }
 
-func openKernel(_ context.Context, name string) (*registry.Device, error) {
-	return nil, fmt.Errorf("%w: the only rxe device here is %s, not %s", registry.ErrNoDevice, userName, name)
+func openKernel(ctx context.Context, name string) (*registry.Device, error) {
+	return kernel.Driver.OpenDevice(ctx, name)
 }
