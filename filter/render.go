@@ -73,7 +73,8 @@ func renderStruct(v reflect.Value, depth int) string {
 	for field, value := range v.Fields() {
 		// A named zero, such as OpWrite or StatusSuccess, says something.
 		named := value.CanUint() && value.Type().Size() == 1 && field.Type.Implements(reflect.TypeFor[fmt.Stringer]())
-		if field.IsExported() && value.Kind() != reflect.Func && (named || !value.IsZero()) {
+		empty := value.IsZero() || value.Kind() == reflect.Slice && value.Len() == 0
+		if field.IsExported() && value.Kind() != reflect.Func && (named || !empty) {
 			parts = append(parts, field.Name+":"+render(value, depth+1))
 		}
 	}
