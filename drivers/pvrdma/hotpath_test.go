@@ -32,8 +32,9 @@ func hotPath(t *testing.T) func() error {
 		_, errs[3] = rc.PostSend(verbs.SendWR{Op: verbs.OpSend, SGL: small})
 		_, errs[4] = ud.PostSend(verbs.SendWR{Op: verbs.OpSend, SGL: small, AH: ah, RemoteQPN: ud.Num(), QKey: verbs.DefaultQKey})
 		var wcs [8]verbs.WC
-		for n, done := 0, 0; done < 4 && errs == [6]error{}; done += n {
-			n, errs[5] = s.cq.Poll(wcs[:])
+		for done := 0; done < 4 && errs == [6]error{}; {
+			n, err := s.cq.Poll(wcs[:])
+			done, errs[5] = done+n, err
 		}
 		if errs != [6]error{} {
 			return errors.Join(errs[0], errs[1], errs[2], errs[3], errs[4], errs[5])
@@ -67,9 +68,15 @@ func TestPostAndPollMakeNoSystemCall(t *testing.T) {
 			filter = append(filter,
 				unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: nr, Jf: 1}, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW})
 		}
-		filter = append(filter, unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS})
+		// The scheduler wakes the netpoller with a write of 8 bytes. Any uverbs command is longer.
+		const thirdArgument = 32
+		filter = append(filter,
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_WRITE, Jf: 3},
+			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: thirdArgument},
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: 8, Jf: 1},
+			unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+			unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_KILL_PROCESS})
 
-		// A channel would not do: waking its reader may write to the netpoller.
 		var result atomic.Pointer[error]
 		go confined(filter, round, &result)
 		require.Eventually(t, func() bool { return result.Load() != nil }, time.Minute, time.Millisecond)

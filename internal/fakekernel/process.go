@@ -116,7 +116,7 @@ func (k *Kernel) Self(settings ...string) *exec.Cmd {
 	if dir := flag.Lookup("test.gocoverdir"); dir != nil && dir.Value.String() != "" {
 		args = append(args, "-test.gocoverdir="+dir.Value.String())
 	}
-	cmd := exec.Command("/proc/self/exe", args...) //nolint:gosec,noctx // this very program; Start bounds its time
+	cmd := exec.Command("/proc/self/exe", args...)
 	// The race detector otherwise sleeps for a second before it exits.
 	cmd.Env = append(cmd.Environ(), "GORACE=atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 	cmd.Env = append(cmd.Env, settings...)

@@ -30,7 +30,7 @@ func buildModule(ctx context.Context, kernel lab.KernelFiles, dir string) error 
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
+	defer os.RemoveAll(work) //nolint:errcheck // what stays only takes up room in the cache
 	headers := "linux-headers-" + kernel.Release
 	common := strings.TrimSuffix(headers, "amd64") + "common"
 	var packages []string
