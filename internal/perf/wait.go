@@ -96,13 +96,11 @@ func (b *backoff) idle(ctx context.Context) error {
 		return nil
 	}
 	spin.Yield()
-	if b.empty <= spinPolls {
-		return nil
-	}
 	if b.alone {
 		runtime.Gosched()
 	}
 	switch {
+	case b.empty <= spinPolls:
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case b.empty == spinPolls+1:

@@ -22,7 +22,7 @@ func main() {
 	var b bench
 	filter := regexp.MustCompile("")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to take each measurement")
-	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "how long each of Verbena's runs; the peers' counts take about as long as the default")
+	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of each of Verbena's runs")
 	flag.Func("run", "measure only the rows whose `name`, such as udp/write-bw/1M, matches this regular expression", func(s string) (err error) {
 		filter, err = regexp.Compile(s)
 		return err
