@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -20,9 +21,10 @@ func TestMain(m *testing.M) {
 	if os.Getenv(asCommand) != "" {
 		main()
 	}
-	os.Setenv(asCommand, "1")
 	// The tests must not depend on the machine's hardware.
-	os.Setenv("VERBENA_DEVICE", "rxe:")
+	if err := errors.Join(os.Setenv(asCommand, "1"), os.Setenv("VERBENA_DEVICE", "rxe:")); err != nil {
+		panic(err)
+	}
 	os.Exit(m.Run())
 }
 

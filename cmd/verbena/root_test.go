@@ -14,7 +14,7 @@ import (
 
 func TestWrongUsage(t *testing.T) {
 	for message, args := range map[string][]string{
-		"did you mean version?":  {"verison"},
+		"did you mean version?":  {"verzion"},
 		"unknown flag: --colour": {"version", "--colour"},
 		`"extra"`:                {"version", "extra"},
 		`unknown flag: --\x1b[H`: {"version", "--\x1b[H"},

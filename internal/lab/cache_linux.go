@@ -45,7 +45,7 @@ func Cached(name string, fill func(dir string) error) (string, error) {
 	if err := os.Mkdir(partial, 0o755); err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(partial)
+	defer discard(partial)
 	if err := fill(partial); err != nil {
 		return "", fmt.Errorf("making %s: %w", dir, err)
 	}
@@ -59,7 +59,7 @@ func Download(ctx context.Context, dir string, packages ...string) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(scratch)
+	defer discard(scratch)
 	if _, err := tool(ctx, scratch, "apt-get", append([]string{"-qq", "download"}, packages...)...); err != nil {
 		return err
 	}
@@ -74,6 +74,9 @@ func Download(ctx context.Context, dir string, packages ...string) error {
 	}
 	return nil
 }
+
+// discard removes a directory. Failing to costs only space.
+func discard(dir string) { _ = os.RemoveAll(dir) }
 
 // tool runs a program of the host in dir and returns its standard output.
 func tool(ctx context.Context, dir, name string, args ...string) ([]byte, error) {

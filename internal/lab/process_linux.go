@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -212,7 +213,7 @@ func (p *Process) until(t testing.TB, what string, holds func() bool) {
 		case <-time.After(10 * time.Millisecond):
 		case <-p.ended:
 			if !holds() {
-				p.fatal(t, fmt.Errorf("%v: ended (error: %v) and did not %s%s", p, p.err, what, p.outputs()))
+				p.fatal(t, fmt.Errorf("%v: did not %s: %w%s", p, what, cmp.Or(p.err, errors.New("it has ended")), p.outputs()))
 			}
 			return
 		case <-limit:

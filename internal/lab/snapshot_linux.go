@@ -21,7 +21,7 @@ func coldStart(ctx context.Context, c Config, kernel KernelFiles, netdev []strin
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer discard(dir)
 	initramfs := filepath.Join(dir, "initramfs")
 	if err := writeInitramfs(initramfs, init, kernel); err != nil {
 		return nil, err
@@ -77,11 +77,11 @@ func snapshotName(ctx context.Context, c Config, kernel KernelFiles) (string, er
 		return "", err
 	}
 	prefix := "snapshot-" + digest(hostBoot) + "-"
-	// Images of earlier boots are of no more use. Failing to remove one costs only space.
+	// Images of earlier boots are of no more use.
 	images, _ := filepath.Glob(filepath.Join(filepath.Dir(kernel.Root), "snapshot-*"))
 	for _, path := range images {
 		if !strings.HasPrefix(filepath.Base(path), prefix) {
-			_ = os.RemoveAll(path)
+			discard(path)
 		}
 	}
 	return prefix + digest(fmt.Append(program, qemu, kernel, kernelArgs, c.KernelArgs, c.hardware())), nil
