@@ -146,8 +146,8 @@ func TestCountersWrap(t *testing.T) {
 	r := newRig(t, 4, 4)
 	const start = 1<<32 - 8
 	r.send.next, r.cq.consumed, r.produced = start, start, start
-	for _, counter := range []interface{ Store(uint32) }{&r.send.posted, &r.send.freed, &r.recv.posted, &r.recv.freed} {
-		counter.Store(start)
+	for _, c := range []*counter{&r.send.posted, &r.send.freed, &r.recv.posted, &r.recv.freed} {
+		c.Store(start)
 	}
 	for i := range uint64(20) {
 		post(t, r.send.Post, driver.SendWR{ID: i, Op: driver.OpSend})

@@ -3,8 +3,6 @@
 package queue
 
 import (
-	"sync/atomic"
-
 	"github.com/verbena/verbena/internal/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -18,7 +16,7 @@ type Recv struct {
 	record *Record
 
 	// As in Send.
-	posted, freed atomic.Uint32
+	posted, freed counter
 }
 
 // NewRecv returns an empty receive queue.

@@ -4,7 +4,6 @@ package queue
 
 import (
 	"encoding/binary"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/verbena/verbena/internal/mmio"
@@ -36,9 +35,8 @@ type Send struct {
 	next   uint32 // counts basic blocks
 	fence  uint32 // that the next request needs
 
-	// Requests are counted as they are posted, and as their slots come free. The
-	// store of one counter hands the slots to the goroutine that loads it.
-	posted, freed atomic.Uint32
+	// Requests are counted as they are posted, and as their slots come free.
+	posted, freed counter
 }
 
 // slot is what a CQE does not tell of its request.
