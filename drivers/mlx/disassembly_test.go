@@ -57,7 +57,6 @@ func TestBarriersAndTheWidthOfDoorbells(t *testing.T) {
 				"MOVQ at 0", "MOVQ at 0x8", "MOVQ at 0x10", "MOVQ at 0x18", "MOVQ at 0x20", "MOVQ at 0x28", "MOVQ at 0x30", "MOVQ at 0x38",
 				"SFENCE",
 			},
-			"Publish32":  {"MOVL at 0"},
 			"FromDevice": {"LFENCE"},
 		},
 		// DMB $1 is oshld, $2 oshst and $3 osh. DSB $14 is st.
@@ -77,15 +76,19 @@ func TestBarriersAndTheWidthOfDoorbells(t *testing.T) {
 			for name, want := range want {
 				require.Equal(t, want, effects(functions[name]), "%s:\n%s", name, strings.Join(functions[name], "\n"))
 			}
-			for caller, callees := range map[string][]string{
+			calls := map[string][]string{
 				"(*Send).Post":         {"(*Send).ringDoorbell"},
 				"(*Send).ringDoorbell": {"RingBlocks", "Ring64"},
-				"(*Recv).Post":         {"Publish32"},
-				"(*Shared).Post":       {"Publish32"},
 				"(*Completion).Arm":    {"Ring64"},
-				"(*Completion).Poll":   {"(*Completion).ready", "Publish32"},
+				"(*Completion).Poll":   {"(*Completion).ready"},
 				"(*Completion).ready":  {"FromDevice"},
-			} {
+			}
+			if arch == "arm64" { // on amd64 a record in memory needs only a plain store
+				for _, caller := range []string{"(*Recv).Post", "(*Shared).Post", "(*Completion).Poll"} {
+					calls[caller] = append(calls[caller], "Publish32")
+				}
+			}
+			for caller, callees := range calls {
 				for _, callee := range callees {
 					require.Contains(t, functions[caller], "CALL "+callee, caller)
 				}

@@ -23,6 +23,9 @@ type Completion struct {
 	consumed uint32
 	record   *Record
 	owners   *Owners
+	// The owner of the last entry, if it has not been purged since.
+	last      *Owner
+	lastIndex uint32
 
 	notifications atomic.Uint32
 }
@@ -60,7 +63,7 @@ func NewCompletion(ring Entries, record *Record, owners *Owners) *Completion {
 // ready counts the entries that are waiting, up to most, and makes them safe to
 // read. One barrier serves them all.
 func (c *Completion) ready(most int) (n int) {
-	for at := c.consumed; n < most && c.ring.at(at).writtenIn(c.ring.pass(at)); at++ {
+	for ring, at := c.ring, c.consumed; n < most && ring.at(at).writtenIn(ring.pass(at)); at++ {
 		n++
 	}
 	if n > 0 {
@@ -74,7 +77,7 @@ func (c *Completion) Len() int { return c.ready(len(c.ring)) }
 
 // publish hands the entries that were consumed back to the device.
 func (c *Completion) publish() {
-	mmio.Publish32(&c.record[recordConsumed], big(c.consumed&counterMask))
+	c.record.publish(recordConsumed, c.consumed&counterMask)
 }
 
 // Poll is driver.CQ.Poll. It stops at an entry that answers no request, and
@@ -114,7 +117,11 @@ const (
 )
 
 func (c *Completion) decode(e *entry, wc *driver.WC) outcome {
-	owner := c.owners.find(e.userIndex())
+	owner := c.last
+	if index := e.userIndex(); owner == nil || index != c.lastIndex {
+		owner = c.owners.find(index)
+		c.last, c.lastIndex = owner, index
+	}
 	if owner == nil || e[63]&formatBits != 0 {
 		return corrupt
 	}
@@ -168,7 +175,7 @@ func (c *Completion) Purge(index uint32) {
 			c.ring.put(at+gap, e)
 		}
 	}
-	c.consumed += gap
+	c.consumed, c.last = c.consumed+gap, nil
 	c.publish()
 }
 

@@ -3,7 +3,6 @@
 package queue
 
 import (
-	"github.com/verbena/verbena/internal/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -47,7 +46,7 @@ func (q *Recv) Post(wrs []driver.RecvWR) (n int, err error) {
 		serial++
 	}
 	q.posted.Store(serial)
-	mmio.Publish32(&q.record[recordRecv], big(serial&0xffff))
+	q.record.publish(recordRecv, serial&0xffff)
 	return len(wrs), err
 }
 

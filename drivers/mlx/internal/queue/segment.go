@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"unsafe"
 
+	"github.com/verbena/verbena/internal/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -66,6 +67,15 @@ const (
 	recordRecv, recordSend    = 0, 1 // of a QP; an SRQ has only the first
 	recordConsumed, recordArm = 0, 1 // of a CQ
 )
+
+// publish sets a word, after all earlier loads and stores.
+func (r *Record) publish(word int, value uint32) {
+	if plainStoreReleases {
+		r[word] = big(value)
+	} else {
+		mmio.Publish32(&r[word], big(value))
+	}
+}
 
 // big converts between a number and the word that holds it big-endian.
 func big(word uint32) uint32 { return bits.ReverseBytes32(word) }

@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"github.com/verbena/verbena/internal/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -69,7 +68,7 @@ func (q *Shared) Post(wrs []driver.RecvWR) (n int, err error) {
 		}
 		scatter(q.take(wrs[n].ID), wrs[n].SGL)
 	}
-	mmio.Publish32(&q.record[recordRecv], big(q.posted))
+	q.record.publish(recordRecv, q.posted)
 	return n, err
 }
 
@@ -97,6 +96,6 @@ func (q *Shared) repost(index uint16) (ok bool) {
 	}
 	q.append(index)
 	copy(q.take(q.links[index].id), q.wqe(index)[1:])
-	mmio.Publish32(&q.record[recordRecv], big(q.posted))
+	q.record.publish(recordRecv, q.posted)
 	return true
 }
