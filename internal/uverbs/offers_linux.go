@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/ucma"
 	"github.com/verbena/verbena/internal/umad"
 	"github.com/verbena/verbena/internal/uverbs/sysfs"
 )
@@ -12,5 +13,6 @@ import (
 // path and the index; removed is closed when the device goes away.
 var extensions = []func(dev sysfs.Device, removed <-chan struct{}) (iface.Offer, bool){
 	// One a line.
+	ucma.Offer,
 	func(dev sysfs.Device, _ <-chan struct{}) (iface.Offer, bool) { return umad.Offer(dev) }, // its files learn of removal themselves
 }
