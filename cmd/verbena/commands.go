@@ -10,6 +10,7 @@ var subcommands = []func(*app) *cobra.Command{
 	newDevicesCommand,
 	newPerfCommand,
 	newPingpongCommand,
+	newRpingCommand,
 	newVersionCommand,
 }
 
