@@ -14,27 +14,22 @@ import (
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
-// Agent runs a Machine on the real clock. It has no goroutine while it is idle.
+// Agent runs a Machine on the real clock. It has no goroutine but those of its
+// listeners' notices.
 type Agent struct {
-	send    func(Packet)
-	stopped chan struct{}
-
-	// inboxMu is never held while sending, so the link may call Deliver under
-	// locks of its own.
-	inboxMu  sync.Mutex
-	inbox    []Packet
-	draining bool
+	send func(Packet)
+	gone <-chan struct{}
 
 	mu      sync.Mutex
 	machine *Machine
 	timer   *time.Timer
 	notices map[*ID]*notice
-	gone    bool
 }
 
-// NewAgent returns the connection manager of a device. send may drop packets.
-func NewAgent(port Port, send func(Packet)) *Agent {
-	return &Agent{send: send, stopped: make(chan struct{}), machine: NewMachine(port, random), notices: map[*ID]*notice{}}
+// NewAgent returns the connection manager of a device. send may drop packets,
+// and must not call Deliver. gone is closed when the device is closed or removed.
+func NewAgent(port Port, send func(Packet), gone <-chan struct{}) *Agent {
+	return &Agent{send: send, gone: gone, machine: NewMachine(port, random), notices: map[*ID]*notice{}}
 }
 
 func random() uint64 {
@@ -43,47 +38,15 @@ func random() uint64 {
 	return binary.LittleEndian.Uint64(b[:])
 }
 
-// Deliver takes a datagram that arrived, and keeps no reference to its bytes.
-// It does not block.
+// Deliver handles a datagram that arrived.
 func (a *Agent) Deliver(p Packet) {
-	a.inboxMu.Lock()
-	defer a.inboxMu.Unlock()
-	if len(a.inbox) >= maxInbox || len(p.MAD) != madLen {
-		return
-	}
-	p.MAD = append([]byte(nil), p.MAD...)
-	a.inbox = append(a.inbox, p)
-	if !a.draining {
-		a.draining = true
-		go a.drain()
-	}
+	a.step(func(now time.Time) { a.machine.Receive(now, p.Peer, p.MAD) })
 }
 
-func (a *Agent) drain() {
-	for {
-		a.inboxMu.Lock()
-		batch := a.inbox
-		a.inbox, a.draining = nil, len(batch) > 0
-		a.inboxMu.Unlock()
-		if len(batch) == 0 {
-			return
-		}
-		for _, p := range batch {
-			a.step(func(now time.Time) { a.machine.Receive(now, p.Peer, p.MAD) })
-		}
-	}
-}
-
-// Stop is for when the device closes or is removed. Waiters wake, and calls fail
-// from now on.
+// Stop frees what would outlive a device that closes.
 func (a *Agent) Stop() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.gone {
-		return
-	}
-	a.gone = true
-	close(a.stopped)
 	if a.timer != nil {
 		a.timer.Stop()
 	}
@@ -94,12 +57,14 @@ func (a *Agent) Stop() {
 }
 
 // do runs a step of the machine, and then sends what that produced. It sends
-// under the lock, so that nothing is sent out of order or after Stop.
+// under the lock, so that nothing is sent out of order.
 func (a *Agent) do(step func(now time.Time) error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.gone {
+	select {
+	case <-a.gone:
 		return iface.ErrRemoved
+	default:
 	}
 	err := step(time.Now())
 	for _, p := range a.machine.Outbox() {
@@ -205,7 +170,7 @@ func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Even
 		}
 		select {
 		case <-id.Ready():
-		case <-a.stopped:
+		case <-a.gone:
 			return event, iface.ErrRemoved
 		case <-ctx.Done():
 			return event, ctx.Err()
@@ -215,12 +180,12 @@ func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Even
 
 func (a *Agent) close(handle verbs.Handle) error {
 	id := handle.(*ID)
-	a.step(func(now time.Time) {
-		if n := a.notices[id]; n != nil {
-			n.remove()
-			delete(a.notices, id)
-		}
-		a.machine.Close(now, id)
-	})
+	a.mu.Lock()
+	if n := a.notices[id]; n != nil {
+		n.remove()
+		delete(a.notices, id)
+	}
+	a.mu.Unlock()
+	a.step(func(now time.Time) { a.machine.Close(now, id) })
 	return nil
 }

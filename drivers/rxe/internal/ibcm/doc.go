@@ -9,6 +9,6 @@
 //
 // A device creates one Agent, and passes it what arrives on QP1:
 //
-//	agent := ibcm.NewAgent(port, send)
+//	agent := ibcm.NewAgent(port, send, gone)
 //	offer := driver.Def.Offer(iface.V(1, 0), agent.Table())
 package ibcm

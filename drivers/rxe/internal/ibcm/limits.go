@@ -27,7 +27,4 @@ const (
 	hopLimit       = 64
 
 	firstFreePort, lastFreePort = 32768, 60999
-
-	// maxInbox is how many datagrams may wait for the Agent.
-	maxInbox = 1 << 13
 )
