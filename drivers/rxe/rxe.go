@@ -15,7 +15,9 @@ import (
 func init() { registry.Register(Driver()) }
 
 // Driver returns the driver, for a registry other than the default one.
-func Driver() registry.Driver { return registry.Driver{Name: "rxe", Devices: devices, Open: open} }
+func Driver() registry.Driver {
+	return registry.Driver{Name: "rxe", Devices: devices, Open: open, ForAddress: forAddress}
+}
 
 const userName = "rxe_user"
 
@@ -42,6 +44,7 @@ func offers(d *hca.Device) []iface.Offer {
 	return []iface.Offer{
 		verbs.Def.Offer(iface.V(1, 0), d.VerbsTable()),
 		xrc.Def.Offer(iface.V(1, 0), d.XRCTable()),
+		cmOffer(d),
 		faults.Def.Offer(iface.V(1, 0), d.FaultsTable()),
 	}
 }

@@ -110,6 +110,9 @@ func (d *Device) now() time.Duration { return time.Since(d.started) }
 // Addr returns the address and UDP port of the device.
 func (d *Device) Addr() netip.AddrPort { return d.place.addr }
 
+// MTU returns that of the port.
+func (d *Device) MTU() driver.MTU { return d.place.mtu }
+
 // GUID returns the GUID of the node and of its port, which follows from Addr.
 func (d *Device) GUID() driver.GUID {
 	hash := fnv.New64a()

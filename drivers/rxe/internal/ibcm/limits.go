@@ -3,11 +3,11 @@ package ibcm
 import "time"
 
 const (
-	// A message is sent again after firstRetry, and then after twice as long each
-	// time, up to what responseCode stands for (2.1 s). The maxRetries of one
-	// message take 25 s.
-	firstRetry   = 64 * time.Millisecond
-	responseCode = 19
+	// A message is sent again after firstRetry, and then after half as long again
+	// each time, up to what responseCode stands for (4.3 s). The maxRetries of one
+	// message take about 30 s.
+	firstRetry   = 40 * time.Millisecond
+	responseCode = 20
 	maxRetries   = 15
 
 	// serviceCode is how long a program may take to answer (69 s), and

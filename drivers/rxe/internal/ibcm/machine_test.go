@@ -161,7 +161,7 @@ func TestSilence(t *testing.T) {
 	require.NoError(t, n.client.Disconnect(n.now, up))
 	n.run(20 * time.Second)
 	n.expect(asked, noEvent)
-	n.run(10 * time.Second)
+	n.run(15 * time.Second)
 	n.expect(asked, driver.EventUnreachable)
 	n.expect(accepted, driver.EventUnreachable)
 	n.expect(up, driver.EventDisconnected)

@@ -61,7 +61,10 @@ func (m *Machine) startRetries(now time.Time, id *ID) {
 // scheduleRetry adds up to an eighth at random, so that a burst which overflowed
 // the peer does not come again as a burst.
 func (m *Machine) scheduleRetry(now time.Time, id *ID) {
-	wait := min(firstRetry<<min(id.timer.retries, maxRetries), verbs.ACKTimeout(responseCode))
+	wait := firstRetry
+	for range id.timer.retries {
+		wait = min(wait+wait/2, verbs.ACKTimeout(responseCode))
+	}
 	m.schedule(id, now.Add(wait+time.Duration(m.random()%uint64(wait/8))))
 }
 

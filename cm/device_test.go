@@ -1,0 +1,138 @@
+package cm_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/registry"
+	"github.com/verbena/verbena/verbs"
+)
+
+// userspaceOnly hides the machine's hardware, which a wildcard would reach.
+func userspaceOnly(t *testing.T) *registry.Registry {
+	r, d := new(registry.Registry), rxe.Driver()
+	d.Devices = func(context.Context) ([]registry.Info, error) { return nil, nil }
+	require.NoError(t, r.Register(d))
+	return r
+}
+
+func TestLoopbackByAnyName(t *testing.T) {
+	r := cm.WithRegistry(userspaceOnly(t))
+	for _, c := range []struct{ listen, dial, seen string }{
+		{"127.0.0.1", "127.0.0.1", "127.0.0.1"},
+		{"127.0.0.1", "localhost", "127.0.0.1"},
+		{" localhost", "", "127.0.0.1"},
+		{"", "127.0.0.7", "127.0.0.7"},
+		{"", "[::1]", "::1"},
+		{"[::1]", "[::1]", "::1"},
+		{"0.0.0.0", "[::ffff:127.0.0.1]", "127.0.0.1"},
+	} {
+		t.Run(c.listen+" "+c.dial, func(t *testing.T) {
+			ln := closing(cm.Listen(t.Context(), c.listen+":0", r))(t)
+			client, server := connect(t, ln, fmt.Sprintf("%s:%d\n", c.dial, ln.Addr().Port()), r)
+			assert.Equal(t, c.seen, server.LocalAddr().Addr().String())
+			assert.Equal(t, server.LocalAddr(), client.RemoteAddr())
+			assert.Equal(t, client.LocalAddr(), server.RemoteAddr())
+			assert.Same(t, ln.Device(), client.Device())
+			ping(t, client, server)
+		})
+	}
+}
+
+func TestProcessesShareLoopback(t *testing.T) {
+	first, child := startServer(t, "127.0.0.1:0")
+	second, _ := startServer(t, "127.0.0.1:0")
+	for _, address := range []string{first, second} {
+		conn := closing(cm.Dial(patient(t), address))(t)
+		assert.Equal(t, "child", string(conn.PrivateData()[:5]))
+		require.NoError(t, conn.Disconnect(patient(t)))
+	}
+	_, err := cm.Listen(t.Context(), first)
+	require.ErrorIs(t, err, cm.ErrAddrInUse)
+
+	require.NoError(t, child.Process.Kill())
+	_ = child.Wait()
+	_, err = cm.Dial(patient(t), first)
+	require.ErrorIs(t, err, syscall.ECONNREFUSED)
+	require.ErrorContains(t, err, "nothing listens on that port")
+	closing(cm.Listen(t.Context(), first))(t)
+}
+
+func TestTheDeviceLivesUntilItsLastUserCloses(t *testing.T) {
+	ln := listen(t)
+	client, server := connect(t, ln, ln.Addr().String())
+	dev := closing(cm.OpenDevice(t.Context(), ln.Addr().String()))(t)
+	hca := dev.Context()
+	require.Same(t, hca, client.Device())
+	require.NoError(t, errors.Join(ln.Close(), client.Close(), server.Close()))
+	_, err := hca.AllocPD()
+	require.NoError(t, err)
+	require.NoError(t, dev.Close())
+	_, err = hca.AllocPD()
+	require.ErrorIs(t, err, verbs.ErrClosed)
+}
+
+func TestANamedDeviceIsLeftOpen(t *testing.T) {
+	hca := openContext(t, "rxe:")
+	require.NoError(t, listen(t, cm.WithDevice(hca)).Close())
+	_, err := hca.AllocPD()
+	require.NoError(t, err)
+	_, err = cm.Listen(t.Context(), "192.0.2.1:0", cm.WithDevice(hca))
+	require.ErrorIs(t, err, cm.ErrNoRoute)
+}
+
+func TestNoDriver(t *testing.T) {
+	_, err := cm.Listen(t.Context(), "127.0.0.1:0", cm.WithRegistry(new(registry.Registry)))
+	require.ErrorIs(t, err, cm.ErrNoRoute)
+	require.ErrorContains(t, err, "import drivers/rxe")
+}
+
+// withHardware adds a driver whose one device is hardware.
+func withHardware(t *testing.T, open func(context.Context, string) (*registry.Device, error)) cm.Option {
+	r := userspaceOnly(t)
+	require.NoError(t, r.Register(registry.Driver{Name: "nic", Open: open, Devices: func(context.Context) ([]registry.Info, error) {
+		return []registry.Info{{Name: "nic0", Hardware: true}}, nil
+	}}))
+	return cm.WithRegistry(r)
+}
+
+func TestBrokenHardwareIsNoReasonToFallBack(t *testing.T) {
+	r := withHardware(t, func(context.Context, string) (*registry.Device, error) { return nil, syscall.EACCES })
+	_, err := cm.Listen(t.Context(), ":0", r)
+	require.ErrorIs(t, err, syscall.EACCES)
+	listen(t, r) // loopback does not need it
+}
+
+func TestAWildcardHearsHardwareAndLoopback(t *testing.T) {
+	const nicAddr = "127.0.0.77"
+	r := withHardware(t, func(ctx context.Context, _ string) (*registry.Device, error) {
+		dev, err := registry.Open(ctx, "rxe:")
+		if err != nil {
+			return nil, err
+		}
+		return registry.NewDevice(dev.Info(), iface.Filter(dev, driver.Def.Wrap(func(table *driver.Table) {
+			inner := table.Listen
+			table.Listen = func(config driver.ListenConfig) (driver.ID, error) {
+				// Its own port space, as the kernel has, and one address.
+				config.Protocol, config.Local = cm.ProtocolIBAL, netip.AddrPortFrom(netip.MustParseAddr(nicAddr), config.Local.Port())
+				return inner(config)
+			}
+		})), dev), nil
+	})
+	ln := closing(cm.Listen(t.Context(), ":0", r))(t)
+	_, viaNIC := connect(t, ln, ln.Addr().String(), cm.WithProtocol(cm.ProtocolIBAL))
+	_, viaLoopback := connect(t, ln, fmt.Sprintf("127.0.0.1:%d", ln.Addr().Port()))
+	assert.Same(t, ln.Device(), viaNIC.Device())
+	assert.NotSame(t, ln.Device(), viaLoopback.Device())
+}

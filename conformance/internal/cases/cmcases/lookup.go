@@ -1,0 +1,63 @@
+package cmcases
+
+import (
+	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/verbs"
+)
+
+func lookupCases() []suite.Case {
+	const source = "InfiniBand specification, 12.11"
+	ud := suite.Capability{Name: "ud", Has: func(f *suite.Facts) bool { return f.Device.Features&verbs.FeatureUD != 0 }}
+	return []suite.Case{
+		{
+			ID: "cm/lookup/answer", Source: source, Run: lookUp, Needs: []suite.Capability{ud},
+			Rule: "A lookup carries 180 bytes and its answer 136, with a path, a QP number and a Q_Key that reach the service.",
+		},
+		{
+			ID: "cm/lookup/refusal", Source: source, Run: lookupRefused, Needs: []suite.Capability{ud},
+			Rule: "A rejected lookup has reason 28 and the data, and one for a closed port has reason 8.",
+		},
+	}
+}
+
+func lookUp(t *suite.T) {
+	f := listen(t, cm.WithProtocol(cm.ProtocolUDP))
+	pd := got(f.hca.AllocPD())(t, "AllocPD")
+	newQP := func(key uint32) *verbs.QP {
+		cq := got(f.hca.CreateCQ(verbs.CQConfig{}))(t, "CreateCQ")
+		return got(pd.CreateQP(verbs.QPConfig{Type: verbs.UD, SendCQ: cq, QKey: &key, Port: t.Facts().PortNum}))(t, "CreateQP")
+	}
+	server, client := newQP(cm.QKey), newQP(verbs.DefaultQKey)
+	question, _ := f.data(cm.MaxLookupData, cm.MaxLookupData)
+	answer, _ := f.data(cm.MaxLookupReplyData, cm.MaxLookupReplyData)
+	var service cm.Service
+	t.Parallel(func() {
+		service = got(cm.Lookup(t.Deadline(), f.hca, f.address, cm.WithPrivateData(question)))(t, "Lookup")
+	}, func() {
+		request := f.next()
+		t.SameBytes("the lookup's data", question, request.PrivateData())
+		t.Must(request.Answer(server, cm.WithPrivateData(answer)), "Answer")
+	})
+	t.SameBytes("the answer's data", answer, service.PrivateData)
+	suite.Equal(t, "the QP number", server.Num(), service.QPN)
+	suite.Equal(t, "the Q_Key", cm.QKey, service.QKey)
+
+	inbox := got(pd.Alloc(verbs.GRHLen, verbs.LocalWrite))(t, "Alloc")
+	got(server.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{inbox.SGE()}}))(t, "PostRecv")
+	ah := got(pd.CreateAH(service.Path))(t, "CreateAH")
+	got(client.PostSend(verbs.SendWR{Op: verbs.OpSend, AH: ah, RemoteQPN: service.QPN, QKey: service.QKey}))(t, "PostSend")
+	suite.Equal(t, "the sender", client.Num(), f.completion(server.RecvCQ(), "the receive", verbs.StatusSuccess).SrcQPN)
+}
+
+func lookupRefused(t *suite.T) {
+	f := listen(t, cm.WithProtocol(cm.ProtocolUDP))
+	data, padded := f.data(5, cm.MaxLookupReplyData)
+	t.Parallel(func() {
+		_, err := cm.Lookup(t.Deadline(), f.hca, f.address)
+		t.SameBytes("the rejection's data", padded, f.rejection(err, cm.ReasonConsumer).PrivateData)
+	}, func() { t.Must(f.next().Reject(data), "Reject") })
+	t.Must(f.listener.Close(), "closing the listener")
+	_, err := cm.Lookup(t.Deadline(), f.hca, f.address)
+	f.rejection(err, cm.ReasonNoListener)
+}
