@@ -20,7 +20,7 @@ func New(name string, size int) (mem []byte, fd int, err error) {
 		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
 	}
 	if err == nil {
-		mem, err = mapShared(fd, 0, size)
+		mem, err = mapShared(fd, 0, size, readWrite)
 	}
 	if err != nil {
 		CloseFD(fd)
@@ -32,6 +32,17 @@ func New(name string, size int) (mem []byte, fd int, err error) {
 // Map maps size bytes, rounded up to pages, of a descriptor that came from
 // another process, once it is sure that no access can fault.
 func Map(fd int, offset int64, size int) ([]byte, error) {
+	return mapForeign(fd, offset, size, readWrite)
+}
+
+// MapReadOnly is Map for memory that must not be written.
+func MapReadOnly(fd int, offset int64, size int) ([]byte, error) {
+	return mapForeign(fd, offset, size, unix.PROT_READ)
+}
+
+const readWrite = unix.PROT_READ | unix.PROT_WRITE
+
+func mapForeign(fd int, offset int64, size, prot int) ([]byte, error) {
 	if seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || seals&unix.F_SEAL_SHRINK == 0 {
 		return nil, errors.New("shared memory is not a memfd that is sealed against shrinking")
 	}
@@ -42,11 +53,11 @@ func Map(fd int, offset int64, size int) ([]byte, error) {
 	if offset < 0 || size <= 0 || offset > st.Size || int64(size) > st.Size-offset {
 		return nil, fmt.Errorf("shared memory has %d bytes, so none are at %d+%d", st.Size, offset, size)
 	}
-	return mapShared(fd, offset, RoundUp(size))
+	return mapShared(fd, offset, RoundUp(size), prot)
 }
 
-func mapShared(fd int, offset int64, size int) ([]byte, error) {
-	p, err := unix.MmapPtr(fd, offset, nil, uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+func mapShared(fd int, offset int64, size, prot int) ([]byte, error) {
+	p, err := unix.MmapPtr(fd, offset, nil, uintptr(size), prot, unix.MAP_SHARED)
 	if err != nil {
 		return nil, fmt.Errorf("mmap: %w", err)
 	}
@@ -62,7 +73,7 @@ func Unmap(mem []byte) {
 // pages, so that a stale slice cannot fault.
 func Retire(mem []byte) error {
 	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(unsafe.SliceData(mem)), uintptr(cap(mem)),
-		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+		readWrite, unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	return err
 }
 

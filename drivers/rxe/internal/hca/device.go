@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/local"
 	"github.com/verbena/verbena/drivers/rxe/internal/transport"
 	"github.com/verbena/verbena/drivers/rxe/internal/udp"
 	"github.com/verbena/verbena/iface"
@@ -41,6 +42,7 @@ const defaultReceiveBuffer = 8 << 20
 // Device is the userspace RoCE v2 device.
 type Device struct {
 	place   place
+	local   *local.Paths // set once; its state is guarded by mu
 	started time.Time
 	gone    chan struct{} // closed when err is set
 
@@ -55,7 +57,6 @@ type Device struct {
 	groups  map[driver.GID]*udp.Link
 	capture *capture
 	peers   map[netip.AddrPort]*peer
-	local   localPaths
 	impair  impairment
 	pace    pace
 	mads    management
@@ -189,8 +190,7 @@ func (d *Device) stop(reason error) {
 	if d.pace.alarm != nil {
 		d.pace.alarm.Stop()
 	}
-	d.stopLocalPaths()
-	d.stopped = append(d.stopped, d.network.Close())
+	d.stopped = append(d.stopped, d.network.Close(), d.local.Close())
 	for gid, group := range d.groups {
 		d.stopped = append(d.stopped, group.Close())
 		delete(d.groups, gid)

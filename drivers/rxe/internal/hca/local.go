@@ -3,21 +3,35 @@ package hca
 import (
 	"net/netip"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
-	"github.com/verbena/verbena/verbs/driver"
+	"github.com/verbena/verbena/drivers/rxe/internal/local"
 )
 
-// localPaths is where a path other than UDP joins the device. There is none.
-type localPaths struct{}
+// drainRounds is enough to empty every ring and the socket, and ends the wait
+// when other peers keep sending.
+const drainRounds = 1024
 
-func (*localPaths) inUse() bool                             { return false }
-func (*Device) listenLocally()                              {}
-func (*Device) dialLocally(netip.AddrPort)                  {}
-func (*Device) preferLocal(*peer)                           {}
-func (*Device) pollLocalPaths() bool                        { return false }
-func (*Device) flushLocalPaths()                            {}
-func (*Device) watchLocalPaths() bool                       { return true }
-func (*Device) stopLocalPaths()                             {}
-func (*Device) addLocalCounters(driver.Counters)            {}
-func (*Device) share(*driver.MRConfig, []byte) *link.Region { return nil }
-func (*Device) unshare(*link.Region)                        {}
+func (d *Device) listenLocally() {
+	d.local = local.Listen(local.Host{Addr: d.Addr(), Lock: &d.mu, Ready: d.serve, Drain: d.drain, Lost: d.loseLocalPeer})
+}
+
+func (d *Device) drain() {
+	for i := 0; i < drainRounds && d.progress(true); i++ {
+	}
+	d.setAlarm()
+}
+
+// preferLocal moves a peer to shared memory if there is a ring to it.
+func (d *Device) preferLocal(p *peer) {
+	if ring := d.local.To(p.addr); ring != nil {
+		p.UseLocal(ring, local.Budget)
+	}
+}
+
+func (d *Device) loseLocalPeer(addr netip.AddrPort) {
+	if p := d.peers[addr]; p != nil {
+		d.engine.LosePeer(p.Peer)
+	}
+	if d.err == nil {
+		d.ringAt(0) // to send what that has caused
+	}
+}

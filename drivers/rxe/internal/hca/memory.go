@@ -45,7 +45,9 @@ func (d *Device) registerMR(domain driver.Handle, config driver.MRConfig) (drive
 		}
 		mem := unsafe.Slice((*byte)(config.Addr), config.Length) // the caller keeps it valid
 		r := d.engine.Register(&domain.(*pd).PD, mem, config.IOVA, config.Access, mirror.At(config.Addr))
-		r.Shared = d.share(&config, mem)
+		if config.Kind == driver.MemoryShared {
+			r.Shared = d.local.Share(config.FD, int64(config.Offset), mem)
+		}
 		return driver.MR{Handle: r, LKey: r.Key(), RKey: r.Key()}, nil
 	})
 }
@@ -55,7 +57,7 @@ func (d *Device) deregisterMR(mr driver.Handle) error {
 		r := mr.(*transport.Region)
 		err := d.engine.Deregister(r)
 		if err == nil && r.Shared != nil {
-			d.unshare(r.Shared)
+			d.local.Unshare(r.Shared)
 		}
 		return err
 	})

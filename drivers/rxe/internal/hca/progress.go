@@ -49,9 +49,10 @@ func (d *Device) progress(thorough bool) bool {
 		d.flush()
 	}
 	p.rounds++
-	worked := d.pollLocalPaths()
-	if thorough || !d.local.inUse() || p.networkIdle < quietRounds || p.rounds%socketRounds == 0 {
-		if p.networkIdle++; d.network.Poll(d.impair.receiver(d)) {
+	to := d.impair.receiver(d)
+	worked := d.local.Poll(to)
+	if thorough || !d.local.InUse() || p.networkIdle < quietRounds || p.rounds%socketRounds == 0 {
+		if p.networkIdle++; d.network.Poll(to) {
 			worked, p.networkIdle = true, 0
 		}
 	}
@@ -67,7 +68,7 @@ func (d *Device) progress(thorough bool) bool {
 
 func (d *Device) flush() {
 	d.network.Flush()
-	d.flushLocalPaths()
+	d.local.Flush()
 }
 
 func (d *Device) deadline() time.Duration { return min(d.engine.Deadline(), d.impair.deadline()) }
@@ -161,7 +162,7 @@ func (d *Device) watch() {
 		p.networkArmed = true
 		d.network.Arm()
 	}
-	if !d.watchLocalPaths() {
+	if !d.local.Watch() {
 		d.ringAt(0)
 	}
 }

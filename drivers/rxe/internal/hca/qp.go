@@ -103,7 +103,7 @@ func (d *Device) modifyQP(handle driver.Handle, attr driver.QPAttr, mask driver.
 		return err
 	}
 	if q.Reliable() {
-		d.dialLocally(route.To)
+		d.local.Dial(route.To)
 	}
 	return d.do(func() error {
 		p := d.holdPeer(route.To)

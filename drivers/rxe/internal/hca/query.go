@@ -85,7 +85,7 @@ func (d *Device) queryCounters(_ driver.Handle, port uint8) (driver.Counters, er
 		for _, group := range d.groups {
 			group.AddCounters(c)
 		}
-		d.addLocalCounters(c)
+		d.local.AddCounters(c)
 		c["drop_injected"], c["drop_management"] = d.impair.dropped, d.mads.dropped
 		if d.capture != nil {
 			c["pcap_errors"] = d.capture.errors

@@ -208,7 +208,7 @@ func (q *QP) sendPacket(w *sendWQE) bool {
 }
 
 func (p *piece) lendable(local link.Local) bool {
-	return p.region != nil && p.region.Shared != nil && local.CanLend(p.region.Shared)
+	return p.region != nil && p.region.Shared != nil && p.region.far == nil && local.CanLend(p.region.Shared)
 }
 
 // wantsAck reports whether a packet in mid-message should ask for an ACK: often
