@@ -31,6 +31,7 @@ type Host struct {
 
 	name   string // starts what failures say
 	tables *agent.Device
+	seed   uint64
 	serial atomic.Uint64
 
 	mu      sync.Mutex
@@ -81,7 +82,7 @@ func direct(t *suite.T, device iface.Provider) *agent.Device {
 }
 
 func newHost(t *suite.T, name string, facts *suite.Facts, tables *agent.Device) *Host {
-	h := &Host{Facts: facts, T: t, Verbs: tables.Verbs, XRC: tables.XRC, name: name, tables: tables}
+	h := &Host{Facts: facts, T: t, Verbs: tables.Verbs, XRC: tables.XRC, name: name, tables: tables, seed: t.Rand().Uint64()}
 	t.Cleanup(h.Close)
 	var err error
 	h.Context, err = h.Verbs.OpenContext()
@@ -91,7 +92,8 @@ func newHost(t *suite.T, name string, facts *suite.Facts, tables *agent.Device) 
 	return h
 }
 
-// Sibling returns another context of the same device.
+// Sibling returns another context of the same device. Hosts are made by one
+// goroutine at a time, since each draws a seed.
 func (h *Host) Sibling() *Host { return newHost(h.T, h.name, h.Facts, h.tables) }
 
 // Must is T.Must, and says at which end the call was made.

@@ -87,7 +87,7 @@ func (h *Host) tryQP(config driver.QPConfig, create func(driver.QPConfig) (drive
 	q := &QP{Object: h.own(stageQP, "DestroyQP", raw.Handle, h.Verbs.DestroyQP), Raw: raw, Type: config.Type, Num: raw.Num, Cookie: config.Cookie}
 	q.Attr = driver.QPAttr{
 		Port: h.PortNum, QKey: QKey, Access: h.AllRights() & driver.RemoteAccess,
-		SendPSN: rand.New(rand.NewPCG(h.T.Env().Seed, config.Cookie+uint64(len(h.name))*uint64(raw.Num))).Uint32N(1 << 24),
+		SendPSN: rand.New(rand.NewPCG(h.seed, config.Cookie)).Uint32N(1 << 24),
 		// 268 ms, and more on a slow rig: a case that is not about retries must not run out of them.
 		Timeout: 16 + uint8(min(bits.Len(uint(h.T.Scale(1))>>1), 8)),
 		Retries: 7, RNRRetries: Forever, RNRTimer: 12,

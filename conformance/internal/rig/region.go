@@ -68,10 +68,8 @@ func (h *Host) adopt(memory *agent.Memory, size, mapped int) *Region {
 	r := &Region{Addr: memory.Addr, Len: size, LKey: memory.LKey, RKey: memory.RKey, memory: memory, model: make([]byte, mapped)}
 	r.Object = h.own(stageRegion, "DeregisterMR", memory.Handle, h.Verbs.DeregisterMR)
 	var seed [32]byte
-	binary.LittleEndian.PutUint64(seed[:], h.T.Env().Seed)
+	binary.LittleEndian.PutUint64(seed[:], h.seed)
 	binary.LittleEndian.PutUint64(seed[8:], h.Serial())
-	binary.LittleEndian.PutUint64(seed[16:], memory.Addr)
-	copy(seed[24:], h.name)
 	r.noise = rand.NewChaCha8(seed)
 	h.mu.Lock()
 	h.regions = append(h.regions, r)
@@ -168,3 +166,6 @@ func SGL(spans ...Span) []driver.SGE {
 	}
 	return sgl
 }
+
+// Forget stops verifying a region whose bytes belong to another too.
+func (h *Host) Forget(r *Region) { r.model = nil }

@@ -1,0 +1,237 @@
+package verbscases
+
+import (
+	"errors"
+	"math/bits"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/verbena/verbena/conformance/internal/rig"
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+func deviceQueries(l *list) {
+	l.source = both(contract("DeviceAttr"), manual("ibv_query_device"))
+	attr := func(name, rule string, check func(*suite.T, *rig.Host, driver.DeviceAttr), needs ...need) {
+		l.host(name, rule, func(t *suite.T, h *rig.Host) {
+			d, err := h.Verbs.QueryDevice(h.Context)
+			t.Must(err, "QueryDevice")
+			check(t, h, d)
+		}, needs...)
+	}
+	calls := func(t *suite.T, h *rig.Host, why string, names ...string) {
+		for _, name := range names {
+			t.That(h.Calls[name], "the call "+name, "present, since the device has "+why, "absent")
+		}
+	}
+	attr("stable", "Every context gets the same attributes of the device.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		suite.Equal(t, "the attributes", h.Device, d)
+	})
+	attr("identity", "A device has a node GUID and at least one port.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		t.That(d.NodeGUID != 0, "NodeGUID", "not zero", d.NodeGUID)
+		atLeast(t, "Ports", 1, int(d.Ports))
+	})
+	attr("core-limits", "A device has room for PDs, regions, CQs and QPs.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		for i, limit := range []int{d.MaxPD, d.MaxMR, d.MaxCQ, d.MaxCQDepth, d.MaxQP, d.MaxQPDepth, d.MaxSGE, d.CompletionVectors} {
+			atLeast(t, []string{"MaxPD", "MaxMR", "MaxCQ", "MaxCQDepth", "MaxQP", "MaxQPDepth", "MaxSGE", "CompletionVectors"}[i], 1, limit)
+		}
+		atMost(t, "MaxQP", 1<<24, d.MaxQP)
+	})
+	attr("page-size", "A device can map pages no larger than the host's, and a region of one.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		atMost(t, "the bit of the smallest page size", bits.TrailingZeros(uint(os.Getpagesize())), bits.TrailingZeros64(d.PageSizes))
+		t.That(d.MaxMRSize >= uint64(os.Getpagesize()), "MaxMRSize", "at least a page", d.MaxMRSize)
+	})
+	attr("transport", "A device has at least one transport, and can send.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		t.That(d.Features&(driver.FeatureRC|driver.FeatureUC|driver.FeatureUD) != 0, "Features", "RC, UC or UD among them", d.Features)
+		t.That(d.Opcodes.Has(driver.OpSend), "Opcodes", "Send among them", d.Opcodes)
+	})
+	attr("atomics", "A device lists the atomic opcodes exactly if it has a level of atomicity.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		suite.OneOf(t, "Atomics", d.Atomics, driver.AtomicNone, driver.AtomicDevice, driver.AtomicGlobal)
+		suite.Equal(t, "whether CompareSwap is listed", d.Atomics != driver.AtomicNone, d.Opcodes.Has(driver.OpCompareSwap))
+		suite.Equal(t, "whether FetchAdd is listed", d.Atomics != driver.AtomicNone, d.Opcodes.Has(driver.OpFetchAdd))
+	}, hasRC)
+	attr("read-limits", "A device that lists reads has the depths and the SGEs for one.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		atLeast(t, "MaxInitiatorDepth", 1, d.MaxInitiatorDepth)
+		atLeast(t, "MaxResponderResources", 1, d.MaxResponderResources)
+		atLeast(t, "MaxReadSGE", 1, d.MaxReadSGE)
+	}, hasRead)
+	attr("srq-calls", "A device that advertises SRQs has their limits and all their calls.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		atLeast(t, "MaxSRQDepth", 1, d.MaxSRQDepth)
+		atLeast(t, "MaxSRQSGE", 1, d.MaxSRQSGE)
+		calls(t, h, "SRQs", "CreateSRQ", "ModifySRQ", "QuerySRQ", "DestroySRQ")
+	}, hasSRQ)
+	attr("ud-calls", "A device that advertises UD has address handles.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		atLeast(t, "MaxAH", 1, d.MaxAH)
+		calls(t, h, "UD", "CreateAH", "DestroyAH")
+	}, hasUD)
+	attr("multicast-calls", "A device that advertises multicast groups has their limits and both their calls.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		atLeast(t, "MaxMulticastQPsPerGroup", 1, d.MaxMulticastQPsPerGroup)
+		calls(t, h, "multicast", "AttachMulticast", "DetachMulticast")
+	}, hasMulticast)
+	attr("window-calls", "A device that advertises windows has room for one, their calls and the opcode to bind them.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		atLeast(t, "MaxMW", 1, d.MaxMW)
+		calls(t, h, "windows", "AllocMW", "DeallocMW")
+		t.That(d.Opcodes.Has(driver.OpBindMW), "Opcodes", "BindMW among them", d.Opcodes)
+	}, hasCap("windows", driver.DeviceMemoryWindow|driver.DeviceMemoryWindowType2A|driver.DeviceMemoryWindowType2B))
+	attr("transports-as-advertised", "A QP of each transport can be created exactly if the device advertises that transport.", func(t *suite.T, h *rig.Host, _ driver.DeviceAttr) {
+		for _, on := range []transport{rc, uc, ud} {
+			if err := errorOf(h.TryQP(h.PD, h.Config(on.kind))); on.needs[1].Has(h.Facts) {
+				t.Must(err, "creating "+on.name)
+			} else {
+				impossible(t, err, "creating "+on.name)
+			}
+		}
+	})
+
+	l.source = contract("Table.OpenContext")
+	l.host("contexts/many", "A device serves many contexts at once, each with a handle of its own.", func(t *suite.T, h *rig.Host) {
+		distinct(t, "the handle of a context", 8, func() driver.Handle { return h.Sibling().Context })
+	})
+	l.host("contexts/again-and-again", "Contexts can be opened and closed over and over.", func(_ *suite.T, h *rig.Host) {
+		for range 20 {
+			h.Sibling().Close()
+		}
+	})
+	l.loop("contexts/close-one", "Closing a context does not affect the traffic of others.", rc, func(_ *suite.T, p *rig.Pair) {
+		other := p.A.Sibling()
+		rc.between(other, other).Ready().Works()
+		x := stalled(p)
+		other.Close()
+		p.PostRecvs(x)
+		p.Finish(x)
+		p.Verify()
+	})
+}
+
+func portQueries(l *list) {
+	l.source = both(contract("PortAttr"), manual("ibv_query_port"))
+	every := func(name, rule string, check func(t *suite.T, h *rig.Host, num uint8, port driver.PortAttr), needs ...need) {
+		l.host(name, rule, func(t *suite.T, h *rig.Host) {
+			for i := range h.Device.Ports {
+				t.Step("port %d", i+1)
+				port, err := h.Verbs.QueryPort(h.Context, i+1)
+				t.Must(err, "QueryPort")
+				check(t, h, i+1, port)
+			}
+		}, needs...)
+	}
+	every("state", "Every port has a logical state that the specification names, and an active one has its link up.", func(t *suite.T, _ *rig.Host, _ uint8, port driver.PortAttr) {
+		suite.OneOf(t, "State", port.State, driver.PortDown, driver.PortInit, driver.PortArmed, driver.PortActive, driver.PortActiveDefer)
+		if port.State == driver.PortActive {
+			suite.Equal(t, "PhysicalState", driver.PhysicalLinkUp, port.PhysicalState)
+		}
+	})
+	every("mtu", "A port's active MTU is a valid one, and no larger than its maximum.", func(t *suite.T, _ *rig.Host, _ uint8, port driver.PortAttr) {
+		atLeast(t, "ActiveMTU", 256, port.ActiveMTU.Bytes())
+		atLeast(t, "MaxMTU", port.ActiveMTU.Bytes(), port.MaxMTU.Bytes())
+	})
+	every("max-message", "A port carries messages of at least one MTU and at most 2 GiB.", func(t *suite.T, _ *rig.Host, _ uint8, port driver.PortAttr) {
+		t.That(port.MaxMessage >= uint32(port.ActiveMTU.Bytes()) && port.MaxMessage <= 1<<31, "MaxMessage", "from the MTU to 2^31", port.MaxMessage)
+	})
+	every("link-layer", "A port names its link layer, and an active InfiniBand port has a LID or needs none.", func(t *suite.T, _ *rig.Host, _ uint8, port driver.PortAttr) {
+		suite.OneOf(t, "LinkLayer", port.LinkLayer, driver.LinkInfiniBand, driver.LinkEthernet)
+		if port.LinkLayer == driver.LinkInfiniBand && port.State == driver.PortActive && !port.GRHRequired {
+			t.That(port.LID > 0 && port.LID < 0xc000, "LID", "a unicast LID", port.LID)
+		}
+	})
+	l.source = contract("Table.QueryGIDs")
+	gids := func(h *rig.Host, num uint8) []driver.GIDEntry {
+		entries, err := h.Verbs.QueryGIDs(h.Context, num)
+		h.Must(err, "QueryGIDs")
+		return entries
+	}
+	every("gids/order", "GID entries come in order of index, and lie within the table.", func(t *suite.T, h *rig.Host, num uint8, port driver.PortAttr) {
+		next := 0
+		for _, e := range gids(h, num) {
+			atLeast(t, "an index", next, e.Index)
+			atMost(t, "an index", port.GIDTableLen-1, e.Index)
+			next = e.Index + 1
+		}
+	})
+	every("gids/no-holes", "Unused GID entries are left out, and an active port has one in use.", func(t *suite.T, h *rig.Host, num uint8, port driver.PortAttr) {
+		entries := gids(h, num)
+		t.That(!slices.ContainsFunc(entries, func(e driver.GIDEntry) bool { return e.GID.IsZero() }), "the entries", "no zero GID", entries)
+		if port.State == driver.PortActive {
+			atLeast(t, "the number of entries", 1, len(entries))
+		}
+	})
+	every("gids/type", "The type of each GID suits the port's link layer.", func(t *suite.T, h *rig.Host, num uint8, port driver.PortAttr) {
+		for _, e := range gids(h, num) {
+			if port.LinkLayer == driver.LinkEthernet {
+				suite.OneOf(t, "the type of "+e.GID.String(), e.Type, driver.GIDRoCEv1, driver.GIDRoCEv2)
+			} else {
+				suite.Equal(t, "the type of "+e.GID.String(), driver.GIDInfiniBand, e.Type)
+			}
+		}
+	})
+	l.host("gids/own-copy", "A caller may change the list of GIDs that it got.", func(t *suite.T, h *rig.Host) {
+		clear(gids(h, h.PortNum))
+		t.That(slices.Contains(gids(h, h.PortNum), h.GID), "the entries", "as before", gids(h, h.PortNum))
+	}, activePort)
+	l.source = manual("ibv_query_pkey")
+	l.host("pkey/table", "Every entry of the partition table can be read, and the first names a partition.", func(t *suite.T, h *rig.Host) {
+		atLeast(t, "PKeyTableLen", 1, h.Port.PKeyTableLen)
+		for _, i := range []int{0, h.Port.PKeyTableLen / 2, h.Port.PKeyTableLen - 1} {
+			key, err := h.Verbs.QueryPKey(h.Context, h.PortNum, i)
+			t.Must(err, "QueryPKey")
+			t.That(i > 0 || key&0x7fff != 0, "the first P_Key", "a valid one", key)
+		}
+	}, activePort)
+	l.host("pkey/bad-index", "An index outside the partition table is refused.", func(t *suite.T, h *rig.Host) {
+		for _, i := range []int{-1, h.Port.PKeyTableLen, 1 << 16} {
+			t.Step("index %d", i)
+			invalid(t, errorOf(h.Verbs.QueryPKey(h.Context, h.PortNum, i)), "QueryPKey")
+		}
+	})
+	l.source = contract("the package comment")
+	for _, c := range []struct {
+		slug, call string
+		query      func(h *rig.Host, port uint8) error
+		needs      []need
+	}{
+		{"attributes", "QueryPort", func(h *rig.Host, port uint8) error { return errorOf(h.Verbs.QueryPort(h.Context, port)) }, nil},
+		{"gids", "QueryGIDs", func(h *rig.Host, port uint8) error { return errorOf(h.Verbs.QueryGIDs(h.Context, port)) }, nil},
+		{"pkey", "QueryPKey", func(h *rig.Host, port uint8) error { return errorOf(h.Verbs.QueryPKey(h.Context, port, 0)) }, nil},
+		{"counters", "QueryCounters", func(h *rig.Host, port uint8) error { return errorOf(h.Verbs.QueryCounters(h.Context, port)) }, []need{hasCounters}},
+	} {
+		l.host(c.slug+"/bad-port", c.call+" refuses port 0 and a port that the device lacks.", func(t *suite.T, h *rig.Host) {
+			invalid(t, c.query(h, 0), c.call+" of port 0")
+			invalid(t, c.query(h, h.Device.Ports+1), c.call+" of the port after the last")
+		}, c.needs...)
+	}
+	portCounters(l)
+}
+
+var counterName = regexp.MustCompile(`^[a-z0-9_]+$`)
+
+func portCounters(l *list) {
+	l.source = contract("Counters")
+	counters := func(h *rig.Host) driver.Counters {
+		all, err := h.Verbs.QueryCounters(h.Context, h.PortNum)
+		if errors.Is(err, errors.ErrUnsupported) || err == nil && len(all) == 0 {
+			h.T.Skipf("the port has no counters")
+		}
+		h.Must(err, "QueryCounters")
+		return all
+	}
+	l.host("counters/names", "The names of counters are in lower case with underscores.", func(t *suite.T, h *rig.Host) {
+		for name := range counters(h) {
+			t.That(counterName.MatchString(name), "the name of a counter", "lower case, digits and underscores", name)
+		}
+	}, hasCounters)
+	l.host("counters/own-copy", "The counters that a caller got are its own.", func(t *suite.T, h *rig.Host) {
+		counters(h)["no_such_counter"] = 1
+		suite.Equal(t, "a counter that the caller added", 0, counters(h)["no_such_counter"])
+	}, hasCounters)
+	l.loop("counters/kept", "No counter vanishes while traffic flows.", rc, func(t *suite.T, p *rig.Pair) {
+		before := counters(p.A.Host)
+		p.Works()
+		after := counters(p.A.Host)
+		for name := range before {
+			_, ok := after[name]
+			t.That(ok, "the counter "+name, "present", "absent")
+		}
+	}, hasCounters)
+}

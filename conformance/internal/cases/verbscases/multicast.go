@@ -1,0 +1,135 @@
+package verbscases
+
+import (
+	"github.com/verbena/verbena/conformance/internal/rig"
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// toGroup returns a send from A to the nth group of B's host.
+func toGroup(p *rig.Pair, op driver.Opcode, size int, n uint8) *rig.Transfer {
+	path, x := p.B.Group(n), p.Plan(op, size)
+	path.Port, path.GIDIndex = p.A.PortNum, p.A.GID.Index
+	x.WR.AH, x.WR.RemoteQPN = p.A.NewAH(path).Handle, driver.MulticastQPN
+	return x
+}
+
+// missesGroup checks that B gets nothing of a send to a group. Another member
+// shows that the message has come by.
+func missesGroup(p *rig.Pair, n uint8) {
+	witness, next := p.Another(driver.UD, rig.Setup{}), p.Plan(driver.OpSend, 9)
+	witness.B.QP.Attach(p.B.Group(n))
+	p.PostRecvs(next)
+	x := toGroup(witness, driver.OpSend, 50, n)
+	witness.Do(x)
+	p.B.RecvCQ.StaysEmpty()
+	consume(p, next)
+	p.Verify()
+}
+
+func multicast(l *list) {
+	l.source = both(manual("ibv_attach_mcast"), contract("Table.AttachMulticast"))
+	// A fabric routes a group only after a join, which verbs cannot make. A
+	// device delivers to its own members without one.
+	rule := func(name, rule string, run func(*suite.T, *rig.Pair), needs ...need) {
+		l.loop(name, rule, ud, run, append(needs, hasMulticast)...)
+	}
+	rule("send", "A datagram to a group reaches an attached QP, with the sender's number.", func(t *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(0))
+		for _, size := range []int{0, 1, p.MTU()} {
+			x := toGroup(p, driver.OpSend, size, 0)
+			p.Do(x)
+			suite.Equal(t, "the source QP", p.A.QP.Num, x.Received.SrcQPN)
+		}
+	})
+	l.pair("between-ports", "On Ethernet, a datagram to a group reaches a member on the peer's port.", ud, func(_ *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(0))
+		p.Do(toGroup(p, driver.OpSend, 100, 0))
+	}, hasMulticast, ethernet)
+	rule("immediate", "A datagram to a group can have immediate data.", func(_ *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(0))
+		p.Do(toGroup(p, driver.OpSendImm, 20, 0))
+	}, sendImm.need())
+	rule("header", "The route header of a datagram to a group has the group as its destination.", func(t *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(0))
+		x := toGroup(p, driver.OpSend, 20, 0)
+		p.Do(x)
+		suite.Equal(t, "the destination", p.B.Group(0).GID, routeOf(x, p.B.Host).destination)
+	})
+	rule("every-member", "Every attached QP gets a copy, but one that has no receive.", func(_ *suite.T, p *rig.Pair) {
+		x := toGroup(p, driver.OpSend, 100, 0)
+		p.B.QP.Attach(p.B.Group(0))
+		var copies []*rig.Transfer
+		for range min(3, p.B.Device.MaxMulticastQPsPerGroup-1) {
+			member := p.Another(driver.UD, rig.Setup{Memory: 1024})
+			member.B.QP.Attach(p.B.Group(0))
+			copies = append(copies, member.Plan(driver.OpSend, 100).From(x.Local...))
+			member.PostRecvs(copies[len(copies)-1])
+		}
+		sentInVain(p, x)
+		received(copies...)
+		p.Verify()
+	})
+	rule("own-copy", "A sender that is attached to the group gets a copy.", func(_ *suite.T, p *rig.Pair) {
+		p.B = p.A
+		p.A.QP.Attach(p.A.Group(0))
+		p.Do(toGroup(p, driver.OpSend, 20, 0))
+	})
+	rule("attached-twice", "A QP that is attached twice gets one copy.", func(t *suite.T, p *rig.Pair) {
+		group := p.B.Group(0)
+		p.B.QP.Attach(group)
+		t.Must(p.B.Verbs.AttachMulticast(p.B.QP.Handle, group.GID, group.LID), "the second AttachMulticast")
+		x, next := toGroup(p, driver.OpSend, 20, 0), p.Plan(driver.OpSend, 9)
+		p.PostRecvs(x, next)
+		consume(p, x)
+		p.B.RecvCQ.StaysEmpty()
+		consume(p, next)
+	})
+	rule("not-attached", "A QP that is not attached gets nothing.", func(_ *suite.T, p *rig.Pair) { missesGroup(p, 0) })
+	rule("other-group", "A QP gets nothing of a group other than its own.", func(_ *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(1))
+		missesGroup(p, 0)
+	})
+	rule("detached", "A QP that has been detached gets nothing, and the other members go on.", func(_ *suite.T, p *rig.Pair) {
+		member := p.B.QP.Attach(p.B.Group(0))
+		p.Do(toGroup(p, driver.OpSend, 20, 0))
+		member.Close()
+		missesGroup(p, 0)
+	})
+	rule("two-groups", "A QP can be in two groups, and leave one of them.", func(_ *suite.T, p *rig.Pair) {
+		first := p.B.QP.Attach(p.B.Group(0))
+		p.B.QP.Attach(p.B.Group(1))
+		p.Do(toGroup(p, driver.OpSend, 20, 0))
+		first.Close()
+		p.Do(toGroup(p, driver.OpSend, 20, 1))
+	})
+	rule("attached-again", "A QP can be attached again after it has been detached.", func(_ *suite.T, p *rig.Pair) {
+		p.B.QP.Attach(p.B.Group(0)).Close()
+		p.B.QP.Attach(p.B.Group(0))
+		p.Do(toGroup(p, driver.OpSend, 20, 0))
+	})
+	rule("qkey", "A member whose Q_Key is not the datagram's gets nothing.", func(_ *suite.T, p *rig.Pair) {
+		p.B.QP.Attr.QKey++
+		p.B.QP.Modify(driver.QPAttr{State: driver.StateRTS, QKey: p.B.QP.Attr.QKey}, driver.AttrState|driver.AttrQKey)
+		p.B.QP.Attach(p.B.Group(0))
+		missesGroup(p, 0)
+	})
+	rule("no-members", "A send to a group that has no members succeeds.", func(_ *suite.T, p *rig.Pair) {
+		sentInVain(p, toGroup(p, driver.OpSend, 20, 2))
+		p.Works()
+	})
+	rule("detach-stranger", "A QP cannot be detached from a group that it is not in.", func(t *suite.T, p *rig.Pair) {
+		group := p.B.Group(0)
+		p.B.QP.Attach(group)
+		invalid(t, p.A.Verbs.DetachMulticast(p.A.QP.Handle, group.GID, group.LID), "DetachMulticast")
+		p.Do(toGroup(p, driver.OpSend, 20, 0))
+	})
+	rule("unicast-gid", "A GID that is no multicast address is refused.", func(t *suite.T, p *rig.Pair) {
+		group := p.B.Group(0)
+		group.GID = p.B.GID.GID
+		invalid(t, errorOf(p.B.QP.TryAttach(group)), "AttachMulticast")
+	})
+	l.loop("connected-qp", "An RC QP cannot be attached to a group.", rc, func(t *suite.T, p *rig.Pair) {
+		impossible(t, errorOf(p.B.QP.TryAttach(p.B.Group(0))), "AttachMulticast")
+	}, hasMulticast)
+}

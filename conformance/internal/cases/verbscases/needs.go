@@ -1,0 +1,68 @@
+package verbscases
+
+import (
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/verbs/driver"
+	xrcdriver "github.com/verbena/verbena/xrc/driver"
+)
+
+var (
+	activePort = has("active-port", func(f *suite.Facts) bool { return f.Port.State == driver.PortActive })
+	ethernet   = has("ethernet", func(f *suite.Facts) bool { return f.Port.LinkLayer == driver.LinkEthernet })
+
+	hasRC       = hasFeature("rc", driver.FeatureRC)
+	hasUC       = hasFeature("uc", driver.FeatureUC)
+	hasUD       = hasFeature("ud", driver.FeatureUD)
+	hasRegister = hasFeature("register", driver.FeatureRegister)
+	hasResizeCQ = hasFeature("resize-cq", driver.FeatureResizeCQ)
+	hasSQD      = hasFeature("sqd", driver.FeatureSQD)
+	hasXRC      = suite.Interface("xrc", xrcdriver.Def.GUID())
+
+	hasWrite    = write.need()
+	hasWriteImm = writeImm.need()
+	hasRead     = read.need()
+	hasSendInv  = hasOpcode("send-invalidate", driver.OpSendInv)
+	hasLocalInv = hasOpcode("local-invalidate", driver.OpLocalInv)
+	hasAtomics  = has("atomics", func(f *suite.Facts) bool {
+		return f.Device.Atomics != driver.AtomicNone && f.Device.Opcodes.Has(driver.OpCompareSwap) && f.Device.Opcodes.Has(driver.OpFetchAdd)
+	})
+	hasInline    = has("inline", func(f *suite.Facts) bool { return f.Device.MaxInline > 0 })
+	hasSGL       = has("scatter-gather", func(f *suite.Facts) bool { return f.Device.MaxSGE >= 3 })
+	hasReadSGL   = has("read-scatter", func(f *suite.Facts) bool { return f.Device.MaxReadSGE >= 3 })
+	hasSRQ       = has("srq", func(f *suite.Facts) bool { return f.Device.MaxSRQ > 0 })
+	hasSRQSGL    = has("srq-scatter", func(f *suite.Facts) bool { return f.Device.MaxSRQSGE >= 3 })
+	hasMulticast = has("multicast", func(f *suite.Facts) bool { return f.Device.MaxMulticastGroups > 0 })
+
+	hasResizeSRQ   = hasCap("resize-srq", driver.DeviceResizeSRQ)
+	hasQKeyCounter = hasCap("qkey-counter", driver.DeviceBadQKeyCounter)
+	hasType1       = hasWindows("window-1", driver.DeviceMemoryWindow)
+	hasType2       = hasWindows("window-2", driver.DeviceMemoryWindowType2A|driver.DeviceMemoryWindowType2B)
+	hasType2B      = hasWindows("window-2b", driver.DeviceMemoryWindowType2B)
+
+	hasCounters = hasCall("counters", "QueryCounters")
+	hasFailure  = hasCall("query-failure", "QueryFailure")
+	hasDrain    = hasCall("drain", "DrainQP")
+	hasProgress = hasCall("progress", "Progress")
+)
+
+func has(name string, test func(*suite.Facts) bool) need { return need{Name: name, Has: test} }
+
+func hasFeature(name string, feature driver.Features) need {
+	return has(name, func(f *suite.Facts) bool { return f.Device.Features&feature != 0 })
+}
+
+func hasCap(name string, caps driver.DeviceCaps) need {
+	return has(name, func(f *suite.Facts) bool { return f.Device.Caps&caps != 0 })
+}
+
+func hasWindows(name string, caps driver.DeviceCaps) need {
+	return has(name, func(f *suite.Facts) bool { return f.Device.Caps&caps != 0 && f.Device.Opcodes.Has(driver.OpBindMW) })
+}
+
+func hasOpcode(name string, op driver.Opcode) need {
+	return has(name, func(f *suite.Facts) bool { return f.Device.Opcodes.Has(op) })
+}
+
+func hasCall(name, call string) need {
+	return has(name, func(f *suite.Facts) bool { return f.Calls[call] })
+}
