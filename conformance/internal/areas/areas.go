@@ -5,13 +5,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/verbena/verbena/conformance/internal/cases/verbscases"
 	"github.com/verbena/verbena/conformance/internal/suite"
 )
 
 // All returns every area, in the order in which they run.
 func All() []suite.Area {
 	return slices.Concat[[]suite.Area](
-	// One line for each package of cases.
+		// One line for each package of cases.
+		verbscases.Areas(),
 	)
 }
 

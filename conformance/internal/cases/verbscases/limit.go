@@ -145,9 +145,13 @@ func limits(l *list) {
 		{"srq-sge", "number of SGEs in a receive of an SRQ", func(d *driver.DeviceAttr) int { return d.MaxSRQSGE }, deepest,
 			func(h *rig.Host, n int) error { return errorOf(h.TrySRQ(h.PD, driver.SRQConfig{Depth: 1, MaxSGE: n})) }, []need{hasSRQ}},
 		{"initiator-depth", "initiator depth", func(d *driver.DeviceAttr) int { return d.MaxInitiatorDepth }, widest,
-			func(h *rig.Host, n int) error { return depths(h, func(a *driver.QPAttr) { a.InitiatorDepth = uint8(n) }) }, rc.needs},
+			func(h *rig.Host, n int) error {
+				return depths(h, func(a *driver.QPAttr) { a.InitiatorDepth = uint8(n) })
+			}, rc.needs},
 		{"responder-resources", "number of responder resources", func(d *driver.DeviceAttr) int { return d.MaxResponderResources }, widest,
-			func(h *rig.Host, n int) error { return depths(h, func(a *driver.QPAttr) { a.ResponderResources = uint8(n) }) }, rc.needs},
+			func(h *rig.Host, n int) error {
+				return depths(h, func(a *driver.QPAttr) { a.ResponderResources = uint8(n) })
+			}, rc.needs},
 	} {
 		l.host(c.slug+"/at", fmt.Sprintf("The advertised %s is granted, tried as far as %d.", c.name, c.reach), func(t *suite.T, h *rig.Host) {
 			t.Must(c.try(h, min(c.limit(&h.Device), c.reach)), "asking for it")

@@ -115,7 +115,9 @@ func sharedQueues(l *list) {
 		consume(p, xs...)
 		noLimit(p)
 	})
-	resize := func(p *rig.Pair, depth int) error { return p.B.SRQ.TryModify(driver.SRQAttr{Depth: depth}, driver.SRQAttrDepth) }
+	resize := func(p *rig.Pair, depth int) error {
+		return p.B.SRQ.TryModify(driver.SRQAttr{Depth: depth}, driver.SRQAttrDepth)
+	}
 	l.pair("resize/grow", "An SRQ that is enlarged keeps its receives, and holds its new depth.", rcSRQ.depth(4), func(t *suite.T, p *rig.Pair) {
 		consume(p, stocked(p, 3)...)
 		xs := stocked(p, 4)

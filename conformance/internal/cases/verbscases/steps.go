@@ -25,7 +25,9 @@ func invalid(t *suite.T, err error, what string) { t.Refused(err, what, driver.E
 
 // tooLarge checks that a call was refused for its size. Most devices give one
 // errno for that and for a wrong argument, so a driver may not know which it is.
-func tooLarge(t *suite.T, err error, what string) { t.Refused(err, what, driver.ErrLimit, driver.ErrInvalid) }
+func tooLarge(t *suite.T, err error, what string) {
+	t.Refused(err, what, driver.ErrLimit, driver.ErrInvalid)
+}
 
 // impossible checks that a call was refused as wrong or as not supported.
 func impossible(t *suite.T, err error, what string) {

@@ -38,7 +38,9 @@ func toSRQ(p *rig.Pair, h *rig.Host, domain *rig.Object) *rig.Pair {
 }
 
 // noSuch checks that an attempt to open something that is not there was refused.
-func noSuch(t *suite.T, err error, what string) { t.Refused(err, what, driver.ErrInvalid, os.ErrNotExist) }
+func noSuch(t *suite.T, err error, what string) {
+	t.Refused(err, what, driver.ErrInvalid, os.ErrNotExist)
+}
 
 func xrcObjects(l *list) {
 	l.source = both("package xrc/driver, DomainConfig", manual("ibv_open_xrcd"))
