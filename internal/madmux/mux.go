@@ -34,6 +34,8 @@ type Link struct {
 	// Transmit sends a packet, which it may change but not keep. It may call
 	// Deliver.
 	Transmit func(port uint8, p *driver.Packet) error
+	// Gone, if set, is closed when the device is removed.
+	Gone <-chan struct{}
 }
 
 // Mux implements the mad table over a Link.
@@ -78,6 +80,8 @@ func (m *Mux) failure() error {
 	select {
 	case <-m.failed:
 		return m.err
+	case <-m.link.Gone:
+		return iface.ErrRemoved
 	default:
 		return nil
 	}
@@ -170,6 +174,7 @@ func (m *Mux) recv(ctx context.Context, h driver.Handle, packets []driver.Packet
 		select {
 		case <-b.ready:
 		case <-m.failed:
+		case <-m.link.Gone:
 		case <-ctx.Done():
 			return 0, ctx.Err()
 		}
