@@ -21,7 +21,7 @@ func useSysfs(t *testing.T) string {
 	for path, text := range map[string]string{
 		"infiniband/eth0/ports/1/link_layer": "Ethernet", "infiniband/eth0/ports/1/state": "4: ACTIVE",
 		"infiniband/eth0/ports/1/gids/0": "fe80:0000:0000:0000:0a00:27ff:fe00:0001", "infiniband/eth0/ports/1/gid_attrs/types/0": "RoCE v2",
-		"infiniband/eth0/ports/1/gids/1": "0000:0000:0000:0000:0000:ffff:c000:0202", "infiniband/eth0/ports/1/gid_attrs/types/1": "RoCE v2",
+		"infiniband/eth0/ports/1/gids/1": "2001:0db8:0000:0000:0000:0000:0000:0002", "infiniband/eth0/ports/1/gid_attrs/types/1": "RoCE v2",
 		"infiniband/qib0/ports/1/link_layer": "InfiniBand", "infiniband/qib0/ports/1/state": "1: DOWN",
 		"infiniband/qib0/ports/1/gids/0":     "fe80:0000:0000:0000:0011:7500:0000:0001",
 		"infiniband/qib0/ports/2/link_layer": "InfiniBand", "infiniband/qib0/ports/2/state": "4: ACTIVE",
@@ -77,7 +77,7 @@ func TestPortsFromSysfs(t *testing.T) {
 
 	ports, err = mad.Ports(open(t, "eth0"))
 	require.NoError(t, err)
-	assert.Equal(t, "::ffff:192.0.2.2", ports[0].GID.String())
+	assert.Equal(t, "2001:db8::2", ports[0].GID.String())
 
 	port, err := mad.Open(dev, 0, mad.Options{})
 	require.NoError(t, err)

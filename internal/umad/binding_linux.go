@@ -32,6 +32,11 @@ const (
 
 var be = binary.BigEndian
 
+// errIPv4 spares the sender a wait in vain. The kernel matches an answer to its
+// request by the GIDs in the global route header, where over IPv4 it finds an IP
+// header. One who knows better, as with RoCE v1, can name the GID index.
+var errIPv4 = fmt.Errorf("the kernel drops answers that come over IPv4; give the peer's IPv6 address: %w", errors.ErrUnsupported)
+
 // binding is an open umad file with its agent.
 type binding struct {
 	dev      *device
@@ -115,6 +120,9 @@ func (b *binding) send(packets []driver.Packet) (int, error) {
 	var m message
 	for i := range packets {
 		p := &packets[i]
+		if b.ethernet && p.Timeout > 0 && p.Addr.GID.Addr().Is4() && !p.Addr.HasGIDIndex {
+			return i, errIPv4
+		}
 		m.header = header{id: b.agent, timeoutMS: uint32((p.Timeout + time.Millisecond - 1) / time.Millisecond)}
 		if err := b.address(&m.header, p.Addr); err != nil {
 			return i, err

@@ -103,15 +103,16 @@ func (d *device) port(port uint8) driver.PortAttr {
 	return attr
 }
 
-// reach ranks local GIDs by how many peers can get to them.
+// reach ranks local GIDs by how many peers can exchange datagrams with them.
+// IPv4 comes low: see errIPv4.
 func reach(g sysfs.GID) int {
 	addr := verbs.GID(g.GID).Addr()
 	switch {
 	case !g.RoCEv2:
 		return 0
-	case addr.IsLinkLocalUnicast():
+	case addr.Is4():
 		return 1
-	case addr.Is6():
+	case addr.IsLinkLocalUnicast():
 		return 2
 	}
 	return 3
