@@ -171,3 +171,14 @@ func TestSweepProgress(t *testing.T) {
 		assert.Equal(t, want, out.String())
 	}
 }
+
+func TestFabricOnTheUserspaceDevice(t *testing.T) {
+	report := decodeJSON[fabric.CounterReport](t, runVerbena(t, "fabric", "counters", "--json", "--nonzero"))
+	require.Len(t, report.Ports, 1)
+	assert.Positive(t, report.Ports[0].Counters["rcv_packets"])
+	assert.NotContains(t, report.Ports[0].Counters, "rcv_errors")
+
+	o := runVerbena(t, "fabric", "discover")
+	assert.Equal(t, statusUsage, o.status)
+	assert.Contains(t, o.stderr, "this needs an InfiniBand port")
+}

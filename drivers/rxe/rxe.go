@@ -45,6 +45,7 @@ func offers(d *hca.Device) []iface.Offer {
 		verbs.Def.Offer(iface.V(1, 0), d.VerbsTable()),
 		xrc.Def.Offer(iface.V(1, 0), d.XRCTable()),
 		cmOffer(d),
+		madOffer(d),
 		faults.Def.Offer(iface.V(1, 0), d.FaultsTable()),
 	}
 }
