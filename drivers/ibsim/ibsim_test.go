@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/verbena/verbena/conformance"
 	_ "github.com/verbena/verbena/drivers/ibsim"
 	"github.com/verbena/verbena/internal/fabric/fabrictest"
 	"github.com/verbena/verbena/mad"
@@ -163,4 +164,17 @@ func TestSlotsAndRemoval(t *testing.T) {
 		_, err = ports[0].Attr()
 		require.ErrorIs(t, err, mad.ErrRemoved)
 	})
+}
+
+func TestConformance(t *testing.T) {
+	sim := fabrictest.StartSimulator(t, fabrictest.FatTree(2).Netfile())
+	sim.StartSM(t)
+	report, err := conformance.Run(t.Context(), conformance.Named("ibsim:"+sim.Name+",node=host1"), conformance.Options{Match: regexp.MustCompile("^mad/")})
+	require.NoError(t, err)
+	require.NotEmpty(t, report.Cases)
+	for _, c := range report.Cases {
+		if c.ID != "mad/removal" { // one device cannot go alone: see TestSlotsAndRemoval
+			assert.Equal(t, conformance.Passed, c.Status, "%s: %s", c.ID, c.Message)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/verbena/verbena/conformance/internal/cases/madcases"
 	"github.com/verbena/verbena/conformance/internal/cases/verbscases"
 	"github.com/verbena/verbena/conformance/internal/suite"
 )
@@ -14,6 +15,7 @@ func All() []suite.Area {
 	return slices.Concat[[]suite.Area](
 		// One line for each package of cases.
 		verbscases.Areas(),
+		madcases.Areas(),
 	)
 }
 
