@@ -1,0 +1,100 @@
+package mad_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/mad"
+	"github.com/verbena/verbena/registry"
+)
+
+func check[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
+
+// Read a port's counters. Here the userspace device asks itself.
+func Example() {
+	ctx := context.Background()
+	dev := check(registry.Open(ctx, "rxe:"))
+	defer dev.Close()
+	port := check(mad.Open(dev, 0, mad.Options{}))
+	defer port.Close()
+	perf := check(port.Bind(mad.ClassPerformance, 1))
+
+	counters := mad.PortCountersExtended{PortSelect: 1}
+	err := perf.Get(ctx, mad.ToPort(check(port.Attr())), 0, &counters)
+	fmt.Println(counters.RcvPackets > 0, counters.RcvErrors, err)
+	// Output: true 0 <nil>
+}
+
+func ExamplePorts() {
+	dev := check(registry.Open(context.Background(), "rxe:"))
+	defer dev.Close()
+	for _, p := range check(mad.Ports(dev)) {
+		fmt.Println(p.Number, p.State, p.LinkLayer)
+	}
+	// Output: 1 Active Ethernet
+}
+
+// Each slot of a batch has its own outcome.
+func ExampleAgent_Batch() {
+	ctx := context.Background()
+	dev := check(registry.Open(ctx, "rxe:"))
+	defer dev.Close()
+	port := check(mad.Open(dev, 0, mad.Options{}))
+	defer port.Close()
+	perf, self := check(port.Bind(mad.ClassPerformance, 1)), mad.ToPort(check(port.Attr()))
+
+	results := check(perf.Batch(ctx, []*mad.MAD{
+		check(mad.NewRequest(self, mad.MethodGet, 0, &mad.PortCounters{PortSelect: 1})),
+		check(mad.NewRequest(self, mad.MethodGet, 0, &mad.PortCounters{PortSelect: 7})),
+	}))
+	for _, r := range results {
+		fmt.Println(r.Err, r.Answer.Status)
+	}
+	// Output:
+	// <nil> status 0x0000
+	// <nil> status 0x001c (invalid value in the attribute or its modifier)
+}
+
+// Answer the requests of a vendor class.
+func ExampleServe() {
+	const class, oui, attr = 0x30, 0x025642, 0xff00
+	ctx := context.Background()
+	dev := check(registry.Open(ctx, "rxe:"))
+	defer dev.Close()
+	port := check(mad.Open(dev, 0, mad.Options{}))
+	defer port.Close()
+
+	server := check(port.Bind(class, 1, mad.WithOUI(oui), mad.Serve(mad.MethodGet)))
+	server.Handle(attr, func(request *mad.MAD) {
+		if err := server.Reply(request, 0, make([]byte, request.Modifier)); err != nil {
+			log.Print(err)
+		}
+	})
+
+	client := check(port.Bind(class, 1, mad.WithOUI(oui)))
+	answer := check(client.Do(ctx, &mad.MAD{Peer: mad.ToPort(check(port.Attr())), Method: mad.MethodGet, Attr: attr, Modifier: 5000}))
+	fmt.Println(len(answer.Data), "bytes")
+	// Output: 5000 bytes
+}
+
+// Ask the subnet manager for every switch. This needs an InfiniBand port.
+func ExampleGetTable() {
+	ctx := context.Background()
+	dev := check(registry.Open(ctx, "umad:"))
+	defer dev.Close()
+	port := check(mad.Open(dev, 0, mad.Options{}))
+	defer port.Close()
+	sa := check(port.Bind(mad.ClassSubnetAdmin, 2))
+
+	like := mad.NodeRecord{Info: mad.NodeInfo{Type: mad.NodeSwitch}}
+	for _, r := range check(mad.GetTable(ctx, sa, mad.ToSM(check(port.Attr())), like, mad.NodeRecordType)) {
+		fmt.Printf("%d %v %q\n", r.LID, r.Info.NodeGUID, r.Description)
+	}
+}
