@@ -43,6 +43,7 @@ type request struct {
 type reply struct {
 	Error string
 	Wraps uint32 // bit i is set if the error wraps sentinels[i]
+	Full  bool   // the error is ErrQueueFull itself, as a post must return it
 
 	Object     id
 	N, MaxSGE  int
@@ -72,6 +73,7 @@ func (r *reply) setError(err error) {
 		return
 	}
 	r.Error = "on the peer: " + err.Error()
+	r.Full = err == driver.ErrQueueFull //nolint:errorlint // a wrapped one must stay wrapped
 	for i, sentinel := range sentinels {
 		if errors.Is(err, sentinel) {
 			r.Wraps |= 1 << i
@@ -82,6 +84,9 @@ func (r *reply) setError(err error) {
 func (r *reply) err() error {
 	if r.Error == "" {
 		return nil
+	}
+	if r.Full {
+		return driver.ErrQueueFull
 	}
 	err := &peerError{text: r.Error}
 	for i, sentinel := range sentinels {
