@@ -149,7 +149,10 @@ func (d *Device) serve() {
 	}
 	p.serving, p.polls = false, 0
 	if d.err == nil {
-		if !p.attended {
+		if p.attended {
+			p.networkArmed = false
+			d.network.Disarm()
+		} else {
 			d.watch()
 		}
 		d.setAlarm()

@@ -17,10 +17,8 @@ type Route struct {
 
 // Link carries packets away. Like a network it never refuses one, and may lose it.
 type Link interface {
-	// Add starts a packet, and returns the room for its payload, which the caller
-	// fills before its next call. The packet leaves when the link's owner
-	// flushes it, or sooner.
-	Add(route *Route, h *wire.Header, size int) []byte
+	// Send copies a packet. It leaves when the link's owner flushes it, or sooner.
+	Send(route *Route, h *wire.Header, payload []byte)
 }
 
 // Local is a link to a device on this host. One of its packets may stand for a

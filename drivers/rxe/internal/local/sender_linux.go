@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
 	"github.com/verbena/verbena/drivers/rxe/internal/link"
 	"github.com/verbena/verbena/drivers/rxe/internal/wire"
 	"github.com/verbena/verbena/internal/shmem"
@@ -148,12 +149,20 @@ func (s *Sender) wake() {
 	s.published = false
 }
 
-// Add implements link.Link.
-func (s *Sender) Add(_ *link.Route, h *wire.Header, size int) []byte {
+// Send implements link.Link.
+func (s *Sender) Send(_ *link.Route, h *wire.Header, payload []byte) {
 	s.touch()
-	payload := s.add(h, size)
-	s.wake() // for an earlier frame, which this packet may have ended
-	return payload
+	length := h.Len(len(payload))
+	var body []byte
+	if len(payload) < alignFrom && s.used+word+length <= s.limit {
+		body = s.extend(recordPacket, length)
+	} else if body = s.reservePacket(h, len(payload)); body == nil {
+		return
+	}
+	dma.Copy(h.Encode(body, len(payload)), payload)
+	if s.published {
+		s.wake() // for an earlier frame, which this packet has ended
+	}
 }
 
 // CanLend implements link.Local.

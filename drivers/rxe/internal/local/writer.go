@@ -26,10 +26,11 @@ type writer struct {
 	ring
 	head      uint64 // where the open frame starts, counted from the ring's creation
 	used      int    // of the open frame, or 0
+	limit     int    // up to which it can grow with no more checks, or 0
+	cleared   uint64 // a later place where the length of a frame is already 0
 	consumed  uint64 // the last that was read of tail
 	published bool   // since the owner last cleared it
 	loans     []loan
-	discard   []byte
 	overflows uint64
 }
 
@@ -44,8 +45,7 @@ type loan struct {
 // reserve returns the body of a new record, in which offset aligned is on a cache
 // line unless it is 0. It returns nil if the ring is full.
 func (w *writer) reserve(kind uint32, length, aligned int) []byte {
-	// Room for the frame's length, a skip record, and the next frame's length.
-	need := word + line + word + length + 2*line
+	need := word + line + word + length + slack // with the frame's length, and a skip record
 	if w.used >= publishAt || int(w.head%dataLen)+w.used+need > dataLen {
 		w.publish()
 		if left := dataLen - int(w.head%dataLen); need > left {
@@ -58,14 +58,23 @@ func (w *writer) reserve(kind uint32, length, aligned int) []byte {
 	if !w.hasRoom(w.used + need) {
 		return nil
 	}
-	frame, at := w.data[w.head%dataLen:], max(w.used, word)
-	if skip := -(at + word + aligned) & (line - 1); aligned != 0 && skip != 0 {
-		native.PutUint32(frame[at:], recordSkip<<kindShift|uint32(skip-word))
-		at += skip
+	w.used = max(w.used, word)
+	if skip := -(w.used + word + aligned) & (line - 1); aligned != 0 && skip != 0 {
+		w.extend(recordSkip, skip-word)
 	}
-	native.PutUint32(frame[at:], kind<<kindShift|uint32(length))
-	w.used = at + word + length
-	return frame[at+word : w.used]
+	w.limit = min(publishAt, dataLen-int(w.head%dataLen)-slack, dataLen-int(w.head-w.consumed)-slack)
+	return w.extend(kind, length)
+}
+
+// slack is kept free after a frame: the rest of its last line, and two more.
+const slack = 3 * line
+
+// extend adds a record to the open frame, which has room for it.
+func (w *writer) extend(kind uint32, length int) []byte {
+	record := w.data[int(w.head%dataLen)+w.used:][:word+length]
+	native.PutUint32(record, kind<<kindShift|uint32(length))
+	w.used += len(record)
+	return record[word:]
 }
 
 func (w *writer) hasRoom(n int) bool {
@@ -81,29 +90,37 @@ func (w *writer) hasRoom(n int) bool {
 
 func (w *writer) publish() {
 	if w.used > 0 {
-		w.advance(uint32(w.used), roundUp(w.used))
+		short := w.used <= line
+		if w.advance(uint32(w.used), roundUp(w.used)); short {
+			// The next frame is likely as short. Fetching the line after it now
+			// spares that frame the wait.
+			w.cleared = w.head + line
+			native.PutUint32(w.data[w.cleared%dataLen:], 0)
+		}
 	}
 }
 
 func (w *writer) advance(length uint32, by int) {
-	native.PutUint32(w.data[(w.head+uint64(by))%dataLen:], 0)
+	next := w.head + uint64(by)
+	if next != w.cleared {
+		native.PutUint32(w.data[next%dataLen:], 0)
+	}
 	// This store releases the frame, and comes before the load of sleeping.
 	wordAt(w.data, int(w.head%dataLen)).Store(length)
-	w.head, w.used, w.published = w.head+uint64(by), 0, true
+	w.head, w.used, w.limit, w.published = next, 0, 0, true
 }
 
-func (w *writer) add(h *wire.Header, size int) []byte {
-	length, aligned := h.Len(size), 0
+// reservePacket is reserve for a packet with a payload of that size.
+func (w *writer) reservePacket(h *wire.Header, size int) []byte {
+	aligned := 0
 	if size >= alignFrom {
 		aligned = h.Opcode.HeaderLen()
 	}
-	body := w.reserve(recordPacket, length, aligned)
+	body := w.reserve(recordPacket, h.Len(size), aligned)
 	if body == nil {
 		w.overflows++
-		w.discard = slices.Grow(w.discard[:0], size)
-		return w.discard[:size]
 	}
-	return h.Encode(body, size)
+	return body
 }
 
 func (w *writer) lend(h *wire.Header, lender uint32, region *link.Region, data []byte) {

@@ -48,6 +48,7 @@ type Engine struct {
 	out    wire.Header
 	pieces [MaxSGE]piece
 	bytes  [driver.GRHLen]byte
+	joined [link.MaxCopiedRun]byte
 }
 
 // New returns an engine with no objects.
@@ -77,6 +78,7 @@ func (e *Engine) Receive(p *link.Packet) {
 		e.count.dropState++
 	case p.From.Addr() != q.route.To.Addr():
 		e.count.dropSource++
+	case p.Opcode == wire.RC.Opcode(wire.SendOnly) && q.receiveShort(p):
 	case p.Opcode.Traits()&wire.Response != 0:
 		q.receiveResponse(p)
 	case service == wire.UC:
@@ -126,7 +128,7 @@ func (e *Engine) SendManagement(route *link.Route, qpn, qkey uint32, payload []b
 	h := e.header(wire.UD.Opcode(wire.SendOnly), qpn, 0)
 	h.QKey, h.SrcQPN = qkey, managementQPN
 	e.countSent(1, len(payload))
-	copy(e.Network.Add(route, h, len(payload)), payload)
+	e.Network.Send(route, h, payload)
 }
 
 // header starts the next packet in the scratch space.

@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
 	"github.com/verbena/verbena/drivers/rxe/internal/link"
 	"github.com/verbena/verbena/internal/mirror"
 	"github.com/verbena/verbena/verbs/driver"
@@ -62,15 +63,16 @@ type piece struct {
 	region *Region // nil for inline data and for no bytes
 }
 
-func (p *piece) read(into []byte) {
+// bytes returns the memory, for reading.
+func (p *piece) bytes() []byte {
 	if p.region != nil {
 		p.region.far.Fetch(p.mem)
 	}
-	dma(into, p.mem)
+	return p.mem
 }
 
 func (p *piece) write(from []byte) {
-	dma(p.mem, from)
+	dma.Copy(p.mem, from)
 	if p.region != nil {
 		p.region.far.Store(p.mem)
 	}
@@ -135,9 +137,25 @@ func (e *Engine) scatter(pd *PD, sgl []driver.SGE, offset uint32, data []byte) b
 	return ok
 }
 
-func gather(into []byte, pieces []piece) {
-	for i := range pieces {
-		pieces[i].read(into)
-		into = into[len(pieces[i].mem):]
+// gather returns a packet's payload in one piece, which is valid until the next call.
+func (e *Engine) gather(pieces []piece) []byte {
+	if len(pieces) == 1 {
+		return pieces[0].bytes()
 	}
+	n := 0
+	for i := range pieces {
+		dma.Copy(e.joined[n:], pieces[i].bytes())
+		n += len(pieces[i].mem)
+	}
+	return e.joined[:n]
+}
+
+// plain returns the memory of an SGE that passes the checks of local and needs
+// nothing but a copy, and otherwise nil.
+func (e *Engine) plain(pd *PD, sge *driver.SGE, need driver.Access) []byte {
+	g := e.keys.get(sge.LKey >> 8)
+	if mem, ok := g.span(pd, sge.LKey, sge.Addr, uint64(sge.Length), need); ok && g.window == 0 && g.region.far == nil {
+		return mem
+	}
+	return nil
 }

@@ -85,10 +85,12 @@ func (h *host) newCQ() *CQ {
 	return cq
 }
 
-func (h *host) Add(route *link.Route, header *wire.Header, size int) []byte {
-	b := make([]byte, header.Len(size)+wire.ICRCLen)
+func (h *host) Send(route *link.Route, header *wire.Header, payload []byte) {
+	var flow wire.Flow
+	flow.Set(h.addr, route.To)
+	b := make([]byte, header.Len(len(payload))+wire.ICRCLen)
+	flow.Build(b, header, payload, 0)
 	h.out = append(h.out, datagram{from: h.addr, to: route.To, bytes: b})
-	return header.Encode(b[:len(b)-wire.ICRCLen], size)
 }
 
 func (h *host) sge(offset, length int) driver.SGE {
@@ -171,9 +173,6 @@ func statuses(cq *CQ) (list []driver.Status) {
 // launch puts what a host has sent on the wire.
 func (n *network) launch(h *host) {
 	for _, d := range h.out {
-		var flow wire.Flow
-		flow.Set(d.from, d.to)
-		flow.Seal(d.bytes, 0)
 		var header wire.Header
 		payload, err := header.Decode(d.bytes[:len(d.bytes)-wire.ICRCLen])
 		require.NoError(n.t, err, "we sent a malformed packet")

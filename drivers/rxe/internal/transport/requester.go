@@ -50,6 +50,11 @@ func (q *QP) sendRequests() {
 	s, r := &q.sq, &q.req
 	limit := r.nextAt + burst
 	for s.next != s.tail && !r.rnrWait {
+		if s.next == s.begun && q.reliable {
+			if q.sendShort(); s.next == s.tail {
+				break
+			}
+		}
 		w := s.at(s.next)
 		if s.next == s.begun && !q.begin(w) {
 			break
@@ -202,7 +207,7 @@ func (q *QP) sendPacket(w *sendWQE) bool {
 	if lend {
 		local.Lend(h, q.num, pieces[0].region.Shared, pieces[0].mem)
 	} else {
-		gather(out.Add(route, h, int(size)), pieces)
+		out.Send(route, h, e.gather(pieces))
 	}
 	return true
 }
@@ -234,7 +239,7 @@ func (q *QP) sendFetch(w *sendWQE) bool {
 	r.asked++
 	q.advance(w, packets)
 	q.e.countSent(1, 0)
-	q.peer.link.Add(&q.route, h, 0)
+	q.peer.link.Send(&q.route, h, nil)
 	return true
 }
 

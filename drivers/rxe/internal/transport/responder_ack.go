@@ -45,7 +45,7 @@ func (q *QP) acknowledgeWith(syndrome wire.Syndrome, psn wire.PSN) {
 	h := q.responseHeader(wire.Acknowledge, psn)
 	h.Syndrome = syndrome
 	q.e.countSent(1, 0)
-	q.peer.link.Add(&q.route, h, 0)
+	q.peer.link.Send(&q.route, h, nil)
 }
 
 func (q *QP) responseHeader(op wire.Operation, psn wire.PSN) *wire.Header {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
 	"github.com/verbena/verbena/drivers/rxe/internal/link"
 	"github.com/verbena/verbena/drivers/rxe/internal/wire"
 	"github.com/verbena/verbena/verbs/driver"
@@ -49,7 +50,7 @@ func (q *QP) executeAtomic(p *link.Packet) verdict {
 		return accessViolation
 	}
 	word := q.e.bytes[:8]
-	target.read(word)
+	dma.Copy(word, target.bytes())
 	found := binary.NativeEndian.Uint64(word)
 	if p.Opcode.Operation() == wire.FetchAdd {
 		target.write(binary.NativeEndian.AppendUint64(word[:0], found+p.Operand))
@@ -145,7 +146,7 @@ func (q *QP) sendReplies() {
 			h := q.responseHeader(wire.AtomicAcknowledge, answer.psn)
 			h.Operand = answer.addr
 			q.e.countSent(1, 0)
-			q.peer.link.Add(&q.route, h, 0)
+			q.peer.link.Send(&q.route, h, nil)
 		} else {
 			source, ok := q.remote(answer.pd, answer.rkey, answer.addr, answer.length, driver.RemoteRead)
 			if !ok {
@@ -179,7 +180,7 @@ func (q *QP) sendReadResponse(answer *reply, source piece) int {
 	if lend {
 		local.Lend(h, 0, source.region.Shared, source.mem)
 	} else {
-		source.read(out.Add(&q.route, h, int(size)))
+		out.Send(&q.route, h, source.bytes())
 	}
 	packets := int(q.packets(size))
 	q.e.countSent(packets, int(size))

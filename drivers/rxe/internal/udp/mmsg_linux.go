@@ -69,14 +69,19 @@ func networkOrder(port uint16) uint16 {
 
 // send returns how many of the batches the kernel took.
 func (s *socket) send(data []byte, batches []batch) int {
-	var headers [maxBatches]mmsghdr
+	headers := &s.sends
 	for i := range batches {
 		b, m := &batches[i], &s.out[i]
 		m.point(&headers[i].header, data[b.start:b.end], s.describe(m, b))
 	}
 	for waited := false; ; waited = true {
 		// The socket does not block, so the scheduler need not be told.
-		n, _, errno := unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&headers)), uintptr(len(batches)), 0, 0, 0)
+		n, errno := uintptr(1), unix.Errno(0)
+		if len(batches) == 1 {
+			_, _, errno = unix.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(headers)), 0, 0, 0, 0)
+		} else {
+			n, _, errno = unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(headers)), uintptr(len(batches)), 0, 0, 0)
+		}
 		if s.lastError = errno; errno == 0 {
 			return int(n)
 		}
@@ -117,6 +122,7 @@ type inbox struct {
 	messages  [inboxLen]message
 	datagrams [inboxLen]datagram
 	data      []byte
+	found     int // by so many reads in a row
 }
 
 func (in *inbox) init() {
@@ -134,11 +140,8 @@ func (in *inbox) prepare(i int) {
 // receive returns what has arrived, which is valid until the next call.
 func (s *socket) receive() []datagram {
 	in := &s.in
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), inboxLen, 0, 0, 0)
-	if errno != 0 {
-		return nil
-	}
-	for i := range int(n) {
+	n := s.read()
+	for i := range n {
 		h, m, d := &in.headers[i], &in.messages[i], &in.datagrams[i]
 		*d = datagram{data: in.data[i*datagramLen:][:h.length], size: int(h.length)}
 		from := netip.AddrFrom16(m.name.Addr)
@@ -153,6 +156,25 @@ func (s *socket) receive() []datagram {
 		in.prepare(i)
 	}
 	return in.datagrams[:n]
+}
+
+// read asks for several datagrams only in a stream: the look for a second one
+// holds up the first.
+func (s *socket) read() int {
+	in := &s.in
+	var n uintptr
+	var errno unix.Errno
+	// The socket does not block, so the scheduler need not be told.
+	if in.found >= 2 {
+		n, _, errno = unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), inboxLen, 0, 0, 0)
+	} else {
+		n, _, errno = unix.RawSyscall6(unix.SYS_RECVMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), 0, 0, 0, 0)
+		in.headers[0].length, n = uint32(n), 1
+	}
+	if in.found++; errno != 0 {
+		in.found, n = 0, 0
+	}
+	return int(n)
 }
 
 func (d *datagram) note(c *control) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,11 +28,14 @@ type socket struct {
 
 	epoll   int
 	file    *os.File // owns epoll
+	watched bool     // the socket is in epoll
+	ready   func()
 	armed   unix.EpollEvent
 	stopped chan struct{}
 
-	out [maxBatches]message
-	in  inbox
+	out   [maxBatches]message
+	sends [maxBatches]mmsghdr
+	in    inbox
 }
 
 func openSocket(config *Config) (*socket, error) {
@@ -129,7 +133,7 @@ func (s *socket) watch(ready func()) (err error) {
 		return fmt.Errorf("epoll_create: %w", err)
 	}
 	s.armed.Events = unix.EPOLLIN | unix.EPOLLONESHOT
-	err = errors.Join(unix.SetNonblock(s.epoll, true), unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
+	s.ready, err = ready, unix.SetNonblock(s.epoll, true)
 	s.file = os.NewFile(uintptr(s.epoll), "epoll")
 	conn, connErr := s.file.SyscallConn()
 	if err = errors.Join(err, connErr); err != nil {
@@ -150,7 +154,21 @@ func (s *socket) watch(ready func()) (err error) {
 }
 
 func (s *socket) arm() {
-	_ = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_MOD, s.fd, &s.armed) // cannot fail: the socket was added
+	op := unix.EPOLL_CTL_ADD
+	if s.watched {
+		op = unix.EPOLL_CTL_MOD
+	}
+	// Adding fails only while the kernel is out of memory or of watches. The owner
+	// then polls when it is called, and arms again.
+	if s.watched = unix.EpollCtl(s.epoll, op, s.fd, &s.armed) == nil; !s.watched {
+		time.AfterFunc(time.Millisecond, s.ready)
+	}
+}
+
+func (s *socket) disarm() {
+	if s.watched {
+		s.watched = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_DEL, s.fd, nil) != nil
+	}
 }
 
 func (s *socket) close() <-chan struct{} {

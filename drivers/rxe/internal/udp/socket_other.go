@@ -67,6 +67,8 @@ func (s *socket) arm() {
 	}
 }
 
+func (s *socket) disarm() { s.armed.Store(false) }
+
 func (s *socket) receive() []datagram {
 	s.polled = s.polled[:0]
 	for len(s.polled) < maxSegments && len(s.arrived) > 0 {

@@ -43,11 +43,10 @@ type Link struct {
 	socket *socket
 	closed bool // what is added goes nowhere: the descriptor may be another's by now
 
-	out      []byte
-	batches  []batch
-	unsealed []byte // the last packet, whose payload the caller was still writing
-	sending  wire.Flow
-	offload  bool
+	out     []byte
+	batches []batch
+	sending wire.Flow
+	offload bool
 
 	packet    link.Packet
 	receiving wire.Flow
@@ -98,6 +97,10 @@ func (l *Link) ReceiveBuffer() int { return l.socket.receiveBuffer }
 // no thread.
 func (l *Link) Arm() { l.socket.arm() }
 
+// Disarm is for an owner who is going to poll for a while. A socket that is being
+// watched costs each packet some time at both ends, even when it wakes nobody.
+func (l *Link) Disarm() { l.socket.disarm() }
+
 // WantIPHeader makes packets report their traffic class and hop limit, which
 // costs a little for each.
 func (l *Link) WantIPHeader() { l.socket.wantIPHeader() }
@@ -110,10 +113,9 @@ func (l *Link) AddCounters(c driver.Counters) {
 	c["drop_socket_overflow"] += l.socket.drops()
 }
 
-// Add implements link.Link.
-func (l *Link) Add(route *link.Route, h *wire.Header, size int) []byte {
-	l.seal()
-	length := h.Len(size) + wire.ICRCLen
+// Send implements link.Link.
+func (l *Link) Send(route *link.Route, h *wire.Header, payload []byte) {
+	length := h.Len(len(payload)) + wire.ICRCLen
 	if n := len(l.batches); n == 0 || !l.offload || !l.batches[n-1].takes(route, length) {
 		if n == maxBatches || len(l.out) >= sendAt {
 			l.Flush()
@@ -123,9 +125,12 @@ func (l *Link) Add(route *link.Route, h *wire.Header, size int) []byte {
 	}
 	b := &l.batches[len(l.batches)-1]
 	l.out = l.out[:b.end+length]
-	l.unsealed = l.out[b.end:]
+	packet, id := l.out[b.end:], uint16(b.count)
 	b.end, b.count = b.end+length, b.count+1
-	return h.Encode(l.unsealed[:length-wire.ICRCLen], size)
+	l.sending.Build(packet, h, payload, id)
+	if l.config.Tap != nil {
+		l.config.Tap(&wire.Envelope{From: l.packet.To, To: route.To, TrafficClass: route.TrafficClass, HopLimit: route.HopLimit, ID: id}, packet)
+	}
 }
 
 func (b *batch) takes(route *link.Route, length int) bool {
@@ -133,25 +138,14 @@ func (b *batch) takes(route *link.Route, length int) bool {
 	return length <= b.size && total == b.count*b.size && b.count < maxSegments && total+length <= maxBatchLen && b.route == *route
 }
 
-func (l *Link) seal() {
-	if l.unsealed == nil {
-		return
-	}
-	b := &l.batches[len(l.batches)-1]
-	id := uint16(b.count - 1)
-	l.sending.Seal(l.unsealed, id)
-	if l.config.Tap != nil {
-		l.config.Tap(&wire.Envelope{From: l.packet.To, To: b.route.To, TrafficClass: b.route.TrafficClass, HopLimit: b.route.HopLimit, ID: id}, l.unsealed)
-	}
-	l.unsealed = nil
-}
-
 // Flush sends what was added.
 func (l *Link) Flush() {
-	if len(l.batches) == 0 {
-		return
+	if len(l.batches) > 0 {
+		l.flush()
 	}
-	l.seal()
+}
+
+func (l *Link) flush() {
 	for rest := l.batches; len(rest) > 0 && !l.closed; {
 		n := l.socket.send(l.out, rest)
 		if n == 0 {

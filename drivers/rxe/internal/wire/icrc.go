@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"net/netip"
 	"sync"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
 )
 
 // Flow computes the ICRC of packets between two UDP endpoints.
@@ -19,9 +21,11 @@ type Flow struct {
 	pseudo   [8 + ipv6Len + udpLen]byte
 	length   int // of pseudo that is in use
 
-	// The CRC of the pseudo-header for packets of one size, with ID 0.
-	size int
-	seed uint32
+	// seeds has the CRC of the pseudo-header with ID 0, for the latest sizes.
+	seeds [16]struct {
+		size int32
+		crc  dma.CRC
+	}
 }
 
 // Set chooses the endpoints. It is cheap when they do not change.
@@ -29,7 +33,8 @@ func (f *Flow) Set(from, to netip.AddrPort) {
 	if f.from == from && f.to == to {
 		return
 	}
-	f.from, f.to, f.size = from, to, -1
+	f.from, f.to = from, to
+	clear(f.seeds[:])
 	e := Envelope{From: from, To: to, TrafficClass: 0xff, HopLimit: 0xff}
 	b := e.AppendIP(be.AppendUint64(f.pseudo[:0], 1<<64-1), 0)
 	if ip := b[8:]; from.Addr().Is4() {
@@ -42,33 +47,55 @@ func (f *Flow) Set(from, to netip.AddrPort) {
 
 func (f *Flow) is4() bool { return f.length == 8+ipv4Len+udpLen }
 
+// begin returns the CRC of a packet up to the end of its BTH.
+func (f *Flow) begin(packet []byte, id uint16) dma.CRC {
+	size := len(packet)
+	seed := &f.seeds[(size>>2+size>>7)%len(f.seeds)]
+	if int(seed.size) != size {
+		if f.is4() {
+			be.PutUint16(f.pseudo[8+2:], uint16(ipv4Len+udpLen+size))
+		} else {
+			be.PutUint16(f.pseudo[8+4:], uint16(udpLen+size))
+		}
+		be.PutUint16(f.pseudo[f.length-4:], uint16(udpLen+size))
+		seed.size, seed.crc = int32(size), dma.InitialCRC.Add(f.pseudo[:f.length])
+	}
+	crc := seed.crc
+	if f.is4() {
+		crc ^= idEffect[0][id>>8] ^ idEffect[1][id&0xff]
+	}
+	const congestion = 0xff << 32
+	return crc.Add64(le.Uint64(packet) | congestion).Add32(le.Uint32(packet[8:]))
+}
+
+var le = binary.LittleEndian
+
 // sum returns the ICRC of a packet, whose last ICRCLen bytes it does not read.
 func (f *Flow) sum(packet []byte, id uint16) uint32 {
-	if len(packet) != f.size {
-		f.size = len(packet)
-		if f.is4() {
-			be.PutUint16(f.pseudo[8+2:], uint16(ipv4Len+udpLen+f.size))
-		} else {
-			be.PutUint16(f.pseudo[8+4:], uint16(udpLen+f.size))
-		}
-		be.PutUint16(f.pseudo[f.length-4:], uint16(udpLen+f.size))
-		f.seed = update(0, f.pseudo[:f.length])
-	}
-	seed := f.seed
-	if f.is4() {
-		seed ^= idEffect[0][id>>8] ^ idEffect[1][id&0xff]
-	}
-	congestion := packet[4]
-	packet[4] = 0xff
-	sum := update(seed, packet[:len(packet)-ICRCLen])
-	packet[4] = congestion
-	return sum
+	return f.begin(packet, id).Add(packet[BTHLen : len(packet)-ICRCLen]).Sum()
 }
+
+// Build writes a whole packet that will travel with that IPv4 ID. It has room for
+// h.Len(len(payload)) bytes and the ICRC.
+func (f *Flow) Build(packet []byte, h *Header, payload []byte, id uint16) {
+	start, end := h.Opcode.HeaderLen(), len(packet)-ICRCLen
+	room := h.Encode(packet[:end], len(payload))
+	if len(payload) < onePassFrom {
+		dma.Copy(room, payload)
+		f.Seal(packet, id)
+		return
+	}
+	crc := f.begin(packet, id).Add(packet[BTHLen:start]).Copy(room, payload).Add(packet[start+len(payload) : end])
+	le.PutUint32(packet[end:], crc.Sum())
+}
+
+// onePassFrom is the payload from which it pays to take the CRC while copying.
+const onePassFrom = 256
 
 // Seal writes the ICRC into the last ICRCLen bytes of a packet that will travel
 // with that IPv4 ID.
 func (f *Flow) Seal(packet []byte, id uint16) {
-	binary.LittleEndian.PutUint32(packet[len(packet)-ICRCLen:], f.sum(packet, id))
+	le.PutUint32(packet[len(packet)-ICRCLen:], f.sum(packet, id))
 }
 
 // Verify checks the ICRC of a packet, and returns the IPv4 ID that makes it
@@ -78,7 +105,7 @@ func (f *Flow) Verify(packet []byte, guess uint16) (id uint16, ok bool) {
 	if len(packet) < BTHLen+ICRCLen || len(packet) > MaxPacketLen {
 		return 0, false
 	}
-	diff := f.sum(packet, guess) ^ binary.LittleEndian.Uint32(packet[len(packet)-ICRCLen:])
+	diff := f.sum(packet, guess) ^ le.Uint32(packet[len(packet)-ICRCLen:])
 	if diff == 0 || !f.is4() {
 		return guess, diff == 0
 	}
@@ -92,13 +119,12 @@ func (f *Flow) Verify(packet []byte, guess uint16) (id uint16, ok bool) {
 const fromID = ipv4Len - 4 + udpLen
 
 // idEffect is what each byte of the ID does to the CRC of the pseudo-header.
-var idEffect = func() (effect [2][256]uint32) {
-	zero := crc32.ChecksumIEEE(make([]byte, fromID))
+var idEffect = func() (effect [2][256]dma.CRC) {
 	for i := range effect {
 		for value := range effect[i] {
 			b := make([]byte, fromID)
 			b[i] = byte(value)
-			effect[i][value] = crc32.ChecksumIEEE(b) ^ zero
+			effect[i][value] = dma.CRC(0).Add(b)
 		}
 	}
 	return effect
@@ -126,5 +152,3 @@ func multiply(a, b uint32) (product uint32) {
 	}
 	return product
 }
-
-func update(crc uint32, b []byte) uint32 { return crc32.Update(crc, crc32.IEEETable, b) }

@@ -62,8 +62,7 @@ func TestCapturedPacketsParseVerifyAndEncodeAgain(t *testing.T) {
 			payload, err := h.Decode(c.packet[:len(c.packet)-ICRCLen])
 			require.NoError(t, err, "%s #%d", name, i+1)
 			again := bytes.Repeat([]byte{0xee}, h.Len(len(payload))+ICRCLen)
-			copy(h.Encode(again[:len(again)-ICRCLen], len(payload)), payload)
-			flow.Seal(again, c.ID)
+			flow.Build(again, &h, payload, c.ID)
 			require.Equal(t, c.packet, again, "%s #%d", name, i+1)
 			if c.From.Addr().Is4() {
 				require.Equal(t, c.ipHeader, c.AppendIP(nil, len(c.packet)), "%s #%d", name, i+1)
@@ -109,6 +108,22 @@ func TestICRCAgreesWithAPlainCRCAtEveryLength(t *testing.T) {
 		id, ok := flow.Verify(packet, 7)
 		require.True(t, ok)
 		require.Equal(t, e.ID, id)
+	}
+}
+
+func TestBuildAgreesWithSealAtEveryLength(t *testing.T) {
+	data := make([]byte, MaxPayload)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	var flow Flow
+	flow.Set(netip.MustParseAddrPort("192.0.2.1:50000"), netip.MustParseAddrPort("192.0.2.2:4791"))
+	for size := range MaxPayload + 1 {
+		h := Header{Opcode: RC.Opcode([]Operation{SendOnly, WriteOnlyImm, SendLastInv}[size%3]), Addr: 1 << 40, Imm: 7}
+		built := bytes.Repeat([]byte{0xee}, h.Len(size)+ICRCLen)
+		sealed := bytes.Clone(built)
+		flow.Build(built, &h, data[:size], uint16(size))
+		copy(h.Encode(sealed[:h.Len(size)], size), data)
+		flow.Seal(sealed, uint16(size))
+		require.Equal(t, sealed, built, "%d bytes", size)
 	}
 }
 
