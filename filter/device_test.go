@@ -60,11 +60,11 @@ func TestTheHotPathOfVerbsIsCountedAndDoesNotAllocate(t *testing.T) {
 
 func TestTheHotPathOfMADDoesNotAllocate(t *testing.T) {
 	counter := filter.Count(iface.NewSet(nil, mad.Def.Offer(iface.V(1, 0), &mad.Table{
-		Ports:  func() ([]mad.PortAttr, error) { return nil, nil },
-		Bind:   func(mad.Binding) (mad.Handle, error) { return 1, nil },
-		Unbind: func(mad.Handle) error { return nil },
-		Send:   func(_ mad.Handle, p []mad.Packet) (int, error) { return len(p), nil },
-		Recv:   func(context.Context, mad.Handle, []mad.Packet) (int, error) { return 0, iface.ErrRemoved },
+		QueryPorts: func() ([]mad.PortAttr, error) { return nil, nil },
+		Bind:       func(mad.BindConfig) (mad.Handle, error) { return 1, nil },
+		Unbind:     func(mad.Handle) error { return nil },
+		Send:       func(_ mad.Handle, p []mad.Packet) (int, error) { return len(p), nil },
+		Recv:       func(context.Context, mad.Handle, []mad.Packet) (int, error) { return 0, iface.ErrRemoved },
 	})))
 	ref := must(iface.Query(filter.Trace(counter, slog.New(slog.DiscardHandler)), mad.Def, iface.V(1, 0)))
 	defer ref.Release()

@@ -20,7 +20,7 @@ const recvBatch = 32
 type Agent struct {
 	port    *Port
 	options *Options
-	binding driver.Binding
+	binding driver.BindConfig
 	class   Class
 	bound   driver.Handle
 	window  chan struct{} // holds a token for each transaction under way
@@ -43,7 +43,7 @@ type Agent struct {
 	outgoing map[transferKey]*rmppSender
 }
 
-func newAgent(p *Port, binding driver.Binding, handle driver.Handle) *Agent {
+func newAgent(p *Port, binding driver.BindConfig, handle driver.Handle) *Agent {
 	a := &Agent{
 		port: p, options: &p.options, binding: binding, class: Class(binding.Class), bound: handle,
 		window:   make(chan struct{}, p.options.Window),

@@ -1,5 +1,7 @@
 package mad
 
+import verbs "github.com/verbena/verbena/verbs/driver"
+
 // PortInfo is the state and the settings of a port. The modifier is the port's
 // number. On a switch, the addresses, the key and the capabilities are port 0's.
 // Numbers are encoded as the specification has them.
@@ -55,7 +57,7 @@ type PortInfo struct {
 	LinkSpeedExt2Supported       Ext2SpeedMask
 	LinkSpeedExt2Enabled         Ext2SpeedMask
 	LinkRoundTripLatency         uint32
-	CapabilityMask2              CapabilityMask2
+	CapabilityMask2              PortCaps2 // counts if CapabilityMask has CapCapabilityMask2
 	LinkSpeedExtActive           ExtSpeedMask
 	LinkSpeedExtSupported        ExtSpeedMask
 	LinkSpeedExtEnabled          ExtSpeedMask
@@ -136,7 +138,7 @@ func (p *PortInfo) Speed(port0 *PortInfo) LinkSpeed {
 		port0 = p
 	}
 	extended := port0.CapabilityMask&CapExtendedSpeeds != 0
-	extended2 := port0.CapabilityMask&CapCapabilityMask2 != 0 && port0.CapabilityMask2&Cap2ExtendedSpeeds2 != 0
+	extended2 := port0.CapabilityMask&CapCapabilityMask2 != 0 && port0.CapabilityMask2&verbs.PortCap2ExtendedSpeeds2 != 0
 	switch {
 	case extended && extended2 && p.LinkSpeedExt2Active != 0:
 		return ext2Speeds[p.LinkSpeedExt2Active]

@@ -79,17 +79,21 @@ func TestValueThatDoesNotFit(t *testing.T) {
 
 func TestCapabilityMasks(t *testing.T) {
 	assert.Equal(t, "Trap|SLMapping|ExtendedSpeeds|CapabilityMask2|VendorClass|CapabilityMaskNotice", mad.CapabilityMask(0x0050c048).String())
-	assert.Equal(t, []string{"LinkWidth2x", "HDR"}, mad.CapabilityMask2(0x30).Names())
-	assert.Equal(t, []string{"0x1", "0x2000", "OtherLocalChangesNotice"}, mad.CapabilityMask(1|1<<13|1<<26).Names())
+	assert.Equal(t, "LinkWidth2x|HDR", mad.PortCaps2(0x30).String())
+	assert.Equal(t, "0x1|0x2000|OtherLocalChangesNotice", mad.CapabilityMask(1|1<<13|1<<26).String())
+	var mask mad.CapabilityMask
+	require.NoError(t, mask.UnmarshalText([]byte("0x1|sm, OtherLocalChangesNotice")))
+	assert.EqualValues(t, 1|1<<1|1<<26, mask)
+	require.ErrorIs(t, mask.UnmarshalText([]byte("IPBasedGIDs")), mad.ErrInvalid)
 	assert.NotEqual(t, verbs.PortCaps(1<<26).String(), mad.CapabilityMask(1<<26).String())
-	assert.Equal(t, 12, bits.TrailingZeros16(uint16(mad.Cap2XDR)))
+	assert.Equal(t, 12, bits.TrailingZeros16(uint16(verbs.PortCap2XDR)))
 }
 
 func TestSpeedFollowsTheCapabilities(t *testing.T) {
 	port := mad.PortInfo{LinkSpeedActive: 4, LinkSpeedExtActive: 8, LinkSpeedExt2Active: 2}
 	assert.Equal(t, verbs.SpeedQDR, port.Speed(nil))
-	assert.Equal(t, verbs.SpeedNDR, port.Speed(&mad.PortInfo{CapabilityMask: mad.CapExtendedSpeeds, CapabilityMask2: mad.Cap2ExtendedSpeeds2}))
-	port.CapabilityMask, port.CapabilityMask2 = mad.CapExtendedSpeeds|mad.CapCapabilityMask2, mad.Cap2ExtendedSpeeds2
+	assert.Equal(t, verbs.SpeedNDR, port.Speed(&mad.PortInfo{CapabilityMask: mad.CapExtendedSpeeds, CapabilityMask2: verbs.PortCap2ExtendedSpeeds2}))
+	port.CapabilityMask, port.CapabilityMask2 = mad.CapExtendedSpeeds|mad.CapCapabilityMask2, verbs.PortCap2ExtendedSpeeds2
 	assert.Equal(t, verbs.SpeedXDR, port.Speed(nil))
 }
 

@@ -1,6 +1,10 @@
 package mad
 
-import "github.com/verbena/verbena/internal/names"
+import (
+	"fmt"
+
+	"github.com/verbena/verbena/internal/names"
+)
 
 // CapabilityMask is what a port can do, as PortInfo tells it. It is not the
 // PortCaps of verbs, where bit 26 means IP-based GIDs.
@@ -53,40 +57,18 @@ var capabilityMaskNames = map[CapabilityMask]string{
 	CapMulticastPKeyTrapSuppression: "MulticastPKeyTrapSuppression", CapMulticastFDBTop: "MulticastFDBTop", CapHierarchyInfo: "HierarchyInfo",
 }
 
-// Names returns the names of the bits that are set, lowest first.
-func (m CapabilityMask) Names() []string { return names.Bits(m, capabilityMaskNames) }
-
 func (m CapabilityMask) String() string { return names.Mask(m, capabilityMaskNames) }
 
-// CapabilityMask2 goes on from CapabilityMask, if that has CapCapabilityMask2.
-type CapabilityMask2 uint16
+// MarshalText returns what String does.
+func (m CapabilityMask) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
 
-// The bits of CapabilityMask2.
-const (
-	Cap2SetNodeDescription   CapabilityMask2 = 1 << 0
-	Cap2PortInfoExtended     CapabilityMask2 = 1 << 1
-	Cap2Virtualization       CapabilityMask2 = 1 << 2
-	Cap2SwitchPortStateTable CapabilityMask2 = 1 << 3
-	Cap2LinkWidth2x          CapabilityMask2 = 1 << 4
-	Cap2HDR                  CapabilityMask2 = 1 << 5
-	Cap2MKeyProtectBitsExt   CapabilityMask2 = 1 << 6
-	Cap2EnhancedTrap128      CapabilityMask2 = 1 << 7
-	Cap2PartitionTop         CapabilityMask2 = 1 << 8
-	Cap2EnhancedQoSArbiter   CapabilityMask2 = 1 << 9
-	Cap2NDR                  CapabilityMask2 = 1 << 10
-	Cap2ExtendedSpeeds2      CapabilityMask2 = 1 << 11
-	Cap2XDR                  CapabilityMask2 = 1 << 12
-)
-
-var capabilityMask2Names = map[CapabilityMask2]string{
-	Cap2SetNodeDescription: "SetNodeDescription", Cap2PortInfoExtended: "PortInfoExtended", Cap2Virtualization: "Virtualization",
-	Cap2SwitchPortStateTable: "SwitchPortStateTable", Cap2LinkWidth2x: "LinkWidth2x", Cap2HDR: "HDR",
-	Cap2MKeyProtectBitsExt: "MKeyProtectBitsExt", Cap2EnhancedTrap128: "EnhancedTrap128", Cap2PartitionTop: "PartitionTop",
-	Cap2EnhancedQoSArbiter: "EnhancedQoSArbiter", Cap2NDR: "NDR", Cap2ExtendedSpeeds2: "ExtendedSpeeds2",
-	Cap2XDR: "XDR",
+// UnmarshalText reads names in any case, and numbers, separated by "|", commas
+// or white space.
+func (m *CapabilityMask) UnmarshalText(text []byte) error {
+	mask, err := names.ParseMask(string(text), capabilityMaskNames)
+	if err != nil {
+		return fmt.Errorf("mad: %w: capability mask: %w", ErrInvalid, err)
+	}
+	*m = mask
+	return nil
 }
-
-// Names returns the names of the bits that are set, lowest first.
-func (m CapabilityMask2) Names() []string { return names.Bits(m, capabilityMask2Names) }
-
-func (m CapabilityMask2) String() string { return names.Mask(m, capabilityMask2Names) }

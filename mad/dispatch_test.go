@@ -69,7 +69,7 @@ func TestHandlersMaySendMoreThanTheWindow(t *testing.T) {
 func TestDispatchers(t *testing.T) {
 	for _, dispatchers := range []int{1, 4} {
 		scenario(t, func(t *testing.T, f *fakePort) {
-			agent := f.bind(mad.ClassPerformance, mad.Options{Dispatchers: dispatchers}, mad.Serve(mad.MethodGet))
+			agent := f.bind(mad.ClassPerformance, mad.Options{Dispatchers: dispatchers}, mad.WithMethods(mad.MethodGet))
 			entered, proceed := make(chan uint64, 10), make(chan struct{})
 			agent.Handle(0x12, func(m *mad.MAD) { entered <- m.TID; <-proceed })
 			for tid := range uint64(10) {
@@ -89,7 +89,7 @@ func TestDispatchers(t *testing.T) {
 
 func TestFloodOfRequestsIsBounded(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
-		agent, proceed := f.bind(mad.ClassPerformance, mad.Options{}, mad.Serve(mad.MethodGet)), make(chan struct{})
+		agent, proceed := f.bind(mad.ClassPerformance, mad.Options{}, mad.WithMethods(mad.MethodGet)), make(chan struct{})
 		var handled atomic.Int32
 		agent.Handle(0x12, func(*mad.MAD) { handled.Add(1); <-proceed })
 		for tid := range uint64(5000) {
@@ -110,7 +110,7 @@ func TestFloodOfRequestsIsBounded(t *testing.T) {
 
 func TestServing(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
-		agent := f.bind(mad.ClassPerformance, mad.Options{}, mad.Serve(mad.MethodGet, mad.MethodSet, mad.MethodTrap))
+		agent := f.bind(mad.ClassPerformance, mad.Options{}, mad.WithMethods(mad.MethodGet, mad.MethodSet, mad.MethodTrap))
 		agent.Handle(0x12, func(m *mad.MAD) { assert.NoError(t, agent.Reply(m, 0, []byte("data"))) })
 		for method, response := range map[uint8]uint8{0x01: 0x81, 0x02: 0x81, 0x05: 0x07} {
 			f.request(0x04, method, 0x12, 0x0102030405060708)
@@ -132,7 +132,7 @@ func TestServing(t *testing.T) {
 
 func TestReplyRetracesADirectedRoute(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
-		agent := f.bind(mad.ClassSubnet, mad.Options{MKey: 0x77}, mad.Serve(mad.MethodGet))
+		agent := f.bind(mad.ClassSubnet, mad.Options{MKey: 0x77}, mad.WithMethods(mad.MethodGet))
 		agent.Handle(0x20, func(m *mad.MAD) { assert.NoError(t, agent.Reply(m, mad.StatusBusy, nil)) })
 		request := driver.Packet{Addr: mad.Address{LID: 0xffff}, Data: [256]byte{
 			1, 0x81, 1, 1, 0, 0, 3, 2, 17: 0x20, 32: 0x00, 0x05, 0xff, 0xff, 129: 4, 6, 193: 8, 1,
@@ -146,7 +146,7 @@ func TestReplyRetracesADirectedRoute(t *testing.T) {
 func TestHandlerMayCloseThePort(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
 		port, closed := f.open(mad.Options{}), make(chan error, 2)
-		agent, err := port.Bind(mad.ClassPerformance, 1, mad.Serve(mad.MethodGet))
+		agent, err := port.Bind(mad.ClassPerformance, 1, mad.WithMethods(mad.MethodGet))
 		require.NoError(t, err)
 		agent.Handle(0x12, func(*mad.MAD) { closed <- port.Close() })
 		f.request(0x04, 0x01, 0x12, 1)

@@ -11,7 +11,7 @@
 // An [Agent] has three ways to run a transaction: [Agent.Do] waits for one
 // answer, [Agent.Batch] for many, and [Agent.Send] hands the answer to a
 // [Handler]. All keep within a window, time out, retry, and put the segments of
-// a long answer together (RMPP). An agent bound with [Serve] also receives
+// a long answer together (RMPP). An agent bound with [WithMethods] also receives
 // requests, and answers them with [Agent.Reply].
 //
 // Every method of Port and Agent is safe for concurrent use.

@@ -27,15 +27,15 @@ func Example() {
 	perf := check(port.Bind(mad.ClassPerformance, 1))
 
 	counters := mad.PortCountersExtended{PortSelect: 1}
-	err := perf.Get(ctx, mad.ToPort(check(port.Attr())), 0, &counters)
+	err := perf.Get(ctx, mad.ToPort(check(port.Query())), 0, &counters)
 	fmt.Println(counters.RcvPackets > 0, counters.RcvErrors, err)
 	// Output: true 0 <nil>
 }
 
-func ExamplePorts() {
+func ExampleQueryPorts() {
 	dev := check(registry.Open(context.Background(), "rxe:"))
 	defer dev.Close()
-	for _, p := range check(mad.Ports(dev)) {
+	for _, p := range check(mad.QueryPorts(dev)) {
 		fmt.Println(p.Number, p.State, p.LinkLayer)
 	}
 	// Output: 1 Active Ethernet
@@ -48,7 +48,7 @@ func ExampleAgent_Batch() {
 	defer dev.Close()
 	port := check(mad.Open(dev, 0, mad.Options{}))
 	defer port.Close()
-	perf, self := check(port.Bind(mad.ClassPerformance, 1)), mad.ToPort(check(port.Attr()))
+	perf, self := check(port.Bind(mad.ClassPerformance, 1)), mad.ToPort(check(port.Query()))
 
 	results := check(perf.Batch(ctx, []*mad.MAD{
 		check(mad.NewRequest(self, mad.MethodGet, 0, &mad.PortCounters{PortSelect: 1})),
@@ -63,7 +63,7 @@ func ExampleAgent_Batch() {
 }
 
 // Answer the requests of a vendor class.
-func ExampleServe() {
+func ExampleWithMethods() {
 	const class, oui, attr = 0x30, 0x025642, 0xff00
 	ctx := context.Background()
 	dev := check(registry.Open(ctx, "rxe:"))
@@ -71,7 +71,7 @@ func ExampleServe() {
 	port := check(mad.Open(dev, 0, mad.Options{}))
 	defer port.Close()
 
-	server := check(port.Bind(class, 1, mad.WithOUI(oui), mad.Serve(mad.MethodGet)))
+	server := check(port.Bind(class, 1, mad.WithOUI(oui), mad.WithMethods(mad.MethodGet)))
 	server.Handle(attr, func(request *mad.MAD) {
 		if err := server.Reply(request, 0, make([]byte, request.Modifier)); err != nil {
 			log.Print(err)
@@ -79,7 +79,7 @@ func ExampleServe() {
 	})
 
 	client := check(port.Bind(class, 1, mad.WithOUI(oui)))
-	answer := check(client.Do(ctx, &mad.MAD{Peer: mad.ToPort(check(port.Attr())), Method: mad.MethodGet, Attr: attr, Modifier: 5000}))
+	answer := check(client.Do(ctx, &mad.MAD{Peer: mad.ToPort(check(port.Query())), Method: mad.MethodGet, Attr: attr, Modifier: 5000}))
 	fmt.Println(len(answer.Data), "bytes")
 	// Output: 5000 bytes
 }
@@ -94,7 +94,7 @@ func ExampleGetTable() {
 	sa := check(port.Bind(mad.ClassSubnetAdmin, 2))
 
 	like := mad.NodeRecord{Info: mad.NodeInfo{Type: mad.NodeSwitch}}
-	for _, r := range check(mad.GetTable(ctx, sa, mad.ToSM(check(port.Attr())), like, mad.NodeRecordType)) {
+	for _, r := range check(mad.GetTable(ctx, sa, mad.ToSM(check(port.Query())), like, mad.NodeRecordType)) {
 		fmt.Printf("%d %v %q\n", r.LID, r.Info.NodeGUID, r.Description)
 	}
 }

@@ -17,6 +17,9 @@ type (
 	LinkWidth = verbs.LinkWidth
 	// LinkSpeed is the speed of one lane, encoded.
 	LinkSpeed = verbs.LinkSpeed
+	// PortCaps2 is the second capability mask of a port. Unlike the first, it
+	// means the same in PortInfo as in verbs.
+	PortCaps2 = verbs.PortCaps2
 	// MTU is the largest payload of a packet, encoded.
 	MTU = verbs.MTU
 )

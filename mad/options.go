@@ -96,17 +96,17 @@ type bindConfig struct {
 	methods []Method
 }
 
-// Serve makes the agent receive the requests of these methods. One agent on a
+// WithMethods makes the agent serve the requests of these methods. One agent on a
 // port can serve each method of a class and version.
-func Serve(methods ...Method) BindOption {
+func WithMethods(methods ...Method) BindOption {
 	return func(c *bindConfig) { c.methods = append(c.methods, methods...) }
 }
 
 // WithOUI names the vendor. The classes 0x30 to 0x4f need it.
 func WithOUI(oui uint32) BindOption { return func(c *bindConfig) { c.oui = oui } }
 
-func (c *bindConfig) binding(port uint8, class Class, version uint8) (driver.Binding, error) {
-	b := driver.Binding{Port: port, Class: uint8(class), Version: version, OUI: c.oui}
+func (c *bindConfig) binding(port uint8, class Class, version uint8) (driver.BindConfig, error) {
+	b := driver.BindConfig{Port: port, Class: uint8(class), Version: version, OUI: c.oui}
 	switch {
 	case class == 0 || class > 0x4f:
 		return b, fmt.Errorf("%w: the class is reserved", ErrInvalid)

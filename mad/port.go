@@ -14,14 +14,14 @@ import (
 // PortAttr describes a local port: its GUID, LID, number and state.
 type PortAttr = driver.PortAttr
 
-// Ports lists the ports of a device.
-func Ports(dev iface.Provider) ([]PortAttr, error) {
+// QueryPorts lists the ports of a device.
+func QueryPorts(dev iface.Provider) ([]PortAttr, error) {
 	ref, err := iface.Query(dev, driver.Def, iface.V(1, 0))
 	if err != nil {
 		return nil, fmt.Errorf("mad: list ports: %w", err)
 	}
 	defer ref.Release()
-	ports, err := ref.Table.Ports()
+	ports, err := ref.Table.QueryPorts()
 	if err != nil {
 		return nil, fmt.Errorf("mad: list ports: %w", err)
 	}
@@ -69,7 +69,7 @@ func Open(dev iface.Provider, guid GUID, options Options) (*Port, error) {
 }
 
 func choosePort(table *driver.Table, guid GUID) (PortAttr, error) {
-	ports, err := table.Ports()
+	ports, err := table.QueryPorts()
 	if err != nil {
 		return PortAttr{}, err
 	}
@@ -93,14 +93,14 @@ func choosePort(table *driver.Table, guid GUID) (PortAttr, error) {
 // GUID returns the GUID of the port that is attached.
 func (p *Port) GUID() GUID { return p.guid }
 
-// Attr describes the port as it is now.
-func (p *Port) Attr() (PortAttr, error) {
+// Query describes the port as it is now.
+func (p *Port) Query() (PortAttr, error) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if p.agents == nil {
 		return PortAttr{}, fmt.Errorf("mad: port %v: %w", p.guid, ErrClosed)
 	}
-	ports, err := p.ref.Table.Ports()
+	ports, err := p.ref.Table.QueryPorts()
 	if err != nil {
 		return PortAttr{}, fmt.Errorf("mad: port %v: %w", p.guid, err)
 	}

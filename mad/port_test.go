@@ -20,14 +20,14 @@ func TestAttachByGUID(t *testing.T) {
 		{Number: 1, GUID: 0xa1, State: mad.PortDown}, {Number: 2, GUID: 0xa2, State: mad.PortInit},
 		{Number: 3, GUID: 0xa3, State: mad.PortActive, LID: 3}, {Number: 4, GUID: 0xa4, State: mad.PortActive},
 	}
-	ports, err := mad.Ports(f)
+	ports, err := mad.QueryPorts(f)
 	require.NoError(t, err)
 	assert.Equal(t, f.ports, ports)
 	assert.Equal(t, mad.GUID(0xa3), f.open(mad.Options{}).GUID(), "the first that is active")
 
 	port, err := mad.Open(f, 0xa1, mad.Options{})
 	require.NoError(t, err)
-	attr, err := port.Attr()
+	attr, err := port.Query()
 	require.NoError(t, err)
 	assert.Equal(t, ports[0], attr)
 	require.NoError(t, port.Close())
@@ -61,7 +61,7 @@ func TestPortKeepsTheDevice(t *testing.T) {
 	require.ErrorIs(t, agent.Send(t.Context(), get(0)), mad.ErrClosed)
 	_, err = port.Bind(mad.ClassSubnet, 1)
 	require.ErrorIs(t, err, mad.ErrClosed)
-	_, err = port.Attr()
+	_, err = port.Query()
 	require.ErrorIs(t, err, mad.ErrClosed)
 }
 
@@ -72,7 +72,7 @@ func TestBindRefusals(t *testing.T) {
 		"start at 1":    func() (*mad.Agent, error) { return port.Bind(mad.ClassSubnet, 0) },
 		"use WithOUI":   func() (*mad.Agent, error) { return port.Bind(0x30, 1) },
 		"have an OUI":   func() (*mad.Agent, error) { return port.Bind(0x09, 1, mad.WithOUI(1)) },
-		"is a response": func() (*mad.Agent, error) { return port.Bind(0x09, 1, mad.Serve(mad.MethodGetResp)) },
+		"is a response": func() (*mad.Agent, error) { return port.Bind(0x09, 1, mad.WithMethods(mad.MethodGetResp)) },
 	} {
 		_, err := bind()
 		require.ErrorIs(t, err, mad.ErrInvalid)

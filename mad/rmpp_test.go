@@ -153,7 +153,7 @@ func TestBrokenTransfers(t *testing.T) {
 // serveTable answers one query with 450 bytes, and returns the first segment.
 func serveTable(t *testing.T, f *fakePort) driver.Packet {
 	t.Helper()
-	agent := f.bind(mad.ClassSubnetAdmin, mad.Options{Attempts: 2}, mad.Serve(mad.MethodGetTable))
+	agent := f.bind(mad.ClassSubnetAdmin, mad.Options{Attempts: 2}, mad.WithMethods(mad.MethodGetTable))
 	agent.Handle(0x11, func(m *mad.MAD) { assert.NoError(t, agent.Reply(m, 0, filled(7, 450))) })
 	f.request(0x03, 0x12, 0x11, 5)
 	return f.one()
@@ -195,7 +195,7 @@ func TestSenderGivesUp(t *testing.T) {
 
 func TestSegmentedRequests(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
-		agent, got := f.bind(mad.ClassSubnetAdmin, mad.Options{}, mad.Serve(0x14)), make(chan []byte, 2)
+		agent, got := f.bind(mad.ClassSubnetAdmin, mad.Options{}, mad.WithMethods(0x14)), make(chan []byte, 2)
 		agent.Handle(0, func(m *mad.MAD) { got <- m.Data })
 		model := driver.Packet{Addr: mad.Address{LID: 9}, Data: [256]byte{1, 3, 1, 0x94}}
 		f.deliver(against(model, rmpp{data, active | first, 0, 1, 500}))
@@ -234,7 +234,7 @@ func TestTablesCrossALossyWire(t *testing.T) {
 				table = append(table, new(want[i]))
 			}
 			options := mad.Options{Attempts: 12}
-			server := f.bind(mad.ClassSubnetAdmin, options, mad.Serve(mad.MethodGetTable))
+			server := f.bind(mad.ClassSubnetAdmin, options, mad.WithMethods(mad.MethodGetTable))
 			server.Handle(mad.AttrNodeRecord, func(m *mad.MAD) { assert.NoError(t, server.ReplyTable(m, table)) })
 			got, err := mad.GetTable(t.Context(), f.bind(mad.ClassSubnetAdmin, options), mad.ToLID(7), mad.NodeRecord{}, 0)
 			require.NoError(t, err)

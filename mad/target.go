@@ -88,7 +88,7 @@ func ToGID(gid GID) Target { return Target{Address: Address{GID: gid}} }
 // the local node.
 func ToRoute(hops ...uint8) Target { return Target{Directed: true, Route: hops} }
 
-// ToPort returns the address of a port that [Ports] listed, on this device or
+// ToPort returns the address of a port that [QueryPorts] listed, on this device or
 // another.
 func ToPort(port PortAttr) Target {
 	if port.LinkLayer == LinkEthernet {

@@ -136,7 +136,7 @@ func (f *fabricFlags) madOptions(log io.Writer) (mad.Options, error) {
 func (f *fabricFlags) openPort(dev *registry.Device, options mad.Options) (*mad.Port, error) {
 	var guid mad.GUID
 	if number, err := strconv.ParseUint(f.localPort, 10, 8); err == nil && len(f.localPort) <= 3 {
-		ports, err := mad.Ports(dev)
+		ports, err := mad.QueryPorts(dev)
 		if err != nil {
 			return nil, err
 		}

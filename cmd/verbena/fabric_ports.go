@@ -55,7 +55,7 @@ func newFabricPortsCommand(a *app) *cobra.Command {
 }
 
 func localPorts(dev *registry.Device) ([]localPortReport, error) {
-	ports, err := mad.Ports(dev)
+	ports, err := mad.QueryPorts(dev)
 	reports := make([]localPortReport, len(ports))
 	for i, p := range ports {
 		reports[i] = localPortReport{dev.String(), p.Number, p.GUID, p.State.String(), p.LinkLayer.String(), p.LID, p.LMC, p.SMLID, p.GID}

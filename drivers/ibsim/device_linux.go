@@ -98,7 +98,7 @@ func (d *device) ports() ([]driver.PortAttr, error) {
 	return []driver.PortAttr{attr}, nil
 }
 
-func (d *device) admit(b driver.Binding) error {
+func (d *device) admit(b driver.BindConfig) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if b.Methods == (driver.MethodSet{}) || d.server != nil {

@@ -40,7 +40,7 @@ func bind(t *testing.T, port *mad.Port, class mad.Class, version uint8, options 
 
 func attr(t *testing.T, port *mad.Port) mad.PortAttr {
 	t.Helper()
-	a, err := port.Attr()
+	a, err := port.Query()
 	require.NoError(t, err)
 	return a
 }
@@ -117,7 +117,7 @@ func TestAgentsOnTwoNodes(t *testing.T) {
 	sim := fabrictest.StartSimulator(t, fabrictest.FatTree(2).Netfile())
 	sim.StartSM(t)
 	home, away := attach(t, sim, "host0"), attach(t, sim, "host1")
-	_, err := home.Bind(0x0a, 1, mad.Serve(mad.MethodGet))
+	_, err := home.Bind(0x0a, 1, mad.WithMethods(mad.MethodGet))
 	require.ErrorIs(t, err, mad.ErrBusy, "OpenSM runs there")
 
 	// A table of our own does cross the simulator, in real segments.
@@ -125,7 +125,7 @@ func TestAgentsOnTwoNodes(t *testing.T) {
 	for i := range table {
 		table[i] = &mad.PathRecord{DLID: uint16(i)}
 	}
-	server := bind(t, away, mad.ClassSubnetAdmin, 2, mad.Serve(mad.MethodGetTable))
+	server := bind(t, away, mad.ClassSubnetAdmin, 2, mad.WithMethods(mad.MethodGetTable))
 	server.Handle(mad.AttrPathRecord, func(m *mad.MAD) { assert.NoError(t, server.ReplyTable(m, table)) })
 	paths, err := mad.GetTable(t.Context(), bind(t, home, mad.ClassSubnetAdmin, 2), mad.ToPort(attr(t, away)), mad.PathRecord{}, 0)
 	require.NoError(t, err)
@@ -161,7 +161,7 @@ func TestSlotsAndRemoval(t *testing.T) {
 
 		sim.Stop()
 		require.ErrorIs(t, smp.Get(t.Context(), mad.ToRoute(), 0, new(mad.NodeInfo)), mad.ErrRemoved)
-		_, err = ports[0].Attr()
+		_, err = ports[0].Query()
 		require.ErrorIs(t, err, mad.ErrRemoved)
 	})
 }

@@ -53,7 +53,7 @@ func (p *madPort) ports() ([]mad.PortAttr, error) {
 	return []mad.PortAttr{attr}, nil
 }
 
-func admitBinding(b mad.Binding) error {
+func admitBinding(b mad.BindConfig) error {
 	switch {
 	case b.Class == madClassSubnet:
 		return fmt.Errorf("a port on Ethernet has no subnet management: %w", errors.ErrUnsupported)

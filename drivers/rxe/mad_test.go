@@ -24,7 +24,7 @@ func openMADPort(t *testing.T, name string) (*mad.Port, mad.Target) {
 	port, err := mad.Open(dev, 0, mad.Options{Timeout: time.Minute})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, port.Close()) })
-	attr, err := port.Attr()
+	attr, err := port.Query()
 	require.NoError(t, err)
 	return port, mad.ToPort(attr)
 }
@@ -83,6 +83,6 @@ func TestMADClassesThatTheDeviceKeeps(t *testing.T) {
 		_, err := port.Bind(class, 1)
 		require.ErrorIs(t, err, errors.ErrUnsupported)
 	}
-	_, err := port.Bind(mad.ClassPerformance, 1, mad.Serve(mad.MethodGet))
+	_, err := port.Bind(mad.ClassPerformance, 1, mad.WithMethods(mad.MethodGet))
 	require.ErrorIs(t, err, mad.ErrBusy)
 }

@@ -67,7 +67,7 @@ func TestPortsFromSysfs(t *testing.T) {
 	root := useSysfs(t)
 	dev := open(t, "umad:")
 	assert.Equal(t, "umad:qib0", dev.String(), "InfiniBand comes first")
-	ports, err := mad.Ports(dev)
+	ports, err := mad.QueryPorts(dev)
 	require.NoError(t, err)
 	require.Len(t, ports, 2)
 	assert.Equal(t, mad.PortAttr{
@@ -75,7 +75,7 @@ func TestPortsFromSysfs(t *testing.T) {
 		GID: mad.GID{0xfe, 0x80, 9: 0x11, 0x75, 15: 2}, LID: 26, LMC: 1, SMLID: 3, SMServiceLevel: 2,
 	}, ports[1])
 
-	ports, err = mad.Ports(open(t, "eth0"))
+	ports, err = mad.QueryPorts(open(t, "eth0"))
 	require.NoError(t, err)
 	assert.Equal(t, "2001:db8::2", ports[0].GID.String())
 
@@ -86,7 +86,7 @@ func TestPortsFromSysfs(t *testing.T) {
 	require.ErrorContains(t, err, `ABI version "4"`)
 
 	require.NoError(t, os.RemoveAll(filepath.Join(root, "class", "infiniband_mad", "umad10")))
-	_, err = port.Attr()
+	_, err = port.Query()
 	require.ErrorIs(t, err, mad.ErrRemoved)
 	_, err = port.Bind(mad.ClassSubnet, 1)
 	require.ErrorIs(t, err, mad.ErrRemoved)

@@ -80,7 +80,7 @@ func (r *CounterReport) add(n *Node, port uint8, lid uint16) {
 // selected. A switch without a port number stands for all its ports.
 func (c *Client) SelectPorts(ctx context.Context, sel Selector, names NameMap) (*CounterReport, error) {
 	r := &CounterReport{Version: FormatVersion, Unreachable: []Unreachable{}}
-	local, err := c.port.Attr()
+	local, err := c.port.Query()
 	if err != nil {
 		return nil, err
 	}

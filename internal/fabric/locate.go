@@ -62,7 +62,7 @@ func (c *Client) locate(ctx context.Context, sel Selector) (*located, error) {
 // find returns the way to a GUID. It asks the subnet manager, and sweeps if
 // there is none that answers or it cannot tell.
 func (c *Client) find(ctx context.Context, guid mad.GUID) (mad.Target, error) {
-	local, err := c.port.Attr()
+	local, err := c.port.Query()
 	if err != nil {
 		return mad.Target{}, err
 	}

@@ -68,8 +68,12 @@ func portFields(info *mad.PortInfo) []portField {
 			continue
 		}
 		switch value := v.Interface().(type) {
-		case interface{ Names() []string }:
-			fields = append(fields, portField{f.Name, fmt.Sprintf("0x%0*x", 2*f.Type.Size(), v.Uint())}, portField{f.Name + "Names", value.Names()})
+		case mad.CapabilityMask, mad.PortCaps2:
+			names := []string{}
+			if !v.IsZero() {
+				names = strings.Split(fmt.Sprint(value), "|")
+			}
+			fields = append(fields, portField{f.Name, fmt.Sprintf("0x%0*x", 2*f.Type.Size(), v.Uint())}, portField{f.Name + "Names", names})
 		case fmt.Stringer:
 			text := value.String()
 			if v.Uint() == 0 {

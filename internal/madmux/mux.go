@@ -30,7 +30,7 @@ const (
 type Link struct {
 	Ports func() ([]driver.PortAttr, error)
 	// Admit, if set, may refuse a binding, or prepare for it.
-	Admit func(b driver.Binding) error
+	Admit func(b driver.BindConfig) error
 	// Transmit sends a packet, which it may change but not keep. It may call
 	// Deliver.
 	Transmit func(port uint8, p *driver.Packet) error
@@ -50,7 +50,7 @@ type Mux struct {
 }
 
 type binding struct {
-	driver.Binding
+	driver.BindConfig
 	id    uint16
 	ready chan struct{} // holds a token if the queue may have filled
 	queue []driver.Packet
@@ -63,7 +63,7 @@ func New(link Link) *Mux {
 
 // Offer returns the offer of the mad interface.
 func (m *Mux) Offer() iface.Offer {
-	return driver.Def.Offer(iface.V(1, 0), &driver.Table{Ports: m.ports, Bind: m.bind, Unbind: m.unbind, Send: m.send, Recv: m.recv})
+	return driver.Def.Offer(iface.V(1, 0), &driver.Table{QueryPorts: m.ports, Bind: m.bind, Unbind: m.unbind, Send: m.send, Recv: m.recv})
 }
 
 // Fail makes every call return err from now on, and wakes the waiters.
@@ -94,7 +94,7 @@ func (m *Mux) ports() ([]driver.PortAttr, error) {
 	return m.link.Ports()
 }
 
-func (m *Mux) bind(want driver.Binding) (driver.Handle, error) {
+func (m *Mux) bind(want driver.BindConfig) (driver.Handle, error) {
 	ports, err := m.ports()
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (m *Mux) bind(want driver.Binding) (driver.Handle, error) {
 	for m.lastID++; m.lastID == 0 || m.bindings[m.lastID] != nil; {
 		m.lastID++
 	}
-	b := &binding{Binding: want, id: m.lastID, ready: make(chan struct{}, 1)}
+	b := &binding{BindConfig: want, id: m.lastID, ready: make(chan struct{}, 1)}
 	m.bindings[b.id] = b
 	return b, nil
 }

@@ -39,3 +39,10 @@ func TestInfiniBandAddress(t *testing.T) {
 	addr.QKey = 0 // the kernel does not tell it
 	assert.Equal(t, addr, m.packet(0).Addr)
 }
+
+func TestGIDIndexMustFitTheHeader(t *testing.T) {
+	for _, index := range []int{-1, 256} {
+		addr := driver.Address{GID: gid("fe80::1"), GIDIndex: index, HasGIDIndex: true}
+		require.ErrorIs(t, new(binding).address(new(header), addr), driver.ErrInvalid)
+	}
+}

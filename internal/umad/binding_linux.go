@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"sync"
 	"syscall"
@@ -51,7 +52,7 @@ type binding struct {
 	gids []sysfs.GID // read when first needed
 }
 
-func open(d *device, path string, want driver.Binding) (*binding, error) {
+func open(d *device, path string, want driver.BindConfig) (*binding, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
@@ -71,7 +72,7 @@ func open(d *device, path string, want driver.Binding) (*binding, error) {
 	return b, nil
 }
 
-func (b *binding) registerAll(want driver.Binding) (err error) {
+func (b *binding) registerAll(want driver.BindConfig) (err error) {
 	var r registration
 	if want.Class != classSubnet {
 		r.qpn = 1
@@ -151,6 +152,8 @@ func (b *binding) address(h *header, a driver.Address) error {
 		return fmt.Errorf("%w: the port is on Ethernet, so the address needs a GID", driver.ErrInvalid)
 	case a.UDPPort != 0 && a.UDPPort != roceV2Port:
 		return fmt.Errorf("%w: UDPPort is %d, and the kernel sends only to %d", driver.ErrInvalid, a.UDPPort, roceV2Port)
+	case a.HasGIDIndex && (a.GIDIndex < 0 || a.GIDIndex > math.MaxUint8):
+		return fmt.Errorf("%w: GIDIndex is %d, and the kernel takes 0 to %d", driver.ErrInvalid, a.GIDIndex, math.MaxUint8)
 	}
 	be.PutUint32(h.qpn[:], a.QPN)
 	be.PutUint32(h.qkey[:], a.QKey)
@@ -163,7 +166,7 @@ func (b *binding) address(h *header, a driver.Address) error {
 	be.PutUint32(h.flowLabel[:], a.FlowLabel)
 	var err error
 	if a.HasGIDIndex {
-		h.gidIndex = a.GIDIndex
+		h.gidIndex = uint8(a.GIDIndex)
 	} else if b.ethernet {
 		h.gidIndex, err = b.source(a.GID)
 	}
@@ -241,7 +244,7 @@ func (m *message) packet(size int) driver.Packet {
 	}}
 	if m.grhPresent != 0 {
 		a := &p.Addr
-		a.GID, a.GIDIndex, a.HasGIDIndex = m.gid, m.gidIndex, true
+		a.GID, a.GIDIndex, a.HasGIDIndex = m.gid, int(m.gidIndex), true
 		a.HopLimit, a.TrafficClass, a.FlowLabel = m.hopLimit, m.trafficClass, be.Uint32(m.flowLabel[:])
 	}
 	copy(p.Data[:], m.data[:size])

@@ -31,10 +31,10 @@ type device struct {
 func Offer(dev sysfs.Device) (iface.Offer, bool) {
 	d := &device{dev, files(dev)}
 	return driver.Def.Offer(iface.V(1, 0), &driver.Table{
-		Ports:  d.ports,
-		Bind:   d.bind,
-		Unbind: func(h driver.Handle) error { return h.(*binding).file.Close() },
-		Send:   func(h driver.Handle, packets []driver.Packet) (int, error) { return h.(*binding).send(packets) },
+		QueryPorts: d.ports,
+		Bind:       d.bind,
+		Unbind:     func(h driver.Handle) error { return h.(*binding).file.Close() },
+		Send:       func(h driver.Handle, packets []driver.Packet) (int, error) { return h.(*binding).send(packets) },
 		Recv: func(ctx context.Context, h driver.Handle, packets []driver.Packet) (int, error) {
 			return h.(*binding).recv(ctx, packets)
 		},
@@ -141,7 +141,7 @@ func sourceGID(gids []sysfs.GID, to verbs.GID) (uint8, bool) {
 	return uint8(best), bestScore >= 0
 }
 
-func (d *device) bind(want driver.Binding) (driver.Handle, error) {
+func (d *device) bind(want driver.BindConfig) (driver.Handle, error) {
 	name, ok := d.files[want.Port]
 	switch version := text(classDir(d.Device), "abi_version"); {
 	case !ok:

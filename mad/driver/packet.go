@@ -34,7 +34,7 @@ type Address struct {
 	GID verbs.GID
 	// GIDIndex is the local GID, if HasGIDIndex is set. Otherwise the driver
 	// picks one from which GID can be reached.
-	GIDIndex     uint8
+	GIDIndex     int
 	HasGIDIndex  bool
 	HopLimit     uint8 // 0 lets the driver choose
 	TrafficClass uint8
@@ -58,7 +58,7 @@ type Packet struct {
 	Data [Size]byte
 }
 
-// Class returns the management class as a [Binding] has it: 0x01 for 0x81.
+// Class returns the management class as a [BindConfig] has it: 0x01 for 0x81.
 func (p *Packet) Class() uint8 {
 	if p.Data[1] == 0x81 {
 		return 0x01

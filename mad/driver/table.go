@@ -20,13 +20,13 @@ type Handle = any
 type Table struct {
 	_ struct{}
 
-	// Ports describes the local ports as they are now, in order of number.
-	Ports func() ([]PortAttr, error) `since:"1.0"`
+	// QueryPorts describes the local ports as they are now, in order of number.
+	QueryPorts func() ([]PortAttr, error) `since:"1.0"`
 
 	// Bind opens one class on one port. Its error wraps ErrInvalid if there is
 	// no such port, ErrBusy if one of the methods is served already, and
 	// errors.ErrUnsupported if the port cannot carry the class.
-	Bind func(b Binding) (Handle, error) `since:"1.0"`
+	Bind func(config BindConfig) (Handle, error) `since:"1.0"`
 	// Unbind ends a binding, and frees the methods that it served.
 	Unbind func(h Handle) error `since:"1.0"`
 
@@ -67,8 +67,8 @@ type PortAttr struct {
 	SMServiceLevel uint8
 }
 
-// Binding says what a handle sends and receives.
-type Binding struct {
+// BindConfig says what a handle sends and receives.
+type BindConfig struct {
 	_    struct{}
 	Port uint8
 	// Class is the management class. Class 0x01 stands for both LID-routed and

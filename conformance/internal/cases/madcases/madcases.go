@@ -24,7 +24,7 @@ func Areas() []suite.Area {
 		name, rule, source string
 		run                func(*rig)
 	}{
-		{"ports", "Ports are listed in order, each with its own GUID, and as verbs describes them.", source + "Table.Ports", ports},
+		{"ports", "Ports are listed in order, each with its own GUID, and as verbs describes them.", source + "Table.QueryPorts", ports},
 		{"bind-no-port", "Binding a port that does not exist is refused.", source + "Table.Bind", bindNoPort},
 		{"serve-once", "A method has one server at a time, and is free again once that is unbound.", source + "Table.Bind, Table.Unbind", serveOnce},
 		{"round-trip", "A request and its answer arrive byte for byte, and the address of the one serves for the other.", source + "Address", roundTrip},
@@ -121,7 +121,7 @@ func answerToAsker(r *rig) {
 func requestToServer(r *rig) {
 	version, oui := r.binding(mad.MethodGet), r.binding(mad.MethodGet)
 	version.Version, oui.OUI = 2, r.oui+1
-	bindings := []driver.Binding{r.binding(mad.MethodGet), r.binding(mad.MethodSet), version, oui}
+	bindings := []driver.BindConfig{r.binding(mad.MethodGet), r.binding(mad.MethodSet), version, oui}
 	servers := []*end{r.first(bindings[0])}
 	for _, b := range bindings[1:] {
 		servers = append(servers, r.bind(b))
@@ -213,7 +213,7 @@ func removal(r *rig) {
 
 	_, err = r.table.Send(e.handle, []driver.Packet{request})
 	r.Refused(err, "Send", iface.ErrRemoved)
-	_, err = r.table.Ports()
+	_, err = r.table.QueryPorts()
 	r.Refused(err, "Ports", iface.ErrRemoved)
 	_, err = r.table.Bind(r.binding())
 	r.Refused(err, "Bind", iface.ErrRemoved)

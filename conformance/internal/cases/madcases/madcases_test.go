@@ -25,7 +25,7 @@ func loopback(fault func(*driver.Table)) suite.Spare {
 		Ports: func() ([]driver.PortAttr, error) {
 			return []driver.PortAttr{{Number: 1, GUID: 1, State: mad.PortActive, LinkLayer: mad.LinkEthernet, GID: mad.GID{15: 1}}}, nil
 		},
-		Admit: func(b driver.Binding) error {
+		Admit: func(b driver.BindConfig) error {
 			if b.Class == uint8(mad.ClassSubnet) {
 				return errors.ErrUnsupported
 			}
@@ -49,10 +49,10 @@ func run(t *testing.T, c suite.Case, fault func(*driver.Table)) (result suite.Re
 	return result
 }
 
-func onBind(change func(*driver.Binding)) func(*driver.Table) {
+func onBind(change func(*driver.BindConfig)) func(*driver.Table) {
 	return func(table *driver.Table) {
 		bind := table.Bind
-		table.Bind = func(b driver.Binding) (driver.Handle, error) { change(&b); return bind(b) }
+		table.Bind = func(b driver.BindConfig) (driver.Handle, error) { change(&b); return bind(b) }
 	}
 }
 
@@ -85,13 +85,13 @@ func onRecv(change func(*driver.Packet), translate func(error) error) func(*driv
 // faults has, for each case, mistakes that a driver could make.
 var faults = map[string]map[string]func(*driver.Table){
 	"mad/ports": {"the GUID is not filled in": func(table *driver.Table) {
-		ports := table.Ports
-		table.Ports = func() ([]driver.PortAttr, error) { p, err := ports(); p[0].GUID = 0; return p, err }
+		ports := table.QueryPorts
+		table.QueryPorts = func() ([]driver.PortAttr, error) { p, err := ports(); p[0].GUID = 0; return p, err }
 	}},
-	"mad/bind-no-port": {"the port is ignored": onBind(func(b *driver.Binding) { b.Port = 1 })},
+	"mad/bind-no-port": {"the port is ignored": onBind(func(b *driver.BindConfig) { b.Port = 1 })},
 	"mad/serve-once": {
 		"Unbind frees nothing": func(table *driver.Table) { table.Unbind = func(driver.Handle) error { return nil } },
-		"methods are ignored":  onBind(func(b *driver.Binding) { b.Methods = driver.MethodSet{} }),
+		"methods are ignored":  onBind(func(b *driver.BindConfig) { b.Methods = driver.MethodSet{} }),
 	},
 	"mad/round-trip": {
 		"the last byte is lost":       onRecv(func(p *driver.Packet) { p.Data[255] ^= 0xff }, nil),
@@ -110,7 +110,7 @@ var faults = map[string]map[string]func(*driver.Table){
 	"mad/recv-cancel":       {"Recv returns nothing, and no error": onRecv(nil, func(error) error { return nil })},
 	"mad/batch":             {"only the first packet of a call is sent": onSend(func(p []driver.Packet) []driver.Packet { return p[:1] })},
 	"mad/rmpp":              {"the RMPP header is cleared": onRecv(func(p *driver.Packet) { clear(p.Data[24:36]) }, nil)},
-	"mad/subnet":            {"QP0 is offered on Ethernet": onBind(func(b *driver.Binding) { b.Class = uint8(mad.ClassPerformance) })},
+	"mad/subnet":            {"QP0 is offered on Ethernet": onBind(func(b *driver.BindConfig) { b.Class = uint8(mad.ClassPerformance) })},
 	"mad/removal":           {"waiters wake with another error": onRecv(nil, func(error) error { return errors.New("EIO") })},
 }
 

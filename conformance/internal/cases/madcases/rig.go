@@ -34,7 +34,7 @@ func newRig(t *suite.T, device iface.Provider) *rig {
 	// The OUI is a locally administered one. It is not from the case's seed, so
 	// that two runs can share a port.
 	r := &rig{T: t, table: ref.Table, oui: 0x020000 | rand.Uint32N(1<<15)<<1} //nolint:gosec // not a secret
-	r.ports, err = r.table.Ports()
+	r.ports, err = r.table.QueryPorts()
 	t.Must(err, "Ports")
 	t.That(len(r.ports) > 0, "the number of ports", "at least 1", 0)
 	want := t.Env().Address.Port
@@ -62,8 +62,8 @@ func (r *rig) bound(err error) {
 	r.Must(err, "Bind")
 }
 
-func (r *rig) binding(methods ...mad.Method) driver.Binding {
-	b := driver.Binding{Port: r.port.Number, Class: vendorClass, Version: 1, OUI: r.oui}
+func (r *rig) binding(methods ...mad.Method) driver.BindConfig {
+	b := driver.BindConfig{Port: r.port.Number, Class: vendorClass, Version: 1, OUI: r.oui}
 	for _, method := range methods {
 		b.Methods.Add(uint8(method))
 	}
@@ -78,13 +78,13 @@ type end struct {
 }
 
 // first makes the first binding of a case.
-func (r *rig) first(b driver.Binding) *end {
+func (r *rig) first(b driver.BindConfig) *end {
 	handle, err := r.table.Bind(b)
 	r.bound(err)
 	return r.adopt(handle)
 }
 
-func (r *rig) bind(b driver.Binding) *end {
+func (r *rig) bind(b driver.BindConfig) *end {
 	handle, err := r.table.Bind(b)
 	r.Must(err, "Bind")
 	return r.adopt(handle)
@@ -97,7 +97,7 @@ func (r *rig) adopt(handle driver.Handle) *end {
 }
 
 // request returns a request to the port itself, full of random bytes.
-func (r *rig) request(b driver.Binding, method mad.Method, tid uint32) driver.Packet {
+func (r *rig) request(b driver.BindConfig, method mad.Method, tid uint32) driver.Packet {
 	m := mad.MAD{
 		Class: mad.Class(b.Class), Version: b.Version, OUI: b.OUI, Method: method, TID: uint64(tid),
 		Attr: 0xff00, Modifier: r.Rand().Uint32(), Data: r.random(216),
@@ -162,7 +162,7 @@ func (r *rig) open() *mad.Port {
 // client returns an agent whose Gets another agent answers with the bytes of reply.
 func (r *rig) client(reply func(*mad.MAD) []byte) *mad.Agent {
 	port := r.open()
-	server, err := port.Bind(vendorClass, 1, mad.WithOUI(r.oui), mad.Serve(mad.MethodGet))
+	server, err := port.Bind(vendorClass, 1, mad.WithOUI(r.oui), mad.WithMethods(mad.MethodGet))
 	r.bound(err)
 	server.Handle(0xff00, func(m *mad.MAD) { _ = server.Reply(m, 0, reply(m)) }) // the client notices a failure
 	client, err := port.Bind(vendorClass, 1, mad.WithOUI(r.oui))

@@ -30,7 +30,7 @@ func data(n uint32) []byte {
 
 // Serve answers until the port is closed.
 func Serve(port *mad.Port) error {
-	server, err := port.Bind(class, 1, mad.WithOUI(oui), mad.Serve(mad.MethodGet))
+	server, err := port.Bind(class, 1, mad.WithOUI(oui), mad.WithMethods(mad.MethodGet))
 	if err == nil {
 		server.Handle(attr, func(m *mad.MAD) { _ = server.Reply(m, 0, data(m.Modifier)) })
 	}
