@@ -31,7 +31,6 @@ type source struct {
 	id     driver.ID
 	wanted chan struct{}
 	asked  bool
-	others map[netip.Addr]*shared // the devices of requests with OtherDevice
 }
 
 type arrival struct {
@@ -86,7 +85,7 @@ func (s settings) listen(ctx context.Context, local netip.AddrPort) ([]*source, 
 		if err != nil {
 			return nil, errors.Join(err, closeSources(sources))
 		}
-		sources = append(sources, &source{device: d, id: id, wanted: make(chan struct{}, 1), others: map[netip.Addr]*shared{}})
+		sources = append(sources, &source{device: d, id: id, wanted: make(chan struct{}, 1)})
 		// One wildcard listener of the kernel hears all hardware, but not loopback.
 		candidates = slices.DeleteFunc(candidates, func(info registry.Info) bool { return info.Hardware })
 		onHardware := !slices.ContainsFunc(candidates, func(info registry.Info) bool { return s.nameOf(info) == d.name })
@@ -101,9 +100,6 @@ func closeSources(sources []*source) error {
 	var errs []error
 	for _, src := range sources {
 		errs = append(errs, src.device.ref.Table.Close(src.id.Handle), src.device.release())
-		for _, d := range src.others {
-			errs = append(errs, d.release())
-		}
 	}
 	return errors.Join(errs...)
 }
@@ -137,8 +133,8 @@ func (l *Listener) take(src *source) (*Request, error) {
 		if event.Type != driver.EventRequest {
 			continue
 		}
-		if device := l.deviceOf(src, event.Request); device != nil {
-			return &Request{event: event, end: &end{id: event.Request, manager: src.device.hold(), device: device.hold(), settings: l.settings}}, nil
+		if device := l.holdDeviceOf(src, event.Request); device != nil {
+			return &Request{event: event, end: &end{id: event.Request, manager: src.device.hold(), device: device, settings: l.settings}}, nil
 		}
 		if err := table.Close(event.Request.Handle); err != nil {
 			return nil, err
@@ -146,19 +142,18 @@ func (l *Listener) take(src *source) (*Request, error) {
 	}
 }
 
-// deviceOf returns the device that a request came through, or nil if this
-// listener cannot or must not use that one.
-func (l *Listener) deviceOf(src *source, id driver.ID) *shared {
-	addr := id.Local.Addr()
-	switch {
-	case !id.OtherDevice:
-		return src.device
-	case l.settings.device == nil && src.others[addr] == nil:
-		if d, err := l.settings.deviceFor(l.closed, addr); err == nil {
-			src.others[addr] = d
-		}
+// holdDeviceOf holds the device that a request came through, or returns nil if
+// this listener cannot or must not use that one. The listener itself keeps no
+// hold on another device, which would delay that one's removal.
+func (l *Listener) holdDeviceOf(src *source, id driver.ID) *shared {
+	if !id.OtherDevice {
+		return src.device.hold()
 	}
-	return src.others[addr]
+	if l.settings.device != nil {
+		return nil
+	}
+	d, _ := l.settings.deviceFor(l.closed, id.Local.Addr()) // the peer is told, by a rejection
+	return d
 }
 
 // Next waits for a request, which the caller must accept, answer, reject or
