@@ -23,7 +23,7 @@ type settings struct {
 	layout   Layout
 	backlog  int
 
-	trafficClass, timeout uint8
+	trafficClass, timeout *uint8
 	data                  []byte
 	depths                *[2]int
 	retries, rnrRetries   uint8
@@ -116,14 +116,16 @@ func WithRNRDelay(d time.Duration) Option {
 }
 
 // WithTrafficClass sets the IP type of service of both QPs. The side that dials
-// decides, in Dial or Resolve. The default is 0.
-func WithTrafficClass(class uint8) Option { return func(s *settings) { s.trafficClass = class } }
+// decides, in Dial or Resolve. The default is 0, or on a kernel device what the
+// administrator has set as default_roce_tos.
+func WithTrafficClass(class uint8) Option { return func(s *settings) { s.trafficClass = &class } }
 
 // WithTimeout sets how long the QPs wait for an ACK, rounded up to 4.096 µs
-// times a power of two. The side that dials decides, in Dial or Resolve. The
-// default, and what 0 stands for, is the driver's choice: about 0.5 s on RoCE.
+// times a power of two. 0 is for ever. The side that dials decides, in Dial or
+// Resolve; a kernel device on the other side may round it up further. The
+// default is the driver's choice: about 0.5 s on RoCE.
 func WithTimeout(d time.Duration) Option {
 	var attr verbs.QPAttr
 	verbs.WithTimeout(d)(&attr)
-	return func(s *settings) { s.timeout = attr.Timeout }
+	return func(s *settings) { s.timeout = &attr.Timeout }
 }

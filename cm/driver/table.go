@@ -94,9 +94,9 @@ type RouteConfig struct {
 	Local, Remote netip.AddrPort
 	Protocol      Protocol
 	Layout        Layout
-	TrafficClass  uint8 // the IP type of service
-	// Timeout is QPAttr.Timeout for both QPs, or 0 for the driver's choice.
-	Timeout uint8
+	// TrafficClass is AHAttr.TrafficClass for both QPs, and Timeout is
+	// QPAttr.Timeout. Each is nil where the driver chooses.
+	TrafficClass, Timeout *uint8
 }
 
 // Params is what one side says of itself in a request or a reply.

@@ -152,13 +152,13 @@ func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route 
 
 func (i *id) startResolving(c *channel, config driver.RouteConfig, addresses *resolveAddr) error {
 	// Left unset, each follows what the administrator chose for the device.
-	if config.TrafficClass != 0 {
-		if err := setIDOption(c, i.num, optionTOS, config.TrafficClass); err != nil {
+	if config.TrafficClass != nil {
+		if err := setIDOption(c, i.num, optionTOS, *config.TrafficClass); err != nil {
 			return err
 		}
 	}
-	if config.Timeout != 0 && config.Protocol != driver.ProtocolUDP {
-		if err := setIDOption(c, i.num, optionACKTimeout, config.Timeout); err != nil {
+	if config.Timeout != nil && config.Protocol != driver.ProtocolUDP {
+		if err := setIDOption(c, i.num, optionACKTimeout, *config.Timeout); err != nil {
 			return err
 		}
 	}

@@ -131,6 +131,10 @@ func pathOptions(t *suite.T) {
 		suite.Equal(t, "the passive QP's traffic class", class, f.attr(passive).Path.TrafficClass)
 	}
 	f.exchange(active, passive)
+
+	t.Step("a timeout of 0")
+	active, _ = f.connect(with(cm.WithTimeout(0)), nil)
+	suite.Equal(t, "the active QP's Timeout", 0, f.attr(active).Timeout)
 }
 
 func earlyReceives(t *suite.T) {

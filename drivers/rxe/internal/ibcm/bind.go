@@ -93,9 +93,12 @@ func (m *Machine) Route(config driver.RouteConfig, peer netip.AddrPort) (*ID, er
 	}
 	id := newID(config.Protocol, config.Layout)
 	id.remote, id.peer = config.Remote, peer
-	id.attr.Path, id.attr.MTU, id.attr.Timeout = m.pathTo(peer, config.TrafficClass), m.port.MTU, config.Timeout
-	if config.Timeout == 0 {
-		id.attr.Timeout = ackTimeoutCode
+	id.attr.Path, id.attr.MTU, id.attr.Timeout = m.pathTo(peer, 0), m.port.MTU, ackTimeoutCode
+	if config.TrafficClass != nil {
+		id.attr.Path.TrafficClass = *config.TrafficClass
+	}
+	if config.Timeout != nil {
+		id.attr.Timeout = *config.Timeout
 	}
 	return id, m.bind(id, netip.AddrPortFrom(local, config.Local.Port()))
 }
