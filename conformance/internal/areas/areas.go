@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/verbena/verbena/conformance/internal/cases/cmcases"
 	"github.com/verbena/verbena/conformance/internal/cases/madcases"
 	"github.com/verbena/verbena/conformance/internal/cases/verbscases"
 	"github.com/verbena/verbena/conformance/internal/suite"
@@ -16,6 +17,7 @@ func All() []suite.Area {
 		// One line for each package of cases.
 		verbscases.Areas(),
 		madcases.Areas(),
+		cmcases.Areas(),
 	)
 }
 
