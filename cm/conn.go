@@ -2,6 +2,7 @@ package cm
 
 import (
 	"context"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -62,6 +63,15 @@ func (c *Conn) stop(cause error) {
 
 // QP returns the connected QP.
 func (c *Conn) QP() *verbs.QP { return c.qp }
+
+// Context returns the verbs of the QP's device. It is shared as [Route.Context] is.
+func (c *Conn) Context() *verbs.Context { return c.device.hca }
+
+// LocalAddr returns this side's address.
+func (c *Conn) LocalAddr() netip.AddrPort { return c.id.Local }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.Remote }
 
 // Peer returns what the peer said in its request or reply.
 func (c *Conn) Peer() Params { return c.peer }

@@ -44,7 +44,7 @@ func TestLoopbackByAnyName(t *testing.T) {
 			assert.Equal(t, c.seen, server.LocalAddr().Addr().String())
 			assert.Equal(t, server.LocalAddr(), client.RemoteAddr())
 			assert.Equal(t, client.LocalAddr(), server.RemoteAddr())
-			assert.Same(t, ln.Device(), client.Device())
+			assert.Same(t, ln.Context(), client.Context())
 			ping(t, client, server)
 		})
 	}
@@ -74,7 +74,7 @@ func TestTheDeviceLivesUntilItsLastUserCloses(t *testing.T) {
 	client, server := connect(t, ln, ln.Addr().String())
 	dev := closing(cm.OpenDevice(t.Context(), ln.Addr().String()))(t)
 	hca := dev.Context()
-	require.Same(t, hca, client.Device())
+	require.Same(t, hca, client.Context())
 	require.NoError(t, errors.Join(ln.Close(), client.Close(), server.Close()))
 	_, err := hca.AllocPD()
 	require.NoError(t, err)
@@ -133,6 +133,6 @@ func TestAWildcardHearsHardwareAndLoopback(t *testing.T) {
 	ln := closing(cm.Listen(t.Context(), ":0", r))(t)
 	_, viaNIC := connect(t, ln, ln.Addr().String(), cm.WithProtocol(cm.ProtocolIBAL))
 	_, viaLoopback := connect(t, ln, fmt.Sprintf("127.0.0.1:%d", ln.Addr().Port()))
-	assert.Same(t, ln.Device(), viaNIC.Device())
-	assert.NotSame(t, ln.Device(), viaLoopback.Device())
+	assert.Same(t, ln.Context(), viaNIC.Context())
+	assert.NotSame(t, ln.Context(), viaLoopback.Context())
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net/netip"
 	"slices"
 	"sync"
 
@@ -89,7 +88,7 @@ func (e *end) createQP(config verbs.QPConfig) (*verbs.QP, error) {
 	case e.qp != nil:
 		return nil, fmt.Errorf("%w: it has a QP already", ErrInvalid)
 	case e.settings.protocol == ProtocolUDP || cmp.Or(config.Type, verbs.RC) != verbs.RC:
-		return nil, fmt.Errorf("%w: CreateQP is for connections, which are RC; create others on the Device", ErrInvalid)
+		return nil, fmt.Errorf("%w: CreateQP is for connections, which are RC; create others from the Context", ErrInvalid)
 	}
 	err := e.build(config)
 	return e.qp, err
@@ -186,7 +185,7 @@ func (e *end) checkQP(qp *verbs.QP, want verbs.QPType) error {
 	case qp == nil:
 		return fmt.Errorf("%w: the QP is nil", ErrInvalid)
 	case qp.Context() != e.device.hca:
-		return fmt.Errorf("%w: %v belongs to another Context; create it from Device(), or pass its Context to WithDevice", ErrInvalid, qp)
+		return fmt.Errorf("%w: %v belongs to another Context; create it from this one, or pass its own to WithDevice", ErrInvalid, qp)
 	case qp.Type() != want:
 		return fmt.Errorf("%w: %v is not %v", ErrInvalid, qp, want)
 	}
@@ -244,15 +243,3 @@ func (e *end) join(o *offer, event driver.Event) error {
 // flush moves a QP to ERR. That fails only if it is closed, in RESET or on a
 // removed device, where it has stopped already.
 func flush(qp *verbs.QP) { _ = qp.Modify(verbs.QPAttr{State: verbs.StateError}, verbs.AttrState) }
-
-// Device returns the device's verbs, from which QPs, regions and queues for this
-// connection come. Unless it was given to WithDevice, it is shared: do not close
-// it, and see [OpenDevice] for how long it lives.
-func (e *end) Device() *verbs.Context { return e.device.hca }
-
-// LocalAddr returns this side's address.
-func (e *end) LocalAddr() netip.AddrPort { return e.id.Local }
-
-// RemoteAddr returns the other side's address. In a request, that is what the
-// peer says of itself: nothing authenticates it.
-func (e *end) RemoteAddr() netip.AddrPort { return e.id.Remote }

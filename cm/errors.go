@@ -15,6 +15,7 @@ var (
 	ErrClosed      = iface.ErrClosed       // this side closed it
 	ErrRemoved     = iface.ErrRemoved      // the device has gone
 	ErrInvalid     = driver.ErrInvalid     // an argument is wrong
+	ErrLimit       = driver.ErrLimit       // the device or the process has no room
 	ErrAddrInUse   = driver.ErrAddrInUse   // another listener has the port
 	ErrNoRoute     = driver.ErrNoRoute     // no device has the address, or leads to it
 	ErrUnreachable = driver.ErrUnreachable // the peer did not answer

@@ -47,8 +47,8 @@ func ExampleLookup() {
 	ctx := context.Background()
 	ln := must(cm.Listen(ctx, "127.0.0.1:0", cm.WithProtocol(cm.ProtocolUDP)))
 	defer ln.Close()
-	cq := must(ln.Device().CreateCQ(verbs.CQConfig{}))
-	qp := must(must(ln.Device().AllocPD()).CreateQP(verbs.QPConfig{Type: verbs.UD, SendCQ: cq, QKey: new(uint32(cm.QKey))}))
+	cq := must(ln.Context().CreateCQ(verbs.CQConfig{}))
+	qp := must(must(ln.Context().AllocPD()).CreateQP(verbs.QPConfig{Type: verbs.UD, SendCQ: cq, QKey: new(uint32(cm.QKey))}))
 	go func() {
 		if err := must(ln.Next(ctx)).Answer(qp); err != nil {
 			log.Fatal(err)

@@ -193,9 +193,9 @@ func (l *Listener) next(ctx context.Context) (*Request, error) {
 // Addr returns the address, with the port that was chosen.
 func (l *Listener) Addr() netip.AddrPort { return l.sources[0].id.Local }
 
-// Device returns the verbs of the device that has the address. Requests to a
-// wildcard address may come through others too: see [Request.Device].
-func (l *Listener) Device() *verbs.Context { return l.sources[0].device.hca }
+// Context returns the verbs of the device that has the address. Requests to a
+// wildcard address may come through others too: see [Request.Context].
+func (l *Listener) Context() *verbs.Context { return l.sources[0].device.hca }
 
 // Close stops listening, wakes Next, and rejects the requests that it has not
 // returned. Connections stay up. It is idempotent.

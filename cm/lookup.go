@@ -44,7 +44,7 @@ func lookUpService(ctx context.Context, hca *verbs.Context, address string, opti
 	return Service{Path: reply.Attr.Path, QPN: reply.Attr.RemoteQPN, QKey: reply.Attr.QKey, PrivateData: reply.Peer.PrivateData}, nil
 }
 
-// Answer answers a lookup with qp, a UD QP of Device that was created with
+// Answer answers a lookup with qp, a UD QP of r.Context() that was created with
 // [QKey]. One QP can answer any number of lookups.
 func (r *Request) Answer(qp *verbs.QP, options ...Option) error {
 	s, err := r.settings.with(options)

@@ -3,6 +3,7 @@ package cm
 import (
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/verbs"
@@ -15,6 +16,17 @@ type Request struct {
 	*end
 	event driver.Event
 }
+
+// Context returns the verbs of the device that the request came through. It is
+// shared as [Route.Context] is.
+func (r *Request) Context() *verbs.Context { return r.device.hca }
+
+// LocalAddr returns the address that the peer asked for.
+func (r *Request) LocalAddr() netip.AddrPort { return r.id.Local }
+
+// RemoteAddr returns the address that the peer gives as its own. Nothing
+// authenticates it.
+func (r *Request) RemoteAddr() netip.AddrPort { return r.id.Remote }
 
 // Peer returns what the peer asks for.
 func (r *Request) Peer() Params { return r.event.Peer }
@@ -30,8 +42,8 @@ func (r *Request) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 
 // Accept connects qp, and returns once the peer has confirmed. A server with
 // many clients calls it in the goroutine that will serve the connection. qp is
-// an RC QP of Device in state INIT or RESET. If it is nil, Accept takes the one
-// from CreateQP, or makes a default one.
+// an RC QP of r.Context() in state INIT or RESET. If it is nil, Accept takes the
+// one from CreateQP, or makes a default one.
 //
 // The peer's first messages may complete before Accept returns, and the Conn
 // may be done already.

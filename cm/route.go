@@ -102,6 +102,17 @@ func (s settings) localFor(ctx context.Context, remote netip.Addr) (netip.AddrPo
 	return netip.AddrPort{}, fmt.Errorf("%w: the local address %s and %v are not of one IP version", ErrNoRoute, s.local, remote)
 }
 
+// Context returns the verbs of the route's device, from which its QP, regions and
+// queues come. Unless it was given to WithDevice, it is shared: do not close it,
+// and see [Device] for how long it lives.
+func (r *Route) Context() *verbs.Context { return r.device.hca }
+
+// LocalAddr returns this side's address.
+func (r *Route) LocalAddr() netip.AddrPort { return r.id.Local }
+
+// RemoteAddr returns the peer's address.
+func (r *Route) RemoteAddr() netip.AddrPort { return r.id.Remote }
+
 // CreateQP returns an RC QP for this route, in state INIT, where receives can be
 // posted. It has a PD of its own and, unless config has a SendCQ, a CQ for each
 // queue. These, and all that is created from that PD, close with the Route or
@@ -112,8 +123,8 @@ func (r *Route) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 }
 
 // Connect asks the peer for a connection, and returns once qp is in state RTS.
-// qp is an RC QP of Device in state INIT or RESET. If it is nil, Connect takes
-// the one from CreateQP, or makes a default one.
+// qp is an RC QP of r.Context() in state INIT or RESET. If it is nil, Connect
+// takes the one from CreateQP, or makes a default one.
 //
 // After a wrong argument the Route can be used again. After any other error it
 // is closed. A QP of the caller's own is unchanged if the peer refused or did

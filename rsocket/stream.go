@@ -52,20 +52,20 @@ type stream struct {
 
 // qpMaker is a cm.Route or a cm.Request.
 type qpMaker interface {
-	Device() *verbs.Context
+	Context() *verbs.Context
 	CreateQP(verbs.QPConfig) (*verbs.QP, error)
 }
 
 // newStream makes the QP and the rings, which close with maker. The CQ does
 // not, and is returned even beside an error.
 func newStream(maker qpMaker, size int) (s *stream, cq *verbs.CQ, err error) {
-	device, err := maker.Device().QueryDevice()
+	device, err := maker.Context().QueryDevice()
 	if err != nil {
 		return nil, nil, err
 	}
 	s = &stream{size: size, depth: max(2, min(dataDepth, device.MaxQPDepth-controlDepth)), grants: make([]verbs.RemoteBuffer, 0, slotCount)}
 	depth := s.depth + controlDepth
-	if cq, err = maker.Device().CreateCQ(verbs.CQConfig{Depth: 2 * depth}); err != nil {
+	if cq, err = maker.Context().CreateCQ(verbs.CQConfig{Depth: 2 * depth}); err != nil {
 		return nil, nil, err
 	}
 	s.qp, err = maker.CreateQP(verbs.QPConfig{SendCQ: cq, SendDepth: depth, RecvDepth: depth, SendSGE: 1, RecvSGE: 1, Access: new(verbs.RemoteWrite)})

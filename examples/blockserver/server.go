@@ -48,7 +48,7 @@ func startServer(ctx context.Context, address string, blocks int) (*server, erro
 		pool: make(chan []byte, poolBuffers), places: make(chan struct{}, maxClients),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
-	if err := s.allocate(listener.Device()); err != nil {
+	if err := s.allocate(listener.Context()); err != nil {
 		return nil, errors.Join(err, s.close())
 	}
 	for range pollers {
@@ -102,7 +102,7 @@ func (s *server) accept() error {
 		switch {
 		case !bytes.HasPrefix(req.PrivateData(), []byte(greeting+"\x00")):
 			refusal = "this is " + greeting
-		case req.Device() != s.listener.Device():
+		case req.Context() != s.listener.Context():
 			refusal = "not served on this device"
 		case len(s.places) < maxClients:
 			s.places <- struct{}{}

@@ -21,7 +21,9 @@ func eachKernel(t *testing.T, test func(t *testing.T, g *lab.Guest, address stri
 func TestConformance(t *testing.T) {
 	eachKernel(t, func(t *testing.T, g *lab.Guest, _ string) {
 		out := g.Start(t, plain(verbena(t), "conform", "-d", lab.Device, "--run", "^cm/", "--timeout-scale", "6", "--json")).Success(t)
-		var report struct{ Cases []struct{ ID, Status, Message string } }
+		var report struct {
+			Cases []struct{ ID, Status, Message string }
+		}
 		require.NoError(t, json.Unmarshal([]byte(out), &report))
 		require.NotEmpty(t, report.Cases)
 		for _, c := range report.Cases {

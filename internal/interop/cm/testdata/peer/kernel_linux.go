@@ -97,7 +97,7 @@ func twoDevices(ctx context.Context, address string) {
 	for _, host := range []string{host, "127.0.0.1", "198.51.100.1"} {
 		client, server = pair(ctx, ln, host+":"+port)
 		ping(ctx, client, server)
-		devices[server.Device()] = true
+		devices[server.Context()] = true
 	}
 	expect(len(devices) == 3, "%d devices", len(devices))
 

@@ -43,7 +43,7 @@ func receiveAll(ctx context.Context, qp *verbs.QP, size int) (last verbs.WC) {
 func ucmatoseServer(ctx context.Context, address string) {
 	ln := must(cm.Listen(ctx, address))
 	defer ln.Close()
-	announce("listening", ln.Device())
+	announce("listening", ln.Context())
 	var conns []*cm.Conn
 	for range connections {
 		req := must(ln.Next(ctx))
@@ -69,7 +69,7 @@ func ucmatoseClient(ctx context.Context, address string) {
 		posted(must(route.CreateQP(verbs.QPConfig{})), messageSize)
 		conns = append(conns, must(route.Connect(ctx, nil)))
 	}
-	announce("connected", conns[0].Device())
+	announce("connected", conns[0].Context())
 	for _, conn := range conns {
 		receiveAll(ctx, conn.QP(), messageSize)
 		sendAll(conn.QP(), verbs.SendWR{Op: verbs.OpSend})

@@ -30,8 +30,8 @@ func sendDatagrams(ctx context.Context, qp *verbs.QP, path verbs.AHAttr, qpn, ke
 func udaddyServer(ctx context.Context, address string) {
 	ln := must(cm.Listen(ctx, address, cm.WithProtocol(cm.ProtocolUDP)))
 	defer ln.Close()
-	qp, inbox := newUD(ln.Device())
-	announce("listening", ln.Device())
+	qp, inbox := newUD(ln.Context())
+	announce("listening", ln.Context())
 	check(must(ln.Next(ctx)).Answer(qp))
 	wc := receiveAll(ctx, qp, datagramSize)
 	expect(wc.Imm == wc.SrcQPN, "QP %#x says that it is %#x", wc.SrcQPN, wc.Imm)
