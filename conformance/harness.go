@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/registry"
 )
 
@@ -20,7 +22,7 @@ type Harness struct {
 
 	// Remove makes a device that Open returned go away by surprise, and leaves
 	// the others that Open returned alone. Without it the cases about removal
-	// are skipped.
+	// are skipped, except on the userspace device, which can remove itself.
 	Remove func(device *registry.Device) error
 
 	// OpenPeer opens a second device of this host, which the first can reach.
@@ -59,6 +61,9 @@ func (h Harness) spare(ctx context.Context) (suite.Spare, error) {
 	spare := suite.Spare{Device: device, Close: device.Close}
 	if h.Remove != nil {
 		spare.Remove = func() error { return h.Remove(device) }
+	} else if ref, err := iface.Query(device, faults.Def, iface.V(1, 0)); err == nil {
+		ref.Release() // holding it would keep the device from closing
+		spare.Remove = func() error { ref.Table.Remove(); return nil }
 	}
 	return spare, nil
 }

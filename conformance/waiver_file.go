@@ -32,11 +32,11 @@ func ReadWaivers(path string) ([]Waiver, error) {
 	return ParseWaivers(path, data)
 }
 
-// ParseWaivers reads waivers in YAML, or in JSON, which is a part of YAML:
+// ParseWaivers reads waivers in YAML:
 //
 //	version: 1
 //	waivers:
-//	  - case: cq/overrun     # or a list of IDs; * stands for any text
+//	  - case: cq/overrun/*   # or a list of IDs; * stands for any text
 //	    expect: fail         # or skip
 //	    reason: Firmware 2.1 raises no event.
 //
@@ -65,9 +65,14 @@ func (f *waiverFile) syntaxError(data []byte, err error) error {
 	if !ok {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	line, remedy := syntax.Mark.Line, "check the indentation, which takes spaces, and put text with a colon or a leading * in quotes"
+	line := syntax.Mark.Line
+	remedy := "indent with plain spaces, and put text with a colon or a leading * in quotes"
 	if syntax.Stage == yaml.ReaderStage { // which knows only the offset
 		line, remedy = 1+bytes.Count(data[:min(syntax.Mark.Index, len(data))], []byte("\n")), "save the file as UTF-8 text"
+	}
+	// Quoting the line shows a tab or a no-break space for what it is.
+	if lines := bytes.SplitN(data, []byte("\n"), line+1); line > 0 && line <= len(lines) {
+		remedy = fmt.Sprintf("the line is %.100q; %s", lines[line-1], remedy)
 	}
 	return fmt.Errorf("%s: line %d: %s; %s", f.name, line, syntax.Message, remedy)
 }

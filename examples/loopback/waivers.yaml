@@ -1,0 +1,8 @@
+version: 1
+waivers:
+  - case: retry/psn-ahead
+    expect: fail
+    reason: The device makes no packets, so it does not compare their sequence numbers.
+  - case: retry/duplicate
+    expect: skip
+    reason: It fails for the same cause, but only after waiting out its time limit.

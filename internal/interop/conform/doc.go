@@ -1,0 +1,3 @@
+// Package conform runs the conformance suite on two hosts of the lab, with the
+// userspace device facing the kernel's Soft-RoCE. Its tests need the tag "lab".
+package conform
