@@ -18,9 +18,13 @@ import (
 	"github.com/verbena/verbena/internal/lab"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
+	"github.com/verbena/verbena/verbs/driver"
 )
 
-const regionSize = 1 << 18 // as in peer.c
+const (
+	regionSize = 1 << 18 // as in peer.c
+	ackTimeout = 17      // half a second, for an emulated peer
+)
 
 // A side is one QP and one region, of the kernel or of the userspace device, so
 // that each scenario can run in both directions.
@@ -99,7 +103,7 @@ func (k *kernelSide) join(group verbs.GID)       { k.ask("join", group) }
 func (k *kernelSide) receive(offset, length int) { k.ask("receive", offset, length) }
 
 func (k *kernelSide) connect(peer verbs.Endpoint, mtu verbs.MTU) {
-	k.ask("connect", peer.GID, peer.QPN, peer.PSN, int(mtu))
+	k.ask("connect", peer.GID, peer.QPN, peer.PSN, int(mtu), ackTimeout)
 }
 
 func (k *kernelSide) store(offset int, data []byte) {
@@ -182,7 +186,7 @@ func (u *userSide) connect(peer verbs.Endpoint, mtu verbs.MTU) {
 		u.peerQPN = peer.QPN
 		u.ah, err = u.pd.CreateAH(u.qp.PathTo(peer))
 	} else {
-		err = u.qp.Connect(peer, verbs.WithMTU(mtu), verbs.WithTimeout(2*time.Second))
+		err = u.qp.Connect(peer, verbs.WithMTU(mtu), verbs.WithTimeout(driver.ACKTimeout(ackTimeout)))
 	}
 	require.NoError(u.t, err)
 }

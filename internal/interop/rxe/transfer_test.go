@@ -135,6 +135,24 @@ func TestEveryMTU(t *testing.T) {
 	})
 }
 
+// The userspace device drops some of what the kernel sends: requests, which it
+// must ask for again, and ACKs and read responses, which it must notice.
+func TestRecoveryFromLoss(t *testing.T) {
+	overBothIPVersions(t, func(t *testing.T, n network) {
+		n.options = ",loss=0.03,seed=1"
+		inBothDirections(t, n, verbs.RC, verbs.MTU1024, func(t *testing.T, from, to side) {
+			transferAll(verbs.RC, []int{5000, 30000, 65536}, rcOps...)(t, from, to)
+			ours, ok := from.(*userSide)
+			if !ok {
+				ours = to.(*userSide)
+			}
+			counters, err := ours.pd.Context().QueryCounters(1)
+			require.NoError(t, err)
+			assert.Positive(t, counters["drop_injected"])
+		})
+	})
+}
+
 func TestUCTransfers(t *testing.T) {
 	overBothIPVersions(t, func(t *testing.T, n network) {
 		// A plain write leaves nothing to wait for.

@@ -115,19 +115,20 @@ static void do_describe(void)
 	       inet_ntop(AF_INET6, &g, text, sizeof text));
 }
 
-/* connect GID QPN PSN MTU: on UD, this chooses where sends go. */
+/* connect GID QPN PSN MTU TIMEOUT: on UD, this chooses where sends go. */
 static void do_connect(void)
 {
 	struct ibv_qp_attr attr = {
 		.ah_attr = { .port_num = PORT, .is_global = 1, .grh = { .dgid = gid(), .sgid_index = gid_index, .hop_limit = 64 } },
 		.sq_psn = FIRST_PSN, .max_rd_atomic = 4, .max_dest_rd_atomic = 4, .min_rnr_timer = 12,
-		.timeout = 19, .retry_cnt = 7, .rnr_retry = 7,
+		.retry_cnt = 7, .rnr_retry = 7,
 	};
 	int rc = qp->qp_type == IBV_QPT_RC;
 
 	attr.dest_qp_num = peer_qpn = number();
 	attr.rq_psn = number();
 	attr.path_mtu = number();
+	attr.timeout = number();
 	if (qp->qp_type == IBV_QPT_UD) {
 		NEED(ah = ibv_create_ah(pd, &attr.ah_attr));
 		return;
