@@ -64,7 +64,7 @@ func (o Options) check() error {
 	switch {
 	case o.Peer == "" && o.PeerDevice != "":
 		return errors.New("PeerDevice needs Peer; for a second device of this host, set Harness.OpenPeer")
-	case len(o.Cases()) == 0:
+	case o.Match != nil && len(o.Cases()) == 0:
 		return fmt.Errorf("no case has an ID that matches %q", o.Match)
 	}
 	for _, name := range o.Require {

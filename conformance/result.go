@@ -31,6 +31,21 @@ const (
 	Responder Role = "responder"
 )
 
+func (r Role) check() error {
+	if r != "" && r != Requester && r != Responder {
+		return fmt.Errorf("role is %q, and must be %s or %s", r, Requester, Responder)
+	}
+	return nil
+}
+
+// prefix starts a message that is about one role.
+func (r Role) prefix() string {
+	if r == "" {
+		return ""
+	}
+	return "as " + string(r) + ": "
+}
+
 // Result is what came of a case. Its text may hold a driver's own words.
 type Result struct {
 	Case
@@ -55,12 +70,12 @@ type Result struct {
 
 // merge adds the outcome of one role. A failure outweighs a skip, and a skip a pass.
 func (r *Result) merge(role Role, got suite.Result) {
-	status, prefix := Status(got.Status), ""
+	status, prefix := Status(got.Status), role.prefix()
 	if role != "" {
 		if r.Roles == nil {
 			r.Roles = map[Role]Status{}
 		}
-		r.Roles[role], prefix = status, "as "+string(role)+": "
+		r.Roles[role] = status
 	}
 	r.Seconds += got.Duration.Seconds()
 	for _, line := range got.Log {
@@ -75,10 +90,18 @@ func (r *Result) merge(role Role, got suite.Result) {
 }
 
 func (r *Result) applyWaiver() {
-	switch w := r.Waiver; {
-	case w == nil:
+	w := r.Waiver
+	if w == nil {
+		return
+	}
+	for role, status := range r.Roles {
+		if status == Failed && !w.coversRole(role) {
+			return
+		}
+	}
+	switch {
 	case w.Expect == ExpectSkip:
-		r.Status, r.Message = Skipped, "waived: "+w.Reason
+		r.Status, r.Message = Skipped, w.Role.prefix()+"waived: "+w.Reason
 	case r.Status == Failed:
 		r.Status = ExpectedFailure
 	case r.Status == Passed:
@@ -92,7 +115,7 @@ func (r *Result) applyWaiver() {
 func (r Result) Details() string {
 	lines := []string{r.Message, "rule:   " + r.Rule, "source: " + r.Source}
 	if r.Waiver != nil {
-		lines = append(lines, "waiver: "+r.Waiver.Reason)
+		lines = append(lines, "waiver: "+r.Waiver.Role.prefix()+r.Waiver.Reason)
 	}
 	for _, line := range r.Log {
 		lines = append(lines, "log:    "+strings.ReplaceAll(strings.TrimSpace(line), "\n", "\n        "))

@@ -115,14 +115,19 @@ func (s *Session) Run(ctx context.Context, id string) (Result, error) {
 		return Result{}, errors.New("conformance: the session has finished")
 	}
 	result := Result{Case: describeCase(c), Status: Passed}
-	if i := slices.IndexFunc(s.options.Waivers, func(w Waiver) bool { return w.covers(id) }); i >= 0 {
-		result.Waiver = new(s.options.Waivers[i])
+	roles := []Role{""}
+	if result.TwoEnded && s.report.Peer != nil {
+		roles = []Role{Requester, Responder}
 	}
-	if result.Waiver == nil || result.Waiver.Expect != ExpectSkip {
-		if err := s.execute(ctx, &result); err != nil {
-			s.problemf("the run stopped at %s: %v", id, err)
-			return Result{}, fmt.Errorf("conformance: at case %s: %w", id, err)
+	applies := func(w Waiver) bool { return w.covers(id) && slices.ContainsFunc(roles, w.coversRole) }
+	if i := slices.IndexFunc(s.options.Waivers, applies); i >= 0 {
+		if result.Waiver = new(s.options.Waivers[i]); result.Waiver.Expect == ExpectSkip {
+			roles = slices.DeleteFunc(roles, result.Waiver.coversRole)
 		}
+	}
+	if err := s.execute(ctx, &result, roles); err != nil {
+		s.problemf("the run stopped at %s: %v", id, err)
+		return Result{}, fmt.Errorf("conformance: at case %s: %w", id, err)
 	}
 	result.applyWaiver()
 	if result.Status == Failed && s.options.Rerun != nil {
@@ -132,12 +137,8 @@ func (s *Session) Run(ctx context.Context, id string) (Result, error) {
 	return result, nil
 }
 
-// execute runs a case in each role that the device under test can have in it.
-func (s *Session) execute(ctx context.Context, result *Result) error {
-	roles := []Role{""}
-	if result.TwoEnded && s.report.Peer != nil {
-		roles = []Role{Requester, Responder}
-	}
+// execute runs a case once for each role of the device under test.
+func (s *Session) execute(ctx context.Context, result *Result, roles []Role) error {
 	for _, role := range roles {
 		if err := ctx.Err(); err != nil {
 			return err

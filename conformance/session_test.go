@@ -82,6 +82,29 @@ func TestWaivers(t *testing.T) {
 	})
 }
 
+func TestAWaiverOfOneRoleLeavesTheOtherChecked(t *testing.T) {
+	paired := stagedHarness()
+	paired.OpenPeer = paired.Open
+	for _, test := range []struct {
+		harness conformance.Harness
+		waiver  string
+		want    conformance.Status
+		roles   int
+	}{
+		{paired, "responder-fails, expect: fail, role: Responder", conformance.ExpectedFailure, 2},
+		{paired, "responder-fails, expect: fail, role: requester", conformance.Failed, 2},
+		{paired, "responder-fails, expect: skip, role: responder", conformance.Skipped, 1},
+		{paired, "responder-fails, expect: skip, role: requester", conformance.Failed, 1},
+		{stagedHarness(), "responder-fails, expect: fail, role: responder", conformance.Passed, 0},
+	} {
+		waivers, err := conformance.ParseWaivers("w.yaml", []byte("version: 1\nwaivers: [{reason: staged, case: pair/"+test.waiver+"}]"))
+		require.NoError(t, err)
+		got := runStaged(t, test.harness, "pair/", conformance.Options{Waivers: waivers}).Cases[0]
+		assert.Equal(t, test.want, got.Status, test.waiver)
+		assert.Len(t, got.Roles, test.roles, test.waiver)
+	}
+}
+
 func TestRequire(t *testing.T) {
 	o := conformance.Options{Require: []string{"teleport"}}
 	r := runStaged(t, stagedHarness(), "needy", o)

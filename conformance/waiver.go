@@ -25,6 +25,9 @@ type Waiver struct {
 	Case   string      `json:"case"`
 	Expect Expectation `json:"expect"`
 	Reason string      `json:"reason"`
+	// Role, if set, excuses only that role of the device under test, and so only
+	// in a run with a peer. The case must still pass in the other.
+	Role Role `json:"role,omitempty"`
 	// Origin is the file and line that it was read from, if it was.
 	Origin string `json:"origin,omitempty"`
 }
@@ -40,7 +43,7 @@ func (w Waiver) check() error {
 	case strings.TrimSpace(w.Reason) == "":
 		return errors.New("a waiver needs a reason")
 	}
-	return nil
+	return w.Role.check()
 }
 
 // name says which waiver this is, for messages.
@@ -50,6 +53,8 @@ func (w Waiver) name() string {
 	}
 	return fmt.Sprintf("the waiver of %q", w.Case)
 }
+
+func (w Waiver) coversRole(role Role) bool { return w.Role == "" || w.Role == role }
 
 func (w Waiver) covers(id string) bool {
 	parts := strings.Split(w.Case, "*")

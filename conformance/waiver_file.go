@@ -38,6 +38,7 @@ func ReadWaivers(path string) ([]Waiver, error) {
 //	waivers:
 //	  - case: cq/overrun/*   # or a list of IDs; * stands for any text
 //	    expect: fail         # or skip
+//	    role: responder      # or requester; optional, and only for runs with a peer
 //	    reason: Firmware 2.1 raises no event.
 //
 // An error gives the name and the line of the mistake. The limits are 4 MiB and
@@ -128,7 +129,7 @@ func (f *waiverFile) parseDocument(root *yaml.Node) error {
 }
 
 func (f *waiverFile) parseEntry(entry *yaml.Node) error {
-	fields, err := f.fields(entry, "case", "expect", "reason")
+	fields, err := f.fields(entry, "case", "expect", "reason", "role")
 	if err != nil {
 		return err
 	}
@@ -140,6 +141,13 @@ func (f *waiverFile) parseEntry(entry *yaml.Node) error {
 	if err != nil {
 		return err
 	}
+	role, err := f.text(fields["role"], "role")
+	if err != nil {
+		return err
+	}
+	if err := Role(fold(role)).check(); err != nil {
+		return f.errorf(fields["role"], "%v", err)
+	}
 	ids := []*yaml.Node{fields["case"]}
 	if list := ids[0]; list != nil && list.Kind == yaml.SequenceNode && len(list.Content) > 0 {
 		ids = list.Content
@@ -149,7 +157,7 @@ func (f *waiverFile) parseEntry(entry *yaml.Node) error {
 		if err != nil {
 			return err
 		}
-		w := Waiver{Case: id, Expect: Expectation(fold(expect)), Reason: reason}
+		w := Waiver{Case: id, Expect: Expectation(fold(expect)), Reason: reason, Role: Role(fold(role))}
 		if err := w.check(); err != nil {
 			at := entry
 			if id != "" && expect != "" && reason != "" {

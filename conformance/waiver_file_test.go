@@ -59,6 +59,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		`line 1: expected "key: value"`:               "cq/overrun fail because\n",
 		"line 2: waivers must be a list":              "version: 1\nwaivers: cq/overrun\n",
 		`line 5: unknown key "reson"`:                 edit("reason", "reson"),
+		`line 9: role is "server"`:                    cleanWaivers + "    role: Server\n",
 		`line 4: expect is "flaky"`:                   edit("fail", "flaky"),
 		"line 3: a waiver needs expect":               edit("    expect: fail\n", ""),
 		"line 6: a waiver needs a reason":             edit("Hangs.", ""),
