@@ -88,11 +88,14 @@ func (c *conformCommand) run(cmd *cobra.Command, args []string) error {
 		return conformance.ServeWorker(cmd.Context(), c.harness(cmd), cmd.InOrStdin(), cmd.OutOrStdout())
 	case c.gidIndex < 0:
 		return usagef("--gid-index is %d, and cannot be negative", c.gidIndex)
-	case cmd.Flags().Changed("peer") && strings.TrimSpace(c.peer) == "":
-		// An unset variable in a script must not turn two hosts into one.
-		return usagef("--peer needs a host's name or address")
 	case cmd.Flags().Changed("listen"):
 		return c.serve(cmd)
+	}
+	// An unset variable in a script must not quietly drop a peer, a check or a report.
+	for _, name := range []string{"peer", "peer-device", "require", "junit", "html"} {
+		if f := cmd.Flag(name); f.Changed && strings.Trim(f.Value.String(), "[] ") == "" {
+			return usagef("--%s needs a value, and was given an empty one", name)
+		}
 	}
 	options, err := c.options(cmd)
 	if err != nil {
