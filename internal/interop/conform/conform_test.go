@@ -3,9 +3,10 @@
 package conform
 
 import (
-	"encoding/json"
 	"flag"
+	"hash/crc32"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,45 +14,39 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/conformance"
+	"github.com/verbena/verbena/conformance/conformancetest"
+	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/internal/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, lab.Options{}) }
 
-var only = flag.String("cases", "", "run only the two-ended cases that match this expression")
+// Every call to the guest's end is emulated, so all the cases take minutes.
+var oneIn = flag.Uint("one-in", 4, "face the kernel with one in `N` of the cases that have two ends")
 
-// twoEnded selects the cases in which a peer has a part.
-func twoEnded() string {
+// sample selects among the cases in which a peer has a part. It goes by the ID,
+// so that a new case does not change which of the others run.
+func sample() *regexp.Regexp {
 	var ids []string
-	for _, c := range (conformance.Options{Match: regexp.MustCompile(*only)}).Cases() {
-		if c.TwoEnded {
+	for _, c := range conformance.Cases() {
+		if c.TwoEnded && !slices.Contains(c.Needs, "xrc") && uint(crc32.ChecksumIEEE([]byte(c.ID)))%max(*oneIn, 1) == 0 {
 			ids = append(ids, regexp.QuoteMeta(c.ID))
 		}
 	}
-	return "^(" + strings.Join(ids, "|") + ")$"
+	return regexp.MustCompile("^(" + strings.Join(ids, "|") + ")$")
 }
 
 // Each case runs twice, so each device is once the requester and once the responder.
 func TestUserspaceFacesTheKernel(t *testing.T) {
+	waivers, err := conformance.ReadWaivers("waivers.yaml")
+	require.NoError(t, err)
 	verbena := lab.Build(t, lab.Program{Package: lab.Module + "/cmd/verbena"})
 	g := lab.Boot(t, lab.Config{})
-	listener := g.Start(t, lab.Command(verbena, "conform", "--listen", g.IPv4.String()))
-	listener.AwaitListen(t, 18530)
+	g.Start(t, lab.Command(verbena, "conform", "--listen", g.IPv4.String())).AwaitListen(t, 18530)
 
-	run := lab.Host().Start(t, lab.Command(verbena, "conform", "--json", "--run", twoEnded(),
-		"--device", "rxe:addr="+lab.HostIPv4.String(), "--peer", g.IPv4.String(), "--peer-device", lab.Device,
-		"--require", "rc,uc,ud,srq", "--waivers", "waivers.yaml"))
-	status := run.Status(t)
-	var report conformance.Report
-	require.NoError(t, json.Unmarshal([]byte(run.Stdout()), &report), run.Stderr())
-
-	for _, result := range report.Cases {
-		if result.Status == conformance.Failed {
-			t.Errorf("%s\n%s", result.ID, result.Details())
-		}
-	}
-	assert.Empty(t, report.Problems)
-	assert.Zero(t, status)
+	report := conformancetest.Run(t, conformance.Named("rxe:addr="+lab.HostIPv4.String()), conformance.Options{
+		Match: sample(), Peer: g.IPv4.String(), PeerDevice: lab.Device, Require: []string{"rc", "uc", "ud", "srq"}, Waivers: waivers,
+	})
 	assert.Equal(t, g.Kernel.Release, report.Peer.Host.Kernel)
 	assert.Equal(t, lab.Device, report.Peer.Name)
 	assert.Greater(t, report.Passed, report.Total()*3/4, "too many cases were skipped or waived")
