@@ -136,6 +136,13 @@ func localAccess(l *list) {
 			p.Verify()
 		}, needs...)
 	}
+	l.pair("local/rc/write/both-keys", "A write whose local and remote keys are both wrong fails for the local one, and the peer never learns of it.", rc, func(_ *suite.T, p *rig.Pair) {
+		x := badLKey(p, driver.OpWrite)
+		x.WR.RKey = unknownKey(x.WR.RKey)
+		fails(p, x, driver.StatusLocalProtection)
+		p.B.RecvCQ.StaysEmpty()
+		p.B.QP.IsIn(driver.StateRTS)
+	}, hasWrite)
 }
 
 func remoteAccess(l *list) {

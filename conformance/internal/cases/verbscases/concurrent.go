@@ -87,6 +87,17 @@ func concurrency(l *list) {
 			pairs[0].Verify()
 		})
 	}
+	l.ends("transports", "RC and UD traffic between two ports at once do not disturb each other.", rc, func(t *suite.T, a, b *rig.Host) {
+		connection, datagrams := rc.between(a, b).Ready(), ud.between(a, b).Ready()
+		t.Parallel(func() { stream(connection, 32) }, func() {
+			for range 16 { // one at a time, since nothing holds a sender of datagrams back
+				x := datagrams.Plan(driver.OpSend, 200)
+				datagrams.Post(x)
+				datagrams.Finish(x)
+			}
+		})
+		connection.Verify()
+	}, hasUD)
 	l.ends("life-cycles", "Connections can be made, used and destroyed by many goroutines at once.", rc, func(t *suite.T, a, b *rig.Host) {
 		together(t, func(int) {
 			for range 3 {

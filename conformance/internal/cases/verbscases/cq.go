@@ -275,6 +275,12 @@ func overruns(l *list) {
 		return xs
 	}
 	l.pair("overrun/event", "A CQ that is overrun raises an event that names it.", smallCQ(4), func(_ *suite.T, p *rig.Pair) { overrun(p) })
+	l.pair("overrun/sends", "Send completions can overrun a CQ too, which then raises its event.", smallCQ(4), func(_ *suite.T, p *rig.Pair) {
+		other := p.Another(driver.RC, rig.Setup{Depth: 128, Ends: func(_, b *rig.End) { b.SendCQ = p.B.RecvCQ }}).Reverse()
+		// One list, since a device may fail the QP as soon as its CQ is lost.
+		other.Post(other.Batch(2*p.B.RecvCQ.Raw.Depth+8, driver.OpSend, 8)...)
+		p.B.Event(p.B.RecvCQ.Cookie, driver.EventCQError)
+	})
 	l.pair("overrun/no-rubbish", "Whatever an overrun CQ still returns is the completion of a request.", smallCQ(4), func(t *suite.T, p *rig.Pair) {
 		posted := map[uint64]bool{}
 		for _, x := range overrun(p) {

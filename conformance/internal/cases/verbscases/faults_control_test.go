@@ -148,7 +148,7 @@ var controlFaults = []fault{
 	{"loses the access error event", "event/access-error/write", "QPAccessError", loses(driver.EventQPAccessError)},
 	{"loses the overrun event", "cq/overrun/event", "CQError", loses(driver.EventCQError)},
 	{"loses the drained event", "sqd/rc/event", "SQDrained", loses(driver.EventSQDrained)},
-	{"loses the last-WQE event", "srq/rc-srq/last-wqe", "LastWQE", loses(driver.EventLastWQE)},
+	{"loses the last-WQE event", "srq/rc/last-wqe", "LastWQE", loses(driver.EventLastWQE)},
 	{"keeps 32 bits of a cookie", "event/many", "LastWQE", onEvent(func(e *driver.Event) bool { e.Cookie &= 1<<32 - 1; return true })},
 	{"hides why a wait for events ended", "event/cancel", "context canceled", inTable(func(t *driver.Table) {
 		t.NextEvent = func(ctx context.Context, _ driver.Handle) (driver.Event, error) {
@@ -156,7 +156,7 @@ var controlFaults = []fault{
 			return driver.Event{}, errors.New("interrupted")
 		}
 	})},
-	{"raises the limit event early", "srq/limit/rc-srq", "expected none, got SRQLimit", onSRQ(func(a *driver.SRQAttr) { a.Limit++ })},
+	{"raises the limit event early", "srq/limit/rc", "expected none, got SRQLimit", onSRQ(func(a *driver.SRQAttr) { a.Limit++ })},
 	{"raises the limit event late", "srq/limit/xrc", "expected [SRQLimit]", onSRQ(func(a *driver.SRQAttr) { a.Limit-- })},
 
 	{"does not attach", "multicast/send", "expected a completion", inTable(func(t *driver.Table) {

@@ -109,7 +109,7 @@ var dataFaults = []fault{
 	{"leaves the header out of a datagram's length", "ud/send/sizes", "the length of the completion", onWC(func(wc *driver.WC) { wc.Len -= driver.GRHLen })},
 	{"does not report the source QP", "ud/source-qp", "the source QP", onWC(func(wc *driver.WC) { wc.SrcQPN = 0 })},
 	{"does not report the route header", "ud/grh/flag", "the flag for the header", onWC(func(wc *driver.WC) { wc.Flags &^= driver.WCWithGRH })},
-	{"takes a write with immediate data for a send", "srq/rc-srq/write-imm", "B: the opcode", onWC(func(wc *driver.WC) { wc.Op &^= wc.Op >> 7 })},
+	{"takes a write with immediate data for a send", "srq/rc/write-imm", "B: the opcode", onWC(func(wc *driver.WC) { wc.Op &^= wc.Op >> 7 })},
 	{"names no QP in a failed completion", "flush/rc/sends", "the QP number", onWC(func(wc *driver.WC) {
 		if wc.Status != driver.StatusSuccess {
 			wc.QPN = 0

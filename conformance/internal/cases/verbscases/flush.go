@@ -161,6 +161,18 @@ func flushing(l *list) {
 		flushedSends(xs...)
 		flushedRecvs(p.A, wrs)
 	})
+	l.pair("under-traffic", "When a QP is moved to ERR under traffic, each request completes once and in order, and none succeeds after one is flushed.", rc.memory(160<<10), func(_ *suite.T, p *rig.Pair) {
+		xs, allowed := p.Batch(24, driver.OpWrite, 6000), []driver.Status{success, flushed}
+		p.Post(xs...)
+		p.Finish(xs[0])
+		p.A.QP.Move(driver.StateError)
+		for _, x := range xs[1:] {
+			if x.Fails(allowed...); x.Sent.Status == flushed {
+				allowed = []driver.Status{flushed}
+			}
+		}
+		p.A.SendCQ.StaysEmpty()
+	}, hasWrite)
 	l.pair("other-qps", "An error of one QP does not touch another that shares its CQs and its PD.", rc, func(_ *suite.T, p *rig.Pair) {
 		other := p.Another(driver.RC, sharing(p))
 		fails(p, badRKey(p, driver.OpWrite), driver.StatusRemoteAccess)

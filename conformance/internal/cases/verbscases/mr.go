@@ -232,6 +232,9 @@ func private(t *suite.T, h *rig.Host, offset, size int) (driver.MRConfig, []byte
 	return agent.Describe(driver.MemoryPrivate, mem[:size], h.AllRights()), mem
 }
 
+// hugePage is the size of a huge page where the others have 4 KiB.
+const hugePage = 2 << 20
+
 func privateRegions(l *list) {
 	l.source = contract("MemoryPrivate")
 	l.host("private/as-advertised", "Ordinary memory is registered if the device advertises that, and is otherwise unsupported.", func(t *suite.T, h *rig.Host) {
@@ -270,6 +273,10 @@ func privateRegions(l *list) {
 		config, mem := private(t, p.B.Host, 77, 5000)
 		config.IOVA = 1<<20 + 77
 		receiveInto(p, register(p.B.Host, config, mem))
+	}, hasRegister)
+	l.loop("private/huge-pages", "A region can start and end inside huge pages, and a message can cross from one into the next.", rc, func(t *suite.T, p *rig.Pair) {
+		mem := hugePages(t, p.B.Host, 2)[hugePage-5000:][:10000+agent.Slack]
+		receiveInto(p, register(p.B.Host, agent.Describe(driver.MemoryPrivate, mem[:10000], driver.LocalWrite), mem))
 	}, hasRegister)
 	l.loop("private/after-collection", "Ordinary memory is still reached after a garbage collection.", rc, func(t *suite.T, p *rig.Pair) {
 		config, mem := private(t, p.B.Host, 0, 5000)

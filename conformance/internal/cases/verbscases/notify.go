@@ -117,7 +117,7 @@ func notification(l *list) {
 		p.Works()
 		p.B.RecvCQ.Notified()
 	})
-	l.pair("any/then-solicited", "Arming for solicited completions does not narrow an arming for any.", rc, func(_ *suite.T, p *rig.Pair) {
+	l.pair("solicited/after-any", "Arming for solicited completions does not narrow an arming for any.", rc, func(_ *suite.T, p *rig.Pair) {
 		p.B.RecvCQ.Arm(false)
 		p.B.RecvCQ.Arm(true)
 		p.Works()

@@ -269,6 +269,7 @@ func connected(l *list) {
 	l.pair("traffic-class", "A connection works with a traffic class and a flow label.", rc.attrs(func(a, b *driver.QPAttr) {
 		a.Path.TrafficClass, a.Path.FlowLabel, b.Path.TrafficClass = 0x28, 0x12345, 0x48
 	}), func(_ *suite.T, p *rig.Pair) { p.Works() })
+	emptySGEs(l)
 	l.source = manual("ibv_poll_cq")
 	l.pair("read/length", "The completion of a read has the number of bytes read.", rc, func(t *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpRead, long(p))
@@ -299,4 +300,23 @@ func connected(l *list) {
 		p.Finish(xs...)
 		p.Verify()
 	}, hasProgress)
+}
+
+// emptySGEs holds a driver to leaving out SGEs of length 0, which some devices
+// would take for 2 GiB.
+func emptySGEs(l *list) {
+	l.source = both(unitTest("buffer"), linux("sw/rxe/rxe_mr.c"), "rdma-core, providers/mlx5/qp.c")
+	withGap := func(r *rig.Region) []rig.Span { return slices.Insert(scattered(r, 90, 2), 1, r.Take(0)) }
+	for _, op := range []operation{send, write, read} {
+		needs := []need{op.need(), hasSGL}
+		if op == read {
+			needs = append(needs, hasReadSGL)
+		}
+		l.pair(op.slug+"/empty-sge", capital(op.name)+" passes over an SGE of length 0, alone or between others.", rc, func(_ *suite.T, p *rig.Pair) {
+			p.Do(p.Plan(op.code, 0).From(p.A.Mem.Take(0)), p.Plan(op.code, 90).From(withGap(p.A.Mem)...))
+		}, needs...)
+	}
+	l.pair("send/scatter/empty-sge", "A receive passes over an SGE of length 0, alone or between others.", rc, func(_ *suite.T, p *rig.Pair) {
+		p.Do(p.Plan(driver.OpSend, 0).To(p.B.Mem.Take(0)), p.Plan(driver.OpSend, 90).To(withGap(p.B.Mem)...))
+	}, hasSGL)
 }

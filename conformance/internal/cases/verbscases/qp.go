@@ -52,6 +52,16 @@ func queuePairs(l *list) {
 			return h.NewQP(driver.RC).Num
 		})
 	}, hasRC)
+	l.loop("numbers/recycled", "While other QPs come and go, none gets the number of one that stays, which goes on working.", rc, func(t *suite.T, p *rig.Pair) {
+		config := p.B.Config(driver.RC)
+		for range 64 {
+			q, err := p.B.TryQP(p.B.PD, config)
+			t.Must(err, "CreateQP")
+			t.That(q.Num != p.A.QP.Num && q.Num != p.B.QP.Num, "the number of a new QP", "one that is free", q.Num)
+			q.Close()
+		}
+		p.Works()
+	})
 	l.host("unknown-type", "A QP of a type that does not exist is refused.", func(t *suite.T, h *rig.Host) {
 		impossible(t, errorOf(h.TryQP(h.PD, h.Config(77))), "CreateQP")
 	})
@@ -212,7 +222,7 @@ func posting(l *list) {
 		p.Verify()
 	}, hasInline)
 	l.source = contract("QP")
-	l.host("no-allocation", "Posting a receive does not allocate.", func(t *suite.T, h *rig.Host) {
+	l.host("receive/no-allocation", "Posting a receive does not allocate.", func(t *suite.T, h *rig.Host) {
 		const calls = 8
 		e := rc.depth(16*calls).between(h, h).A
 		e.QP.Advance(driver.StateInit)

@@ -1,6 +1,8 @@
 package verbscases
 
 import (
+	"strings"
+
 	"github.com/verbena/verbena/conformance/internal/rig"
 	"github.com/verbena/verbena/conformance/internal/suite"
 	"github.com/verbena/verbena/verbs/driver"
@@ -79,7 +81,7 @@ func sharedQueues(l *list) {
 		suite.Equal(t, "the limit", 0, srq.Query().Limit)
 	}, hasSRQ)
 	for _, on := range []transport{rcSRQ, udSRQ, xrc} {
-		l.pair("limit/"+on.slug, "On "+on.name+", the limit event comes when fewer receives than the limit are left, and not before.", on, func(_ *suite.T, p *rig.Pair) {
+		l.pair("limit/"+strings.TrimSuffix(on.slug, "-srq"), "On "+on.name+", the limit event comes when fewer receives than the limit are left, and not before.", on, func(_ *suite.T, p *rig.Pair) {
 			xs := stocked(p, 8)
 			p.B.SRQ.SetLimit(5)
 			consume(p, xs[:3]...)
@@ -141,6 +143,7 @@ func sharedQueues(l *list) {
 func sharedTraffic(l *list) {
 	l.source = both(manual("ibv_post_srq_recv"), unitTest("srq"))
 	for _, on := range []transport{rcSRQ, udSRQ} {
+		on.slug = strings.TrimSuffix(on.slug, "-srq")
 		for _, op := range on.operations() {
 			if rig.TakesRecv(op.code) {
 				l.pair(on.slug+"/"+op.slug, "On "+on.name+", "+op.name+" takes one receive from the SRQ, whatever its size.", on, func(_ *suite.T, p *rig.Pair) {

@@ -155,7 +155,7 @@ func otherMoves(l *list, kind qpType, from driver.QPState) {
 	name := kind.slug + "/" + stateSlug(from)
 	for _, to := range []driver.QPState{driver.StateReset, driver.StateError} {
 		if from == driver.StateReset && to == driver.StateError {
-			continue // the specification allows it, and Linux does not
+			continue // among the illegal moves
 		}
 		l.host(name+"-to-"+stateSlug(to), fmt.Sprintf("%s moves from %v to %v, and from there can be brought up again.", capital(kind.name), from, to), func(_ *suite.T, h *rig.Host) {
 			q := h.NewQP(kind.code).Advance(from)
@@ -169,8 +169,8 @@ func otherMoves(l *list, kind qpType, from driver.QPState) {
 	}
 	l.host(name+"/illegal-moves", fmt.Sprintf("%s in %v refuses every move that the state diagram lacks.", capital(kind.name), from), func(t *suite.T, h *rig.Host) {
 		q := h.NewQP(kind.code).Advance(from)
-		for to := driver.StateInit; to <= driver.StateSQE; to++ {
-			if slices.Contains(steps, step{from, to}) || from == driver.StateRTS && to == driver.StateSQD {
+		for to := driver.StateInit; to <= driver.StateError; to++ {
+			if slices.Contains(steps, step{from, to}) || from == driver.StateRTS && to == driver.StateSQD || from != driver.StateReset && to == driver.StateError {
 				continue
 			}
 			t.Step("to %v", to)
