@@ -42,8 +42,8 @@ type Agent struct {
 type kind uint8
 
 const (
-	kindQP kind = iota
-	kindMW
+	kindMW kind = iota // one of type 2A keeps the QP that bound it from being destroyed
+	kindQP
 	kindAH
 	kindSRQ
 	kindMR

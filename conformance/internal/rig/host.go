@@ -111,9 +111,9 @@ func (h *Host) Serial() uint64 { return h.serial.Add(1) | 0xc0de<<48 }
 type stage uint8
 
 const (
-	stageGroup stage = iota
+	stageGroup  stage = iota
+	stageWindow       // one of type 2A keeps the QP that bound it from being destroyed
 	stageQP
-	stageWindow
 	stageAH
 	stageSRQ
 	stageRegion

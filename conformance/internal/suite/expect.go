@@ -2,6 +2,7 @@ package suite
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -20,6 +21,11 @@ func (t *T) Must(err error, what string) {
 // Refused fails the case unless err wraps one of the errors wanted.
 func (t *T) Refused(err error, what string, wanted ...error) {
 	if slices.ContainsFunc(wanted, func(want error) bool { return errors.Is(err, want) }) {
+		if !errors.Is(err, context.Canceled) && !errors.Is(err, context.DeadlineExceeded) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.result.Refusals++
+		}
 		return
 	}
 	expected := fmt.Sprintf("an error that wraps %s", alternatives("%q", wanted))

@@ -31,7 +31,10 @@ type Result struct {
 	Missing []string
 	// Hung is set if the case is still running, stuck in the driver. The device
 	// may be of no more use.
-	Hung     bool
+	Hung bool
+	// Refusals counts the errors that the case demanded of calls, and got. Those
+	// of a wait that it ended itself are left out.
+	Refusals int
 	Log      []string
 	Duration time.Duration
 }

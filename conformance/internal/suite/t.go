@@ -133,7 +133,7 @@ func (t *T) record(r Result) {
 	if r.Status == Failed && t.step != "" {
 		r.Message = t.step + ": " + r.Message
 	}
-	r.Log = t.result.Log
+	r.Log, r.Refusals = t.result.Log, t.result.Refusals
 	t.result = r
 	t.stop()
 }

@@ -119,6 +119,7 @@ func queuePairs(l *list) {
 // requests were accepted. A queue may hold more than it says, but not this many.
 func overfill[WR driver.SendWR | driver.RecvWR](t *suite.T, depth int, post func([]WR) (int, error), wrs []WR) int {
 	n, err := post(wrs)
+	t.Refused(err, "the post", driver.ErrQueueFull)
 	t.That(err == driver.ErrQueueFull, "the error of the post", "ErrQueueFull itself", err) //nolint:errorlint // it must not be wrapped
 	atLeast(t, "the requests accepted", depth, n)
 	atMost(t, "the requests accepted", len(wrs)-1, n)
