@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/cm"
 	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	if err := os.Unsetenv("VERBENA_DEVICE"); err != nil {
 		panic(err)
 	}
-	goleak.VerifyTestMain(m)
+	leakcheck.Main(m)
 }
 
 // serveOne prints its address, accepts one connection, and lives until its

@@ -16,13 +16,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 	"golang.org/x/net/nettest"
 
 	"github.com/verbena/verbena/cm"
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 	if err := os.Unsetenv("VERBENA_DEVICE"); err != nil {
 		panic(err)
 	}
-	goleak.VerifyTestMain(m)
+	leakcheck.Main(m)
 }
 
 func openContext(t testing.TB, name string) *verbs.Context {
@@ -81,6 +81,7 @@ func pipe(t testing.TB, client, server Config) (a, b *Conn) {
 }
 
 func TestNettest(t *testing.T) {
+	t.Parallel()
 	udp := "rxe:path=udp"
 	for name, configs := range map[string][2]Config{"one device": {}, "UDP": {on(t, udp), on(t, udp)}} {
 		t.Run(name, func(t *testing.T) {
@@ -213,6 +214,7 @@ func TestAnAbruptEndIsNoEOF(t *testing.T) {
 }
 
 func TestKeepAliveNoticesADeadPeer(t *testing.T) {
+	t.Parallel()
 	doomed := openContext(t, "rxe:path=udp")
 	client := on(t, "rxe:path=udp")
 	client.KeepAlive, client.Options = 5*time.Millisecond, append(client.Options, cm.WithTimeout(100*time.Millisecond))

@@ -3,6 +3,7 @@ package rsocket
 import (
 	"encoding/binary"
 	"io"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -59,5 +60,49 @@ func FuzzHello(f *testing.F) {
 		again, err := decodeHello(h.encode())
 		require.NoError(t, err)
 		require.Equal(t, h, again)
+	})
+}
+
+// FuzzMessages gives a stream any messages, between reads. A record of the script
+// is how much to read first, the immediate data, and a slot, which is written
+// unless it is all zeros.
+func FuzzMessages(f *testing.F) {
+	const recordLen = 2 + 4 + slotLen
+	record := func(read uint16, op, value uint32, grant uint64) []byte {
+		b := make([]byte, recordLen)
+		binary.BigEndian.PutUint16(b, read)
+		binary.BigEndian.PutUint32(b[2:], op<<opShift|value)
+		putSlot(b[6:], binary.LittleEndian, verbs.RemoteBuffer{Length: grant})
+		return b
+	}
+	f.Add(slices.Concat(record(0, opData, 3000, 0), record(2500, opData, 3000, 0), record(9000, opData, 4097, 0)))
+	f.Add(slices.Concat(record(0, opCredits, 7, 0), record(0, opCredits, 9, 100), record(0, opCredits, 9, 100)))
+	f.Add(slices.Concat(record(0, opIOMap, 0, 0), record(0, opControl, controlShutdown, 0), record(0, opData, 1, 0)))
+	f.Fuzz(func(t *testing.T, script []byte) {
+		_, c := pipe(t, Config{}, Config{BufferSize: minBufferSize})
+		defer c.reset()
+		c.mu.Lock() // keeps the real peer's messages out
+		defer c.mu.Unlock()
+		s, buf := c.stream, make([]byte, 1<<16)
+		var delivered, taken uint64
+		for ; len(script) >= recordLen; script = script[recordLen:] {
+			taken += uint64(s.take(buf[:binary.BigEndian.Uint16(script)]))
+			require.NoError(t, s.sendControls())
+			wc := verbs.WC{Op: verbs.WCRecvWriteImm, Imm: binary.BigEndian.Uint32(script[2:])}
+			if written := script[6:recordLen]; [slotLen]byte(written) != [slotLen]byte{} {
+				wc.Len = uint32(copy(s.in.Bytes()[uint64(s.size)+s.nextSlot*slotLen:], written))
+			}
+			if err := s.receive(&wc); err != nil {
+				require.ErrorIs(t, err, ErrProtocol)
+				break
+			}
+			if wc.Imm>>opShift == opData {
+				delivered += uint64(wc.Imm)
+			}
+			require.LessOrEqual(t, delivered-taken, uint64(s.size), "unread bytes were overwritten")
+			require.LessOrEqual(t, len(s.grants), slotCount)
+			require.False(t, slices.ContainsFunc(s.grants, func(g verbs.RemoteBuffer) bool { return g.Length == 0 }), "a Write would spin")
+		}
+		require.Equal(t, delivered, taken+uint64(s.take(buf)))
 	})
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	log.SetOutput(io.Discard)
-	goleak.VerifyTestMain(m)
+	leakcheck.Main(m)
 }
 
 func start(t *testing.T, address string) *server {
@@ -108,4 +108,23 @@ func TestBadClientsCostNothing(t *testing.T) {
 		require.NoError(t, conn.Close())
 	}
 	require.NoError(t, roundTrip(t.Context(), connect(t, s), 0))
+}
+
+func FuzzRequest(f *testing.F) {
+	seed := make([]byte, requestLen)
+	request{op: opRead, block: 3, buffer: verbs.RemoteBuffer{Addr: 1, Length: blockSize, RKey: 2}}.encode(seed)
+	f.Add(seed)
+	f.Add(seed[1:])
+	f.Fuzz(func(t *testing.T, b []byte) {
+		first, err := decodeRequest(b)
+		if err != nil {
+			return
+		}
+		require.EqualValues(t, blockSize, first.buffer.Length)
+		again := make([]byte, requestLen)
+		first.encode(again)
+		second, err := decodeRequest(again)
+		require.NoError(t, err)
+		require.Equal(t, first, second)
+	})
 }

@@ -10,18 +10,18 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/conformance/internal/suite"
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/registry"
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 // run runs a case on the userspace device, with its table changed by fault.
 func run(t *testing.T, c suite.Case, fault func(*driver.Table), patience time.Duration) suite.Result {

@@ -56,3 +56,16 @@ func TestANoticeCannotLeadOffTheHost(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, found)
 }
+
+func FuzzNotice(f *testing.F) {
+	for _, seed := range []string{"1 127.0.0.9:4791\n", "1 [fe80::1%eth0]:1\r\n", "2 127.0.0.9:4791", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		if device, ok := parseNotice(line); ok {
+			again, ok := parseNotice(noticeVersion + " " + device.String())
+			require.True(t, ok)
+			require.Equal(t, device, again)
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package ibcm
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -68,4 +69,22 @@ func summary(t *testing.T, msg *Message) string {
 	default:
 		return msg.Kind.String()
 	}
+}
+
+func FuzzDecode(f *testing.F) {
+	for kind := REQ; kind <= SIDRRep; kind++ {
+		mad := (&Message{Kind: kind}).Encode()
+		copy(mad[madHeaderLen:], bytes.Repeat([]byte{0xa5}, madLen))
+		f.Add(mad)
+	}
+	f.Add([]byte{baseVersion, Class})
+	f.Fuzz(func(t *testing.T, mad []byte) {
+		first, err := Decode(mad)
+		if err != nil {
+			return
+		}
+		second, err := Decode(first.Encode())
+		require.NoError(t, err)
+		require.Equal(t, first, second)
+	})
 }
