@@ -37,7 +37,7 @@ func connectCases() []suite.Case {
 		},
 		{
 			ID: "cm/early-receives", Source: "cm: Request.CreateQP", Run: earlyReceives,
-			Rule: "A receive posted before Accept takes a message that is sent as soon as Dial returns.",
+			Rule: "Receives posted before Connect and Accept take, with no RNR, the messages sent as soon as those return.",
 		},
 		{
 			ID: "cm/srq", Source: "cm/driver: Params.SRQ", Run: sharedReceives,
@@ -139,16 +139,21 @@ func pathOptions(t *suite.T) {
 
 func earlyReceives(t *suite.T) {
 	f := listen(t)
+	noRNR := cm.WithRNRRetries(0)
+	sendAtOnce := func(conn *cm.Conn) {
+		qp := conn.QP()
+		got(qp.PostSend(verbs.SendWR{Op: verbs.OpSend}))(t, "PostSend")
+		f.completion(qp.SendCQ(), "the send, which has no RNR retries", verbs.StatusSuccess)
+		f.completion(qp.RecvCQ(), "the receive", verbs.StatusSuccess)
+	}
 	t.Parallel(func() {
-		conn := got(f.dial())(t, "Dial")
-		got(conn.QP().PostSend(verbs.SendWR{Op: verbs.OpSend}))(t, "PostSend")
-		f.completion(conn.QP().SendCQ(), "the send, which has no RNR retries", verbs.StatusSuccess)
+		route := kept(cm.Resolve(t.Deadline(), f.address, cm.WithDevice(f.hca)))(t, "Resolve")
+		f.expect(got(route.CreateQP(verbs.QPConfig{}))(t, "CreateQP"))
+		sendAtOnce(kept(route.Connect(t.Deadline(), nil, noRNR))(t, "Connect"))
 	}, func() {
 		request := f.next()
-		qp := got(request.CreateQP(verbs.QPConfig{}))(t, "CreateQP")
-		f.expect(qp)
-		kept(request.Accept(t.Deadline(), qp, cm.WithRNRRetries(0)))(t, "Accept")
-		f.completion(qp.RecvCQ(), "the receive", verbs.StatusSuccess)
+		f.expect(got(request.CreateQP(verbs.QPConfig{}))(t, "CreateQP"))
+		sendAtOnce(kept(request.Accept(t.Deadline(), nil, noRNR))(t, "Accept"))
 	})
 }
 
