@@ -84,7 +84,8 @@ func (c *Conn) PrivateData() []byte { return c.peer.PrivateData }
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
 // Err returns nil while the connection is up, and then why it ended: ErrClosed
-// if this side ended it, ErrDisconnected if the peer did, or ErrRemoved.
+// if this side ended it, ErrDisconnected if the peer did, a [*RejectError] if the
+// peer never got this side's confirmation, or ErrRemoved.
 func (c *Conn) Err() error {
 	select {
 	case <-c.done:

@@ -1,12 +1,15 @@
 package cm_test
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/netip"
 
 	"github.com/verbena/verbena/cm"
+	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -41,6 +44,23 @@ func Example() {
 	must(qp.RecvCQ().Wait(ctx, wcs))
 	fmt.Printf("%s\n", inbox.Bytes()[:wcs[0].Len])
 	// Output: hello
+}
+
+func ExampleRequest_Reject() {
+	ctx := context.Background()
+	ln := must(cm.Listen(ctx, "127.0.0.1:0"))
+	defer ln.Close()
+	go func() {
+		if err := must(ln.Next(ctx)).Reject([]byte("busy")); err != nil {
+			log.Fatal(err)
+		}
+	}()
+
+	_, err := cm.Dial(ctx, ln.Addr().String())
+	if refusal, ok := errors.AsType[*cm.RejectError](err); ok {
+		fmt.Printf("%v: %s\n", refusal.Reason, bytes.TrimRight(refusal.PrivateData, "\x00"))
+	}
+	// Output: the peer's program rejected it (reason 28): busy
 }
 
 func ExampleLookup() {
