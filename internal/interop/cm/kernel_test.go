@@ -18,19 +18,25 @@ func eachKernel(t *testing.T, test func(t *testing.T, g *lab.Guest, address stri
 	}
 }
 
+func conform(t *testing.T, g *lab.Guest, command, device string) {
+	out := g.Start(t, plain(command, "conform", "-d", device, "--run", "^cm/", "--timeout-scale", "6", "--json")).Success(t)
+	var report struct {
+		Cases []struct{ ID, Status, Message string }
+	}
+	require.NoError(t, json.Unmarshal([]byte(out), &report))
+	require.NotEmpty(t, report.Cases)
+	for _, c := range report.Cases {
+		if c.ID != "cm/removal" { // TestTwoDevices removes one
+			assert.Equal(t, "passed", c.Status, "%s: %s", c.ID, c.Message)
+		}
+	}
+}
+
 func TestConformance(t *testing.T) {
-	eachKernel(t, func(t *testing.T, g *lab.Guest, _ string) {
-		out := g.Start(t, plain(verbena(t), "conform", "-d", lab.Device, "--run", "^cm/", "--timeout-scale", "6", "--json")).Success(t)
-		var report struct {
-			Cases []struct{ ID, Status, Message string }
-		}
-		require.NoError(t, json.Unmarshal([]byte(out), &report))
-		require.NotEmpty(t, report.Cases)
-		for _, c := range report.Cases {
-			if c.ID != "cm/removal" { // TestTwoDevices removes one
-				assert.Equal(t, "passed", c.Status, "%s: %s", c.ID, c.Message)
-			}
-		}
+	eachKernel(t, func(t *testing.T, g *lab.Guest, _ string) { conform(t, g, verbena(t), "rxe:"+lab.Device) })
+	t.Run("ibverbs", func(t *testing.T) {
+		command := lab.Build(t, lab.Program{Package: lab.Module + "/cmd/verbena", Tags: []string{"ibverbs"}, Cgo: true})
+		conform(t, newer(t), command, "ibverbs:"+lab.Device)
 	})
 }
 

@@ -95,7 +95,7 @@ func bothRoles(t *testing.T, ours, theirs side, name, success string, env []stri
 
 func TestUcmatose(t *testing.T) {
 	eachPath(t, func(t *testing.T, ours, theirs side) {
-		bothRoles(t, ours, theirs, "ucmatose", "data transfers complete", nil, "-c", "3")
+		bothRoles(t, ours, theirs, "ucmatose", "data transfers complete", []string{"CONNECTIONS=3"}, "-c", "3")
 	})
 }
 

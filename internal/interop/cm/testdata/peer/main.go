@@ -9,8 +9,10 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"strconv"
 	"time"
 
+	_ "github.com/verbena/verbena/drivers/pvrdma"
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/verbs"
 )
@@ -31,6 +33,8 @@ func main() {
 	defer cancel()
 	programs[os.Args[1]](ctx, os.Args[2])
 }
+
+func setting(name string) int { return must(strconv.Atoi(os.Getenv(name))) }
 
 func check(err error) {
 	if err != nil {

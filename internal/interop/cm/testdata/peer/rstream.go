@@ -5,8 +5,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"os"
-	"strconv"
 	"time"
 
 	"github.com/verbena/verbena/cm"
@@ -14,32 +12,38 @@ import (
 )
 
 // In rstream -T v the client sends first, and the server as much back: 16 bytes,
-// and then $COUNT transfers of $SIZE bytes. All bytes of a side's n-th transfer
-// are n.
+// and then $COUNT transfers of $SIZE bytes. The bytes of each direction
+// count up from 0, across all transfers.
 
 // The keepalive is short, so that its probes are among the traffic.
 var streamConfig = rsocket.Config{KeepAlive: 5 * time.Millisecond}
 
 func rstream(conn net.Conn, client bool) {
 	var sent, received byte
+	next := func(counter *byte, size int) []byte {
+		b := make([]byte, size)
+		for i := range b {
+			b[i] = *counter
+			*counter++
+		}
+		return b
+	}
 	send := func(count, size int) {
 		for range count {
-			must(conn.Write(bytes.Repeat([]byte{sent}, size)))
-			sent++
+			must(conn.Write(next(&sent, size)))
 		}
 	}
 	receive := func(count, size int) {
 		for buf := make([]byte, size); count > 0; count-- {
 			must(io.ReadFull(conn, buf))
-			expect(bytes.Count(buf, []byte{received}) == size, "transfer %d has wrong bytes", received)
-			received++
+			expect(bytes.Equal(buf, next(&received, size)), "wrong bytes, %d transfers from the end", count)
 		}
 	}
 	first, second := receive, send
 	if client {
 		first, second = send, receive
 	}
-	for _, round := range [][2]int{{1, 16}, {must(strconv.Atoi(os.Getenv("COUNT"))), must(strconv.Atoi(os.Getenv("SIZE")))}} {
+	for _, round := range [][2]int{{1, 16}, {setting("COUNT"), setting("SIZE")}} {
 		first(round[0], round[1])
 		second(round[0], round[1])
 	}

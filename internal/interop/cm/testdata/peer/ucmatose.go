@@ -8,10 +8,9 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
-// In ucmatose, once all connections are up, the server sends its messages, the
+// In ucmatose, once all $CONNECTIONS are up, the server sends its messages, the
 // client as many back, and the server disconnects.
 const (
-	connections = 3
 	messages    = 10
 	messageSize = 100
 )
@@ -45,7 +44,7 @@ func ucmatoseServer(ctx context.Context, address string) {
 	defer ln.Close()
 	announce("listening", ln.Context())
 	var conns []*cm.Conn
-	for range connections {
+	for range setting("CONNECTIONS") {
 		req := must(ln.Next(ctx))
 		posted(must(req.CreateQP(verbs.QPConfig{})), messageSize)
 		conns = append(conns, must(req.Accept(ctx, nil)))
@@ -64,7 +63,7 @@ func ucmatoseServer(ctx context.Context, address string) {
 
 func ucmatoseClient(ctx context.Context, address string) {
 	var conns []*cm.Conn
-	for range connections {
+	for range setting("CONNECTIONS") {
 		route := must(cm.Resolve(ctx, address))
 		posted(must(route.CreateQP(verbs.QPConfig{})), messageSize)
 		conns = append(conns, must(route.Connect(ctx, nil)))
