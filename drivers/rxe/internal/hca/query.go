@@ -87,6 +87,7 @@ func (d *Device) queryCounters(_ driver.Handle, port uint8) (driver.Counters, er
 		}
 		d.local.AddCounters(c)
 		c["drop_injected"], c["drop_management"] = d.impair.dropped, d.mads.dropped
+		c["progress_rounds"] = uint64(d.pace.rounds)
 		if d.capture != nil {
 			c["pcap_errors"] = d.capture.errors
 		}

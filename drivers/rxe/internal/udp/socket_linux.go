@@ -14,8 +14,6 @@ import (
 // HasMulticast tells whether Open takes the address of a group.
 const HasMulticast = true
 
-const defaultHopLimit = 64
-
 // socket is kept out of Go's netpoller, where each packet would wake a thread
 // even while a caller polls. The netpoller watches an epoll descriptor of our own
 // instead, in which the socket is armed only when nobody polls.

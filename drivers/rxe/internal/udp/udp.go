@@ -7,6 +7,7 @@
 package udp
 
 import (
+	"cmp"
 	"net/netip"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/link"
@@ -15,9 +16,10 @@ import (
 )
 
 const (
-	maxSegments = 64    // in one send, on every kernel that has UDP_SEGMENT
-	maxBatchLen = 65507 // the longest UDP payload
-	maxBatches  = 16
+	maxSegments     = 64    // in one send, on every kernel that has UDP_SEGMENT
+	maxBatchLen     = 65507 // the longest UDP payload
+	maxBatches      = 16
+	defaultHopLimit = 64
 	// Sending as soon as this much is ready keeps it in the cache, and lets the
 	// receiver start.
 	sendAt = 60 << 10
@@ -79,6 +81,9 @@ func Open(config Config) (*Link, error) {
 	if !config.Addr.Addr().IsMulticast() {
 		l.out, l.batches = make([]byte, 0, sendAt+maxBatchLen+wire.MaxPacketLen), make([]batch, 0, maxBatches)
 	}
+	if config.Tap != nil {
+		s.wantIPHeader()
+	}
 	l.packet.To = netip.AddrPortFrom(config.Addr.Addr().WithZone(""), config.Addr.Port())
 	return l, nil
 }
@@ -129,7 +134,7 @@ func (l *Link) Send(route *link.Route, h *wire.Header, payload []byte) {
 	b.end, b.count = b.end+length, b.count+1
 	l.sending.Build(packet, h, payload, id)
 	if l.config.Tap != nil {
-		l.config.Tap(&wire.Envelope{From: l.packet.To, To: route.To, TrafficClass: route.TrafficClass, HopLimit: route.HopLimit, ID: id}, packet)
+		l.config.Tap(&wire.Envelope{From: l.packet.To, To: route.To, TrafficClass: route.TrafficClass, HopLimit: cmp.Or(route.HopLimit, defaultHopLimit), ID: id}, packet)
 	}
 }
 
