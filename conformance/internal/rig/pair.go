@@ -150,7 +150,7 @@ func (p *Pair) Reliable() bool { return p.Type == driver.RC || p.Type == XRC }
 // Verify checks all the memory of both hosts, and that no completion is left.
 func (p *Pair) Verify() {
 	for _, e := range []*End{p.A, p.B} {
-		e.Host.Verify()
+		e.Verify()
 		e.SendCQ.Empty()
 		e.RecvCQ.Empty()
 	}

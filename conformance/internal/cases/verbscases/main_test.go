@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/conformance/internal/agent"
 	"github.com/verbena/verbena/conformance/internal/cases/verbscases"
@@ -16,10 +15,11 @@ import (
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/registry"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 var cases = sync.OnceValue(func() (all []suite.Case) {
 	for _, area := range verbscases.Areas() {

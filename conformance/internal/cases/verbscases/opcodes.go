@@ -283,7 +283,7 @@ func connected(l *list) {
 		p.Do(x)
 	})
 	l.source = contract("Table.Progress")
-	l.loop("passive-target", "Writes and reads are served while the target makes no call at all.", rc, func(_ *suite.T, p *rig.Pair) {
+	l.loop("passive-target", "A write is served while the target makes no call at all.", rc, func(_ *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpWrite, long(p))
 		p.Post(x)
 		x.Apply()
