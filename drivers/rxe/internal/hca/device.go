@@ -159,6 +159,7 @@ func (d *Device) Close() {
 	d.mu.Lock()
 	if d.err == nil {
 		d.engine.SendDeferred()
+		d.engine.SendLate()
 		d.flush()
 		d.stop(iface.ErrClosed)
 	}

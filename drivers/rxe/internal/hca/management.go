@@ -92,6 +92,7 @@ func (d *Device) SendMAD(mad MAD) error {
 		}
 		// What is owed goes first: a disconnect must not overtake the last ACK.
 		d.engine.SendDeferred()
+		d.engine.SendLate()
 		d.flush()
 		d.engine.SendManagement(&route, mad.QPN, mad.QKey, mad.Data)
 		return nil

@@ -43,6 +43,8 @@ type Engine struct {
 
 	ready    fifo // QPs that may have something to send
 	deferred fifo // QPs whose ACK waits for a request to travel with
+	late     fifo // QPs that may have to send an ACK that nobody asked for
+	lateAt   time.Duration
 
 	// Scratch space, since what is passed to a link escapes.
 	out    wire.Header
@@ -53,7 +55,7 @@ type Engine struct {
 
 // New returns an engine with no objects.
 func New(config Config) *Engine {
-	e := &Engine{Config: config, groups: map[driver.GID][]*QP{}}
+	e := &Engine{Config: config, groups: map[driver.GID][]*QP{}, lateAt: Never}
 	e.out.PKey = wire.DefaultPKey
 	return e
 }

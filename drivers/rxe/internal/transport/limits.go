@@ -42,6 +42,8 @@ const (
 	// MinTimeout is the shortest ACK timeout. A process is often off its
 	// processor for longer than the shortest that can be asked for.
 	MinTimeout = 8 * time.Millisecond
+	// A message that asks for no ACK gets one after this long.
+	lateACK = time.Millisecond
 	// A QP that has lately lost packets probes for a lost one after this long,
 	// and after twice as long each time, without waiting for its ACK timeout.
 	firstProbe = 200 * time.Microsecond

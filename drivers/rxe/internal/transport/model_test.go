@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"flag"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -64,6 +65,9 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 		wr.Flags |= driver.FlagFence
 	}
 	m.lastWasRead = wr.Op == driver.OpRead
+	if rapid.IntRange(0, 2).Draw(t, "unsignaled") == 2 {
+		wr.Flags &^= driver.FlagSignaled
+	}
 	if wr.Op <= driver.OpSendImm && size <= 512 && rapid.Bool().Draw(t, "inline") {
 		wr.Flags, wr.SGL, wr.Inline = wr.Flags|driver.FlagInline, nil, m.own[slot:slot+size]
 	}
@@ -98,6 +102,20 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 	m.wrs, m.afterEach = append(m.wrs, wr), append(m.afterEach, remote)
 }
 
+// withUnsignaled adds the successes that unsignaled requests keep quiet about.
+func (m *model) withUnsignaled(t *rapid.T, wcs []driver.WC) []driver.WC {
+	for i, wr := range m.wrs {
+		if wr.Flags&driver.FlagSignaled != 0 {
+			require.Greater(t, len(wcs), i)
+		} else if i < len(wcs) && wcs[i].ID == wr.ID {
+			require.Error(t, wcs[i].Err(), "an unsignaled request completes only if it fails")
+		} else {
+			wcs = slices.Insert(wcs, i, driver.WC{ID: wr.ID})
+		}
+	}
+	return wcs
+}
+
 func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) {
 	var complete, exceeded, corrupted int
 	rapid.Check(t, func(t *rapid.T) {
@@ -125,7 +143,7 @@ func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) {
 		p.settle()
 		corrupted += p.corrupted
 
-		sent, received, good := completions(p.a.cq), completions(p.b.cq), 0
+		sent, received, good := m.withUnsignaled(t, completions(p.a.cq)), completions(p.b.cq), 0
 		require.Len(t, sent, len(m.wrs), "each request completes once")
 		for i, wc := range sent {
 			require.Equal(t, uint64(i), wc.ID, "in order")

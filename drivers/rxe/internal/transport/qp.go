@@ -45,11 +45,11 @@ type QP struct {
 	req            requester
 	resp           responder
 
-	isReady, isDeferred  bool  // it is in the engine's list of that name
-	waitsFor, admittedBy *Peer // it is in the line for this budget, or has just left it
-	doomed               bool  // it has overrun a CQ
-	timerSlot            int
-	period, deadline     time.Duration
+	isReady, isDeferred, isLate bool  // it is in the engine's list of that name
+	waitsFor, admittedBy        *Peer // it is in the line for this budget, or has just left it
+	doomed                      bool  // it has overrun a CQ
+	timerSlot                   int
+	period, deadline            time.Duration
 
 	transport driver.Transport
 	attr      driver.QPAttr
@@ -178,6 +178,7 @@ func (q *QP) enterError() {
 // application may have seen it.
 func (q *QP) stop() {
 	q.resp.replies, q.doomed, q.waitsFor = q.resp.replies[:0], false, nil
+	q.resp.owed = q.resp.owed || q.resp.offered
 	q.sendAcknowledgement()
 	q.stopTimer()
 	if q.peer != nil {

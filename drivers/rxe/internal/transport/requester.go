@@ -33,6 +33,7 @@ type requester struct {
 	recovering          bool // it went back, and has had no progress since
 	probing             bool // only one packet may be in flight
 	rnrWait             bool
+	alwaysAsk           bool // the peer has left a message without an ACK until it was asked for one
 
 	notifyDrain bool
 }
@@ -238,6 +239,7 @@ func (q *QP) sendFetch(w *sendWQE) bool {
 	}
 	r.asked++
 	q.advance(w, packets)
+	r.askedAt = r.nextAt
 	q.e.countSent(1, 0)
 	q.peer.link.Send(&q.route, h, nil)
 	return true

@@ -27,6 +27,7 @@ type responder struct {
 	kept    []driver.SGE // storage for sgl, once its slot in the ring is free
 
 	owed    bool          // an ACK or NAK has to be sent
+	offered bool          // an ACK would be of use, though none was asked for
 	nak     wire.Syndrome // which, if it is a NAK
 	silent  bool          // a NAK has told what is expected; drop all else
 	replied bool          // the application has posted since the last ACK
@@ -73,8 +74,12 @@ func (q *QP) receiveRequest(p *link.Packet) {
 	switch v := q.execute(p); v {
 	case accepted:
 		r.nak, r.silent = 0, false
-		if p.AckRequest && p.Opcode.Traits()&wire.HasPayload != 0 {
-			q.oweACK(p.Opcode.Traits()&wire.Last != 0)
+		switch traits := p.Opcode.Traits(); {
+		case traits&wire.HasPayload == 0: // its reply acknowledges it
+		case p.AckRequest:
+			q.oweACK(traits&wire.Last != 0)
+		case traits&wire.Last != 0:
+			q.offerACK()
 		}
 	case lost:
 		q.oweNAK(wire.NAKSequence)
@@ -274,7 +279,7 @@ func (q *QP) refuse(v verdict, psn wire.PSN) {
 		q.releaseReceive(driver.WCRecv, how.status, false)
 	}
 	if q.reliable {
-		q.resp.owed = false
+		q.resp.owed, q.resp.offered = false, false
 		q.acknowledgeWith(how.nak, psn)
 	}
 	q.fail(driver.Failure{Status: how.status, PSN: uint32(psn), Detail: how.detail})

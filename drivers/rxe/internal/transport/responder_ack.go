@@ -19,6 +19,32 @@ func (q *QP) oweACK(endsMessage bool) {
 	}
 }
 
+// offerACK notes a message that asked for no ACK. Unless another ACK covers it, it
+// gets one within lateACK, so that the peer need not send it again to find out.
+func (q *QP) offerACK() {
+	q.resp.offered = true
+	if !q.isLate {
+		q.e.addLate(q)
+	}
+}
+
+func (e *Engine) addLate(q *QP) {
+	if e.late.len() == 0 {
+		e.lateAt = e.Clock() + lateACK
+	}
+	q.isLate = true
+	e.late.push(q)
+}
+
+// SendLate sends the ACKs that nobody asked for.
+func (e *Engine) SendLate() {
+	for e.lateAt = Never; e.late.len() > 0; {
+		q := e.late.pop()
+		q.isLate, q.resp.owed = false, q.resp.owed || q.resp.offered
+		q.sendAcknowledgement()
+	}
+}
+
 // oweNAK tells the peer, once, to send again from the packet that is expected.
 func (q *QP) oweNAK(nak wire.Syndrome) {
 	r := &q.resp
@@ -33,7 +59,7 @@ func (q *QP) sendAcknowledgement() {
 	if !r.owed || len(r.replies) > 0 {
 		return
 	}
-	if r.owed = false; r.nak != 0 {
+	if r.owed, r.offered = false, false; r.nak != 0 {
 		q.acknowledgeWith(r.nak, r.expected)
 		r.nak = 0
 	} else {

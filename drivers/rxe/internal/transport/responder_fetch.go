@@ -67,7 +67,7 @@ func (q *QP) executeAtomic(p *link.Packet) verdict {
 // accept moves past a read or an atomic. Its reply acknowledges all before it.
 func (q *QP) accept(answer reply) {
 	r := &q.resp
-	r.expected, r.owed = r.expected.Add(int(q.packets(answer.length))), false
+	r.expected, r.owed, r.offered = r.expected.Add(int(q.packets(answer.length))), false, false
 	r.msn++
 	q.queueReply(answer)
 }

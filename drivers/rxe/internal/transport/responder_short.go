@@ -35,6 +35,8 @@ func (q *QP) receiveShort(p *link.Packet) bool {
 	r.expected, r.msn, r.nak, r.silent = r.expected.Add(1), r.msn+1, 0, false
 	if p.AckRequest {
 		q.oweACK(true)
+	} else {
+		q.offerACK()
 	}
 	return true
 }

@@ -92,6 +92,11 @@ func (q *QP) expire() {
 	}
 	r.stalled += q.period
 	switch {
+	case r.askedAt <= r.ackedAt && !r.alwaysAsk:
+		// The peer owes no ACK, so its silence uses up no retry.
+		r.alwaysAsk, r.stalled = true, 0
+		q.e.count.probes++
+		q.goBack()
 	case q.attr.Timeout == 0:
 		q.charge(0)
 	case r.stalled >= max(driver.ACKTimeout(q.attr.Timeout), MinTimeout):

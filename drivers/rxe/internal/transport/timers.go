@@ -12,13 +12,16 @@ const Never = time.Duration(math.MaxInt64)
 // Deadline returns the time by which Expire should be called.
 func (e *Engine) Deadline() time.Duration {
 	if len(e.timers) == 0 {
-		return Never
+		return e.lateAt
 	}
-	return e.timers[0].deadline
+	return min(e.lateAt, e.timers[0].deadline)
 }
 
 // Expire acts on the timers that have run out. Call Run afterwards.
 func (e *Engine) Expire(now time.Duration) {
+	if e.lateAt <= now {
+		e.SendLate()
+	}
 	for e.Deadline() <= now {
 		q := e.timers[0]
 		q.stopTimer()

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"net/netip"
 	"structs"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -69,23 +70,27 @@ func networkOrder(port uint16) uint16 {
 
 // send returns how many of the batches the kernel took.
 func (s *socket) send(data []byte, batches []batch) int {
-	headers := &s.sends
 	for i := range batches {
 		b, m := &batches[i], &s.out[i]
-		m.point(&headers[i].header, data[b.start:b.end], s.describe(m, b))
+		m.point(&s.sends[i].header, data[b.start:b.end], s.describe(m, b))
 	}
 	for waited := false; ; waited = true {
-		// The socket does not block, so the scheduler need not be told.
-		n, errno := uintptr(1), unix.Errno(0)
-		if len(batches) == 1 {
-			_, _, errno = unix.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(headers)), 0, 0, 0, 0)
-		} else {
-			n, _, errno = unix.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(headers)), uintptr(len(batches)), 0, 0, 0)
+		var n uintptr
+		// The socket does not block, so the scheduler need not be told. Of the calls
+		// that can say what is needed, the simplest is the quickest.
+		switch first, m := &s.sends[0].header, &s.out[0]; {
+		case len(batches) > 1:
+			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), uintptr(len(batches)), 0, 0, 0)
+		case first.Controllen > 0:
+			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), 0, 0, 0, 0)
+		default:
+			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(m.iov.Base)), uintptr(m.iov.Len), 0,
+				uintptr(unsafe.Pointer(&m.name)), uintptr(first.Namelen))
 		}
-		if s.lastError = errno; errno == 0 {
-			return int(n)
+		if s.lastError == 0 {
+			return min(int(n), len(batches)) // the calls for one batch count its bytes
 		}
-		if errno != unix.EAGAIN || waited {
+		if s.lastError != unix.EAGAIN || waited {
 			return 0
 		}
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, sendWaitMS) // the next send tells
@@ -166,9 +171,9 @@ func (s *socket) read() int {
 	var errno unix.Errno
 	// The socket does not block, so the scheduler need not be told.
 	if in.found >= 2 {
-		n, _, errno = unix.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), inboxLen, 0, 0, 0)
+		n, _, errno = syscall.RawSyscall6(unix.SYS_RECVMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), inboxLen, 0, 0, 0)
 	} else {
-		n, _, errno = unix.RawSyscall6(unix.SYS_RECVMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), 0, 0, 0, 0)
+		n, _, errno = syscall.RawSyscall6(unix.SYS_RECVMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), 0, 0, 0, 0)
 		in.headers[0].length, n = uint32(n), 1
 	}
 	if in.found++; errno != 0 {
