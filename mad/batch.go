@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/verbena/verbena/mad/driver"
 )
 
 // Result is one slot of a batch: an answer, or why there is none.
@@ -74,9 +76,10 @@ func (a *Agent) run(ctx context.Context, requests []*MAD) []Result {
 	// holds no more of them than the window does.
 	underWay := make([]atomic.Pointer[transaction], len(requests))
 	var ready []*transaction
+	var scratch []driver.Packet
 	flush := func() {
 		if len(ready) > 0 {
-			a.start(ready...)
+			scratch = a.start(scratch, ready...)
 			ready = ready[:0]
 		}
 	}

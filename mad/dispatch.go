@@ -49,15 +49,15 @@ func (a *Agent) Send(ctx context.Context, m *MAD) error {
 	}
 	t.done = func(answer *MAD, err error) {
 		if err != nil {
-			request := t.request
-			request.Err, answer = err, &request
+			answer = t.request()
+			answer.Err = err
 		}
 		a.dispatch(answer, false)
 	}
 	if err := a.acquire(ctx); err != nil {
 		return a.wrap(m, err)
 	}
-	a.start(t)
+	a.start(nil, t)
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/verbena/verbena/mad/driver"
@@ -15,8 +14,7 @@ import (
 // Each attempt has its own transaction ID, because the kernel refuses one that
 // it still waits for. An answer to any attempt ends the transaction.
 type transaction struct {
-	request MAD
-	packet  driver.Packet
+	packet driver.Packet // it never changes
 	// done is called once, with no lock held, and must not block.
 	done func(answer *MAD, err error)
 
@@ -36,17 +34,21 @@ func (a *Agent) newTransaction(m *MAD) (*transaction, error) {
 		return nil, a.wrap(m, fmt.Errorf("%w: the method has no answer; use Send", ErrInvalid))
 	}
 	request, err := a.complete(m)
-	t := &transaction{request: request}
+	t := new(transaction)
 	if err == nil {
 		err = request.packet(&t.packet)
 	}
 	if err != nil {
 		return nil, a.wrap(m, err)
 	}
-	// The caller may reuse its own while a request of Send is under way.
-	t.request.Data, t.request.Peer.Route = slices.Clone(m.Data), slices.Clone(m.Peer.Route)
 	t.packet.Timeout = a.options.Timeout
 	return t, nil
+}
+
+// request returns what t sends. Only failures need it, so it is not kept.
+func (t *transaction) request() *MAD {
+	m, _ := received(&t.packet) // what has been encoded decodes
+	return m
 }
 
 // acquire waits for room in the window.
@@ -77,27 +79,35 @@ func (a *Agent) tryAcquire() bool {
 }
 
 // start sends the first attempts of transactions that have room in the window.
-func (a *Agent) start(ts ...*transaction) {
-	packets := make([]driver.Packet, len(ts))
+// It puts their packets in scratch, which it returns for the next call.
+func (a *Agent) start(scratch []driver.Packet, ts ...*transaction) []driver.Packet {
+	packets := scratch[:0]
 	a.mu.Lock()
-	for i, t := range ts {
-		packets[i] = a.nextAttempt(t)
+	for _, t := range ts {
+		packets = append(packets, a.nextAttempt(t))
 	}
 	a.mu.Unlock()
 	a.sendAttempts(ts, packets)
+	return packets
 }
 
 // nextAttempt returns the request under a new ID. The mutex is held.
 func (a *Agent) nextAttempt(t *transaction) driver.Packet {
+	tid := a.newTID()
+	a.pending[tid] = t
+	t.tids = append(t.tids, tid)
+	a.restartTimer(t)
+	p := t.packet
+	p.SetTID(uint64(tid))
+	return p
+}
+
+// newTID returns an ID that no transaction has. The mutex is held.
+func (a *Agent) newTID() uint32 {
 	for a.lastTID++; a.pending[a.lastTID] != nil; {
 		a.lastTID++
 	}
-	a.pending[a.lastTID] = t
-	t.tids = append(t.tids, a.lastTID)
-	a.restartTimer(t)
-	p := t.packet
-	p.SetTID(uint64(a.lastTID))
-	return p
+	return a.lastTID
 }
 
 func (a *Agent) restartTimer(t *transaction) {
@@ -151,17 +161,17 @@ func (a *Agent) lost(tid uint32) {
 
 // retry sends the next attempt or gives up. It releases the mutex.
 func (a *Agent) retry(t *transaction) {
-	attempts, request := len(t.tids), t.request
+	attempts, request := len(t.tids), t.request()
 	request.TID = uint64(t.tids[attempts-1])
 	if attempts >= a.options.Attempts {
 		a.mu.Unlock()
-		a.log(slog.LevelWarn, "no answer", &request, "attempts", attempts)
+		a.log(slog.LevelWarn, "no answer", request, "attempts", attempts)
 		a.finish(t, nil, fmt.Errorf("%w after %d attempts", ErrTimeout, attempts))
 		return
 	}
 	packets := []driver.Packet{a.nextAttempt(t)}
 	a.mu.Unlock()
-	a.log(slog.LevelInfo, "no answer yet, sending again", &request, "attempts", attempts)
+	a.log(slog.LevelInfo, "no answer yet, sending again", request, "attempts", attempts)
 	a.sendAttempts([]*transaction{t}, packets)
 }
 
@@ -198,7 +208,10 @@ func (a *Agent) finish(t *transaction, answer *MAD, err error) {
 	}
 	a.mu.Unlock()
 	<-a.window
-	t.done(answer, a.wrap(&t.request, err))
+	if err != nil {
+		err = a.wrap(t.request(), err)
+	}
+	t.done(answer, err)
 }
 
 // failAll ends all that is under way. Whatever starts later fails in transmit.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/verbena/verbena/mad"
 )
@@ -54,9 +55,9 @@ func (c *Client) agent(class mad.Class) (*mad.Agent, error) {
 
 // A query is one request and what follows from it.
 type query struct {
-	// request is called for each round. It returns nil if there is no longer any
-	// need to ask.
-	request func(round int) *mad.MAD
+	// request is called for each round. It returns false if there is no longer
+	// any need to ask.
+	request func(round int) (mad.MAD, bool)
 	// answer takes the last result, which may be an error.
 	answer func(r mad.Result)
 
@@ -67,7 +68,7 @@ type query struct {
 // queries is a list of work, to which answers may add.
 type queries []*query
 
-func (q *queries) add(request func(round int) *mad.MAD, answer func(mad.Result)) {
+func (q *queries) add(request func(round int) (mad.MAD, bool), answer func(mad.Result)) {
 	*q = append(*q, &query{request: request, answer: answer})
 }
 
@@ -78,23 +79,23 @@ func (c *Client) drain(ctx context.Context, class mad.Class, work *queries, prog
 	if err != nil {
 		return err
 	}
-	var silent queries
+	var silent, batch queries
+	var requests []mad.MAD
 	for len(*work)+len(silent) > 0 {
 		if len(*work) == 0 {
 			again := c.another(silent) // a failure may add work too
 			*work, silent = append(*work, again...), nil
 			continue
 		}
-		var batch queries
-		var requests []*mad.MAD
+		batch, requests = batch[:0], requests[:0]
 		for len(*work) > 0 && len(batch) < batchSize {
 			q := (*work)[0]
 			(*work)[0], *work = nil, (*work)[1:]
-			if request := q.request(q.round); request != nil {
+			if request, needed := q.request(q.round); needed {
 				batch, requests = append(batch, q), append(requests, request)
 			}
 		}
-		results, err := agent.Batch(ctx, requests)
+		results, err := c.batch(ctx, agent, requests, progress)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if errors.Is(err, mad.ErrRemoved) || errors.Is(err, mad.ErrClosed) {
@@ -118,6 +119,32 @@ func (c *Client) drain(ctx context.Context, class mad.Class, work *queries, prog
 	return nil
 }
 
+// batch runs requests. Silent nodes can hold a batch up for minutes, so it
+// shows meanwhile that it is alive.
+func (c *Client) batch(ctx context.Context, agent *mad.Agent, requests []mad.MAD, progress func() string) (results []mad.Result, err error) {
+	pointers := make([]*mad.MAD, len(requests))
+	for i := range requests {
+		pointers[i] = &requests[i]
+	}
+	if c.Progress == nil || progress == nil {
+		return agent.Batch(ctx, pointers)
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		results, err = agent.Batch(ctx, pointers)
+	}()
+	start, ticks := time.Now(), time.Tick(time.Second)
+	for {
+		select {
+		case <-done:
+			return results, err
+		case now := <-ticks:
+			c.Progress(fmt.Sprintf("%s; waiting for answers for %v", progress(), now.Sub(start).Round(time.Second)))
+		}
+	}
+}
+
 // another returns the queries that get another round, and fails the others.
 func (c *Client) another(silent queries) (again queries) {
 	rounds := quietRounds
@@ -127,7 +154,7 @@ func (c *Client) another(silent queries) (again queries) {
 	for _, q := range silent {
 		if q.round < rounds {
 			again = append(again, q)
-		} else if q.request(q.round) != nil {
+		} else if _, needed := q.request(q.round); needed {
 			q.answer(q.last)
 		}
 	}
@@ -135,10 +162,10 @@ func (c *Client) another(silent queries) (again queries) {
 }
 
 // get reads one attribute, with the same patience as a sweep.
-func (c *Client) get(ctx context.Context, class mad.Class, request *mad.MAD, attr mad.Attribute) error {
+func (c *Client) get(ctx context.Context, class mad.Class, request mad.MAD, attr mad.Attribute) error {
 	var work queries
 	var result mad.Result
-	work.add(func(int) *mad.MAD { return request }, func(r mad.Result) { result = r })
+	work.add(func(int) (mad.MAD, bool) { return request, true }, func(r mad.Result) { result = r })
 	if err := c.drain(ctx, class, &work, nil); err != nil {
 		return err
 	}
@@ -152,8 +179,8 @@ func (c *Client) get(ctx context.Context, class mad.Class, request *mad.MAD, att
 	return err
 }
 
-func getRequest(from mad.Target, attr mad.AttrID, modifier uint8) *mad.MAD {
-	return &mad.MAD{Peer: from, Method: mad.MethodGet, Attr: attr, Modifier: uint32(modifier)}
+func getRequest(from mad.Target, attr mad.AttrID, modifier uint8) mad.MAD {
+	return mad.MAD{Peer: from, Method: mad.MethodGet, Attr: attr, Modifier: uint32(modifier)}
 }
 
 // reason says in a few words why a query failed.

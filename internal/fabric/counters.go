@@ -135,7 +135,7 @@ func (c *Client) ReadCounters(ctx context.Context, r *CounterReport) error {
 	var work queries
 	finished := 0
 	for _, group := range r.byAgent() {
-		work.add(func(int) *mad.MAD { return getRequest(group[0].target, mad.AttrClassPortInfo, 0) }, func(result mad.Result) {
+		work.add(func(int) (mad.MAD, bool) { return getRequest(group[0].target, mad.AttrClassPortInfo, 0), true }, func(result mad.Result) {
 			class := new(mad.ClassPortInfo)
 			err := result.Decode(class)
 			if _, refused := errors.AsType[mad.Status](err); refused {
@@ -195,9 +195,9 @@ func (p *PortCounters) read(work *queries, done func()) {
 
 // exchange sends an attribute, and calls done once it holds the answer.
 func (p *PortCounters) exchange(work *queries, method mad.Method, attr mad.Attribute, done func()) {
-	work.add(func(int) *mad.MAD {
+	work.add(func(int) (mad.MAD, bool) {
 		request, _ := mad.NewRequest(p.target, method, 0, attr) // selectors always fit their fields
-		return request
+		return *request, true
 	}, func(result mad.Result) {
 		switch err := result.Decode(attr); {
 		case err == nil:

@@ -3,6 +3,7 @@ package fabric
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/verbena/verbena/mad"
@@ -106,8 +107,8 @@ func (s *sweep) arrive(info *mad.NodeInfo, route mad.Route) {
 
 // ask reads an attribute of a known node, and then calls done.
 func (s *sweep) ask(route func(round int) mad.Route, about End, name string, attr mad.Attribute, modifier uint8, done func()) {
-	s.work.add(func(round int) *mad.MAD {
-		return getRequest(mad.ToRoute(route(round)...), attr.AttrID(), modifier)
+	s.work.add(func(round int) (mad.MAD, bool) {
+		return getRequest(mad.ToRoute(route(round)...), attr.AttrID(), modifier), true
 	}, func(r mad.Result) {
 		if err := r.Decode(attr); err != nil {
 			s.missing(route(0), about, name, reason(err))
@@ -136,15 +137,15 @@ func (s *sweep) askPort(v *visit, route func(round int) mad.Route, number uint8)
 // probe asks who is at the far end of a link, unless that is known by then.
 func (s *sweep) probe(from End, route func(round int) mad.Route) {
 	var taken mad.Route
-	s.work.add(func(round int) *mad.MAD {
+	s.work.add(func(round int) (mad.MAD, bool) {
 		if _, known := s.peers[from]; known || s.err != nil {
-			return nil
+			return mad.MAD{}, false
 		}
 		if taken = route(round).Then(from.Port); len(taken) > mad.MaxHops {
 			s.missing(route(0), from, "NodeInfo", fmt.Sprintf("more than %d hops away", mad.MaxHops))
-			return nil
+			return mad.MAD{}, false
 		}
-		return getRequest(mad.ToRoute(taken...), mad.AttrNodeInfo, 0)
+		return getRequest(mad.ToRoute(taken...), mad.AttrNodeInfo, 0), true
 	}, func(r mad.Result) {
 		var info mad.NodeInfo
 		if err := r.Decode(&info); err != nil {
@@ -185,6 +186,7 @@ func (s *sweep) finish() *Topology {
 	for _, v := range s.nodes {
 		t.Nodes = append(t.Nodes, v.Node)
 	}
+	t.Links = slices.Grow(t.Links, len(s.peers)/2)
 	for a, b := range s.peers {
 		if a.compare(b) > 0 {
 			continue

@@ -156,6 +156,22 @@ func TestSilentSwitchHidesOnlyItself(t *testing.T) {
 	})
 }
 
+func TestProgressGoesOnWhileNodesAreSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := fabrictest.NewModel(fabrictest.FatTree(2))
+		model.Silent, model.Node("host1").Loss = true, 1
+		client, start := connect(t, model), time.Now()
+		last := start
+		client.Progress = func(string) {
+			assert.LessOrEqual(t, time.Since(last), time.Second)
+			last = time.Now()
+		}
+		_, err := client.Discover(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, 16*time.Second, last.Sub(start))
+	})
+}
+
 func TestSweepGoesRoundASwitchThatFailsMidway(t *testing.T) {
 	// "far" is first reached through "left", which dies right after that.
 	model := fabrictest.NewModel(new(fabrictest.Plan).Switch("home", 2).Switch("left", 2).Switch("right", 2).Switch("far", 3).Host("end", 1).

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/verbena/verbena/mad"
 )
 
 // The words of the topology file that ibnetdiscover prints and ibsim loads.
@@ -22,12 +24,16 @@ const netfileMark = "# Verbena topology, format "
 // WriteNetfile prints the topology as ibnetdiscover does, so that ibsim and
 // other tools load it.
 func WriteNetfile(w io.Writer, t *Topology) error {
-	out := bufio.NewWriter(w)
+	out := bufio.NewWriterSize(w, 64<<10)
 	fmt.Fprintf(out, "#\n%s%d\n#\n", netfileMark, FormatVersion)
 	if origin := t.Node(t.Origin.Node); origin != nil {
 		fmt.Fprintf(out, "# Initiated from node %016x port %016x\n", uint64(origin.GUID), uint64(origin.addressOf(t.Origin.Port).GUID))
 	}
-	cables := t.cables()
+	cables, peers := t.cables(), make(map[mad.GUID]netfilePeer, len(t.Nodes))
+	for _, n := range t.Nodes {
+		// On a port's line ibsim takes any "=" for an option, even in a comment.
+		peers[n.GUID] = netfilePeer{n, netfileID(n), strings.ReplaceAll(netfileText(n.Label()), "=", "-")}
+	}
 	for _, kind := range []NodeKind{Switch, CA, Router} {
 		for _, n := range t.Nodes {
 			if n.Type != kind {
@@ -36,7 +42,7 @@ func WriteNetfile(w io.Writer, t *Topology) error {
 			writeNetfileNode(out, n)
 			for _, p := range n.Ports {
 				if link, ok := cables[End{n.GUID, p.Number}]; ok {
-					writeNetfilePort(out, n, p, t.Node(link.B.Node), link)
+					writeNetfilePort(out, n, p, peers[link.B.Node], link)
 				}
 			}
 		}
@@ -70,26 +76,26 @@ func writeNetfileNode(out *bufio.Writer, n *Node) {
 	fmt.Fprintln(out)
 }
 
-func writeNetfilePort(out *bufio.Writer, n *Node, p *Port, peer *Node, link Link) {
+// netfilePeer is a node as the lines of its neighbours' ports name it.
+type netfilePeer struct {
+	*Node
+	id, label string
+}
+
+func writeNetfilePort(out *bufio.Writer, n *Node, p *Port, peer netfilePeer, link Link) {
 	remote := peer.addressOf(link.B.Port)
-	fmt.Fprintf(out, "[%d]", p.Number)
-	if n.Type != Switch {
-		fmt.Fprintf(out, "(%x) ", uint64(p.GUID))
-	}
-	fmt.Fprintf(out, "\t\"%s\"[%d]", netfileID(peer), link.B.Port)
+	var ownGUID, ownAddress, peerGUID string
 	if peer.Type != Switch {
-		if n.Type != Switch {
-			fmt.Fprint(out, " ")
-		}
-		fmt.Fprintf(out, "(%x) ", uint64(remote.GUID))
+		peerGUID = fmt.Sprintf("(%x) ", uint64(remote.GUID))
 	}
-	fmt.Fprint(out, "\t\t# ")
 	if n.Type != Switch {
-		fmt.Fprintf(out, "lid %d lmc %d ", p.LID, p.LMC)
+		ownGUID, ownAddress = fmt.Sprintf("(%x) ", uint64(p.GUID)), fmt.Sprintf("lid %d lmc %d ", p.LID, p.LMC)
+		if peerGUID != "" {
+			peerGUID = " " + peerGUID
+		}
 	}
-	// On this line ibsim takes any "=" for a port option, even in a comment.
-	label := strings.ReplaceAll(netfileText(peer.Label()), "=", "-")
-	fmt.Fprintf(out, "\"%s\" lid %d %s%s\n", label, remote.LID, cmp.Or(link.Width, "??"), cmp.Or(link.Speed, "???"))
+	fmt.Fprintf(out, "[%d]%s\t\"%s\"[%d]%s\t\t# %s\"%s\" lid %d %s%s\n", p.Number, ownGUID, peer.id, link.B.Port, peerGUID,
+		ownAddress, peer.label, remote.LID, cmp.Or(link.Width, "??"), cmp.Or(link.Speed, "???"))
 }
 
 // netfileText returns a label as the format can hold it, which has no escapes:
