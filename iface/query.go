@@ -2,6 +2,7 @@ package iface
 
 import (
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/google/uuid"
@@ -17,6 +18,7 @@ type Header struct {
 
 // Interface is a provider's answer to a query: one counted reference to a table.
 type Interface struct {
+	_ struct{}
 	Header
 	// Table points to the struct of functions. Nobody may change it.
 	Table any
@@ -62,7 +64,7 @@ func Query[T any](p Provider, def Def[T], want Version) (*Ref[T], error) {
 	if !def.Version().Meets(want) {
 		return fail(fmt.Errorf("%w: this build defines version %v", ErrVersion, def.Version()))
 	}
-	if p == nil {
+	if v := reflect.ValueOf(p); p == nil || v.Kind() == reflect.Pointer && v.IsNil() {
 		return fail(fmt.Errorf("%w: the provider is nil", ErrNoInterface))
 	}
 	answer, err := p.QueryInterface(def.GUID(), want)

@@ -42,6 +42,9 @@ func (r *Registry) Open(ctx context.Context, name string) (*Device, error) {
 		return nil, fmt.Errorf("registry: open %q%s: %w", name, source, err)
 	}
 	dev, err := d.Open(ctx, spec)
+	if err == nil && dev == nil {
+		err = errors.New("the driver returned neither a device nor an error")
+	}
 	if err != nil {
 		return nil, fmt.Errorf("registry: open %q%s: %w", d.Name+":"+spec, source, err)
 	}
