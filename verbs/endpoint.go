@@ -11,8 +11,9 @@ import (
 //
 // Its binary form has [EndpointLen] bytes, big-endian: the format version, 1 (1
 // byte); Type (1); MTU (1); InitiatorDepth (1); ResponderResources (1); zero
-// (1); UDPPort (2); QPN (4); PSN (4); QKey (4); LID (2); zero (2); GID (16). Its
-// text form, which JSON uses too, is that in hexadecimal.
+// (1); UDPPort (2); QPN (4); PSN (4); QKey (4); LID (2); zero (2); GID (16).
+// Readers ignore the bytes that are zero. Its text form, which JSON uses too, is
+// the binary form in hexadecimal.
 type Endpoint struct {
 	_    struct{}
 	Type QPType // 0 if unknown
@@ -107,9 +108,10 @@ func (e Endpoint) MarshalText() ([]byte, error) {
 	return hex.AppendEncode(nil, b), err
 }
 
-// UnmarshalText reads the text form, and ignores white space around it.
+// UnmarshalText reads the text form, and ignores white space around it and a
+// byte order mark.
 func (e *Endpoint) UnmarshalText(text []byte) error {
-	b, err := hex.AppendDecode(nil, bytes.TrimSpace(text))
+	b, err := hex.AppendDecode(nil, bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))))
 	if err != nil {
 		return failed("decode Endpoint", fmt.Errorf("%w: %w", ErrInvalid, err))
 	}

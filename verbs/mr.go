@@ -24,7 +24,8 @@ type MR struct {
 
 // Alloc returns a region of size zeroed bytes. They are page-aligned, outside
 // the Go heap and shareable, so Alloc works on every driver and is the fastest
-// memory on some. After Close a stale slice reads zeros; it does not fault.
+// memory on some. Close frees the pages but keeps their addresses, so a stale
+// slice does not fault.
 func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 	if err := pd.checkRegion(size, access); err != nil {
 		return nil, failed("Alloc", err)
@@ -47,6 +48,8 @@ func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 
 // Register makes a region of buf, which stays pinned and alive until the region
 // is closed. A driver in another process cannot reach buf, and refuses.
+// Memory that the caller mapped itself must stay mapped, and be writable if
+// access has LocalWrite.
 func (pd *PD) Register(buf []byte, access Access) (*MR, error) {
 	return pd.registerSlice("Register", buf, nil, access)
 }

@@ -36,9 +36,11 @@ func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) 
 		return s, err
 	}
 	if gidIndex != nil {
-		if gids = slices.DeleteFunc(gids, func(e GIDEntry) bool { return e.Index != *gidIndex }); len(gids) == 0 {
+		i := slices.IndexFunc(gids, func(e GIDEntry) bool { return e.Index == *gidIndex })
+		if i < 0 {
 			return s, fmt.Errorf("%w: GIDIndex %d is not in use on port %d; see Context.QueryGIDs", ErrInvalid, *gidIndex, s.port)
 		}
+		gids = gids[i : i+1]
 	}
 	if len(gids) > 0 {
 		s.gid = slices.MaxFunc(gids, func(a, b GIDEntry) int { return cmp.Compare(reach(a), reach(b)) })
@@ -49,6 +51,8 @@ func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) 
 // reach ranks a GID by how far it is routed.
 func reach(e GIDEntry) int {
 	switch addr := e.GID.Addr(); {
+	case e.GID.IsZero(): // a hole that the driver left in
+		return -1
 	case e.Type != GIDRoCEv2:
 		return 0
 	case addr.IsLinkLocalUnicast():

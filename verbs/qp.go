@@ -75,6 +75,7 @@ type QP struct {
 	cause    *QPError
 	lastWQE  bool
 	markers  int // posted by Drain, and not yet flushed
+	resets   int // tells one connection from the next
 }
 
 // CreateQP returns a new queue pair. An RC or UC QP is in state INIT, where

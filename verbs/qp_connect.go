@@ -40,7 +40,7 @@ func WithMTU(mtu MTU) ConnectOption { return func(a *QPAttr) { a.MTU = mtu } }
 // power of two. 0 is for ever. The default is 67 ms.
 func WithTimeout(d time.Duration) ConnectOption {
 	return func(a *QPAttr) {
-		for a.Timeout = 0; a.Timeout < 31 && driver.ACKTimeout(a.Timeout) < d; {
+		for a.Timeout = 0; d != 0 && a.Timeout < 31 && driver.ACKTimeout(a.Timeout) < max(d, 1); {
 			a.Timeout++
 		}
 	}

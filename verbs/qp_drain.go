@@ -18,11 +18,12 @@ var markerID = rand.Uint64() | 1<<63
 // mostly with StatusFlushed. This is how to cancel requests. To use the QP
 // again, move it to RESET.
 func (qp *QP) Drain(ctx context.Context) error {
-	reset := false
+	reset, resets := false, 0
 	err := qp.inState(func(from QPState) error {
 		if reset = from == StateReset; reset {
 			return nil
 		}
+		resets = qp.resetCount()
 		return qp.modify(from, QPAttr{State: StateError}, AttrState)
 	})
 	if err == nil && !reset {
@@ -30,7 +31,7 @@ func (qp *QP) Drain(ctx context.Context) error {
 			if c := qp.obj.hca; c.ref.Has("DrainQP") {
 				return c.table.DrainQP(ctx, qp.obj.handle)
 			}
-			return qp.drainByMarkers(ctx)
+			return qp.drainByMarkers(ctx, resets)
 		})
 	}
 	return failed("Drain", err)
@@ -38,11 +39,11 @@ func (qp *QP) Drain(ctx context.Context) error {
 
 // drainByMarkers relies on queues flushing in order: when a request posted last
 // has completed, so have all before it. Completions met on the way are kept for
-// the application.
-func (qp *QP) drainByMarkers(ctx context.Context) error {
+// the application. If another goroutine resets the QP, that ends the drain too.
+func (qp *QP) drainByMarkers(ctx context.Context, resets int) error {
 	needSend, needRecv := qp.send.post != nil, qp.recv.post != nil
 	var ah driver.Handle
-	if qp.transport.Like == UD {
+	if needSend && qp.transport.Like == UD && qp.pd != nil {
 		// Even a send that will only be flushed needs a destination.
 		table := qp.obj.hca.table
 		var err error
@@ -58,10 +59,10 @@ func (qp *QP) drainByMarkers(ctx context.Context) error {
 			}
 		}
 		qp.mu.Lock()
-		done := qp.markers == 0 && (qp.lastWQE || !qp.shared)
+		done := qp.resets != resets || qp.markers == 0 && (qp.lastWQE || !qp.shared)
 		qp.mu.Unlock()
 		if needSend || needRecv {
-			if err := qp.postMarkers(ah, &needSend, &needRecv); err != nil {
+			if err := qp.postMarkers(ah, resets, &needSend, &needRecv); err != nil {
 				return err
 			}
 		} else if done {
@@ -76,14 +77,14 @@ func (qp *QP) drainByMarkers(ctx context.Context) error {
 }
 
 // postMarkers posts the markers that are still needed, where there is room.
-func (qp *QP) postMarkers(ah driver.Handle, needSend, needRecv *bool) error {
+func (qp *QP) postMarkers(ah driver.Handle, resets int, needSend, needRecv *bool) error {
 	qp.control.Lock()
 	defer qp.control.Unlock()
+	if qp.resetCount() != resets {
+		*needSend, *needRecv = false, false // they would reach the QP's next peer
+		return nil
+	}
 	return qp.unposted(func() error {
-		if qp.send.post != nil && qp.send.refuse != nil || qp.recv.post != nil && qp.recv.refuse != nil {
-			*needSend, *needRecv = false, false // another goroutine has reset the QP
-			return nil
-		}
 		err := errors.Join(
 			qp.postMarker(needSend, func() (int, error) {
 				return qp.send.post([]driver.SendWR{{ID: markerID, Op: OpSend, Flags: driver.FlagSignaled, AH: ah}})
@@ -115,4 +116,10 @@ func (qp *QP) addMarkers(n int) {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	qp.markers += n
+}
+
+func (qp *QP) resetCount() int {
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	return qp.resets
 }

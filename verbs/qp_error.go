@@ -102,12 +102,31 @@ func (c *Context) noteFailure(wc WC) (marker bool) {
 	return marker
 }
 
+// noteEvent keeps what an event tells Err and Drain. Events lag, so on a QP that
+// has been reset one may be about the last connection; the state tells.
 func (qp *QP) noteEvent(event EventType) {
-	qp.mu.Lock()
-	defer qp.mu.Unlock()
-	qp.lastWQE = qp.lastWQE || event == EventLastWQE
-	if status, fatal := fatalEvents[event]; fatal && qp.cause == nil {
-		qp.cause = &QPError{Status: status, Detail: "event " + event.String()}
+	status, fatal := fatalEvents[event]
+	if !fatal && event != EventLastWQE {
+		return
+	}
+	note := func(current func() bool) bool {
+		qp.mu.Lock()
+		defer qp.mu.Unlock()
+		if !current() {
+			return false
+		}
+		qp.lastWQE = qp.lastWQE || event == EventLastWQE
+		if fatal && qp.cause == nil {
+			qp.cause = &QPError{Status: status, Detail: "event " + event.String()}
+		}
+		return true
+	}
+	if !note(func() bool { return qp.resets == 0 }) {
+		// If this fails, the QP or the device has gone, and that is what they tell.
+		_ = qp.inState(func(state QPState) error {
+			note(func() bool { return state >= StateSQE })
+			return nil
+		})
 	}
 }
 

@@ -163,6 +163,7 @@ func (qp *QP) remember(attr *QPAttr, mask AttrMask) {
 	switch attr.State {
 	case StateReset:
 		qp.cause, qp.lastWQE, qp.markers, qp.remote = nil, false, 0, GID{}
+		qp.resets++
 		if !qp.fixedPSN {
 			// Stale packets of the last connection must not fit the next.
 			qp.initial.SendPSN = randomPSN()

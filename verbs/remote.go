@@ -8,7 +8,8 @@ import (
 // RemoteBuffer describes memory of a peer.
 //
 // Its binary form has [RemoteBufferLen] bytes, big-endian: the format version,
-// 1 (1 byte); zero (3); RKey (4); Addr (8); Length (8).
+// 1 (1 byte); zero (3); RKey (4); Addr (8); Length (8). Readers ignore the bytes
+// that are zero.
 type RemoteBuffer struct {
 	_    struct{}
 	Addr uint64
@@ -26,7 +27,7 @@ const remoteBufferVersion = 1
 // Slice returns length bytes at offset. If they are not all in the buffer, it
 // returns the zero value, with which a post refuses to move data.
 func (r RemoteBuffer) Slice(offset, length int) RemoteBuffer {
-	if offset < 0 || length <= 0 || r.Length != 0 && uint64(offset)+uint64(length) > r.Length {
+	if r == (RemoteBuffer{}) || offset < 0 || length <= 0 || r.Length != 0 && uint64(offset)+uint64(length) > r.Length {
 		return RemoteBuffer{}
 	}
 	return RemoteBuffer{Addr: r.Addr + uint64(offset), Length: uint64(length), RKey: r.RKey}

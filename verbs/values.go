@@ -1,6 +1,10 @@
 package verbs
 
-import "github.com/verbena/verbena/verbs/driver"
+import (
+	"net/netip"
+
+	"github.com/verbena/verbena/verbs/driver"
+)
 
 // Value types that applications share with drivers. Package driver documents
 // their fields and methods.
@@ -43,6 +47,12 @@ type (
 	WCFlags        = driver.WCFlags
 	WCOpcode       = driver.WCOpcode
 )
+
+// GIDFromAddr returns the GID of an IP address.
+func GIDFromAddr(addr netip.Addr) GID { return driver.GIDFromAddr(addr) }
+
+// MTUFor returns the largest MTU of at most n bytes, or 0 if n is below 256.
+func MTUFor(n int) MTU { return driver.MTUFor(n) }
 
 // The values of [GIDType].
 const (

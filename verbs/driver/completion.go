@@ -29,7 +29,7 @@ type WC struct {
 }
 
 // Err returns nil if the request succeeded, and otherwise its Status.
-func (wc *WC) Err() error {
+func (wc WC) Err() error {
 	if wc.Status == StatusSuccess {
 		return nil
 	}

@@ -57,6 +57,7 @@ type DomainConfig struct {
 
 // SRQ is a shared receive queue that senders name by its number.
 type SRQ struct {
+	_ struct{}
 	verbs.SRQ
 	Num uint32
 }
