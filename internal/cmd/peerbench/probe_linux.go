@@ -22,6 +22,7 @@ const (
 	verbenaPerf tool = iota
 	ucxPerftest
 	fiPingpong
+	systemCalls
 )
 
 const (
@@ -37,7 +38,8 @@ func (p probe) commands(port string, duration time.Duration) (server, client []s
 	case verbenaPerf:
 		both := []string{verbenaPath, "perf", "--device", p.config, "--port", port}
 		return slices.Concat(both, []string{"--listen", "--bind", loopback}),
-			append(both, p.test, loopback, "--size", size, "--qps", strconv.Itoa(p.qps), "--duration", duration.String(), "--json")
+			append(both, p.test, loopback, "--size", size, "--qps", strconv.Itoa(p.qps), "--duration", duration.String(),
+				"--events="+strconv.FormatBool(p.events), "--json")
 	case ucxPerftest:
 		server = []string{"ucx_perftest", "-t", p.test, "-s", size, "-n", count, "-w", strconv.Itoa(p.count / 10), "-f", "-v", "-p", port}
 		return server, slices.Concat(server, []string{loopback})
@@ -78,6 +80,9 @@ func (t tool) parse(out []byte) (us float64, err error) {
 
 // take runs a probe's two ends, each pinned to its processor.
 func (b *bench) take(p probe) (float64, error) {
+	if p.tool == systemCalls {
+		return b.bareUDP(p)
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeLimit+2*b.duration)
 	defer cancel()
 	b.port++ // the last one may linger in TIME-WAIT
@@ -90,6 +95,9 @@ func (b *bench) take(p probe) (float64, error) {
 	}
 	serverArgs, clientArgs := p.commands(strconv.Itoa(port), b.duration)
 	server, client := pinned(b.cpus[0], serverArgs), pinned(b.cpus[1], clientArgs)
+	if p.oneCore {
+		client = pinned(b.cpus[0], clientArgs)
+	}
 	var serverSaid, clientSaid bytes.Buffer
 	server.Stdout, server.Stderr, client.Stderr = &serverSaid, &serverSaid, &clientSaid
 	if err := server.Start(); err != nil {

@@ -46,24 +46,38 @@ func (r row) cell(p probe, taken samples) (float64, string) {
 func printTable(w io.Writer, rows []row, taken samples) {
 	fmt.Fprintln(w, "| Path, test, size | Unit | Verbena | Peer | Which peer | Ratio | Goal | |\n|---|---|--:|--:|---|--:|---|---|")
 	for _, r := range rows {
-		// NaN comes first, so a peer that failed voids the row.
-		best := slices.MinFunc(r.peers, func(a, b probe) int { return cmp.Compare(median(taken[a]), median(taken[b])) })
-		ours, ourText := r.cell(r.ours, taken)
-		theirs, theirText := r.cell(best, taken)
-		ratio := ours / theirs
-		bound, met := "≥", ratio >= r.goal
-		if r.unit == latency {
-			bound, met = "≤", ratio <= r.goal
+		judged, ourText := r.cell(r.ours, taken)
+		var theirText, which, ratioText string
+		if len(r.peers) > 0 {
+			// NaN comes first, so a peer that failed voids the row.
+			best := slices.MinFunc(r.peers, func(a, b probe) int { return cmp.Compare(median(taken[a]), median(taken[b])) })
+			var theirs float64
+			theirs, theirText = r.cell(best, taken)
+			which = fmt.Sprintf("%s, `%s`", best.label, best.test)
+			if judged /= theirs; !math.IsNaN(judged) {
+				ratioText = fmt.Sprintf("%.2f", judged)
+			}
 		}
-		ratioText, verdict := fmt.Sprintf("%.2f", ratio), "**missed**"
-		if met {
-			verdict = "met"
-		} else if math.IsNaN(ratio) {
-			ratioText, verdict = "", "**not measured**"
-		}
-		fmt.Fprintf(w, "| %s | %s | %s | %s | %s, `%s` | %s | %s %v | %s |\n",
-			r.name, r.unit, ourText, theirText, best.label, best.test, ratioText, bound, r.goal, verdict)
+		goal, verdict := r.judge(judged)
+		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, r.unit, ourText, theirText, which, ratioText, goal, verdict)
 	}
+}
+
+func (r row) judge(value float64) (goal, verdict string) {
+	bound, met := "≥", value >= r.goal
+	if r.unit == latency {
+		bound, met = "≤", value <= r.goal
+	}
+	goal = fmt.Sprint(bound, " ", r.goal)
+	switch {
+	case math.IsNaN(value):
+		return goal, "**not measured**"
+	case r.goal == 0:
+		return "", ""
+	case met:
+		return goal, "met"
+	}
+	return goal, "**missed**"
 }
 
 func (b *bench) printMethod(w io.Writer) {

@@ -27,13 +27,13 @@ func (u unit) of(us float64, size int) float64 {
 	}
 }
 
-// A row compares one of our figures with the best of some others.
+// A row compares one of our figures with the best of some others, if it has any.
 type row struct {
 	name  string
 	unit  unit
 	ours  probe
 	peers []probe
-	goal  float64 // for ours divided by theirs
+	goal  float64 // for ours divided by theirs, or for ours alone; 0 if there is none
 }
 
 // A probe is one way to measure the time that a message takes.
@@ -46,6 +46,8 @@ type probe struct {
 	size   int
 	count  int // of a peer's messages
 	qps    int
+
+	oneCore, events bool
 }
 
 func (p probe) String() string { return fmt.Sprint(p.label, ", ", p.test, ", ", p.size, " B") }
@@ -71,6 +73,12 @@ func allRows() []row {
 		many.label, many.qps = many.label+", 1,000 QPs", 1000
 		return row{name, rate, many, []probe{one}, 0.5}
 	}
+	oneCore := func(name, device string, events bool) row {
+		p := ours(device, "send-lat", 8)
+		p.label, p.oneCore, p.events = p.label+", one core", true, events
+		return row{name, latency, p, nil, 100}
+	}
+	floor := []probe{{tool: systemCalls, label: "Bare UDP", test: "sendto", size: 8, count: 20_000}}
 	// UCX's puts over TCP wait for ucx_perftest's idle target, which would time
 	// the tool. So our writes over UDP stand beside its sends.
 	return []row{
@@ -79,7 +87,11 @@ func allRows() []row {
 		{"udp/write-bw/64K", bandwidth, ours(udp, "write-bw", 64*kib), ucxTCP("tag_bw", 64*kib, 10_000), 0.7},
 		{"udp/write-bw/1M", bandwidth, ours(udp, "write-bw", mib), ucxTCP("tag_bw", mib, 1000), 0.7},
 		{"udp/write-bw/1M/libfabric", bandwidth, ours(udp, "write-bw", mib), rxd, 5},
+		{"udp/send-lat/8/floor", latency, ours(udp, "send-lat", 8), floor, 0},
+		{"udp/write-bw/1M/1%-loss", bandwidth, ours(udp+",loss=0.01", "write-bw", mib), []probe{ours(udp, "write-bw", mib)}, 0.25},
 		manyQPs("udp/send-rate/8/1000-qps", udp),
+		oneCore("udp/send-lat/8/one-core", udp, false),
+		oneCore("udp/send-lat/8/one-core/wait", udp, true),
 		{"shm/send-lat/8", latency, ours(shm, "send-lat", 8), ucxShm("tag_lat", 8, 500_000), 1},
 		{"shm/send-rate/8", rate, ours(shm, "send-rate", 8), ucxShm("tag_bw", 8, 3_000_000), 1.5},
 		{"shm/send-bw/64K", bandwidth, ours(shm, "send-bw", 64*kib), ucxShm("tag_bw", 64*kib, 25_000), 1.2},
@@ -87,5 +99,7 @@ func allRows() []row {
 		{"shm/write-bw/64K", bandwidth, ours(shm, "write-bw", 64*kib), ucxShm("ucp_put_bw", 64*kib, 100_000), 0.9},
 		{"shm/write-bw/1M", bandwidth, ours(shm, "write-bw", mib), ucxShm("ucp_put_bw", mib, 5000), 0.9},
 		manyQPs("shm/send-rate/8/1000-qps", shm),
+		oneCore("shm/send-lat/8/one-core", shm, false),
+		oneCore("shm/send-lat/8/one-core/wait", shm, true),
 	}
 }
