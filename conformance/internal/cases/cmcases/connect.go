@@ -11,41 +11,41 @@ import (
 func connectCases() []suite.Case {
 	return []suite.Case{
 		{
-			ID: "cm/connect", Source: "InfiniBand specification, 12.9.8.1", Run: connectBothWays,
+			ID: "cm/connect", Source: "rdma-core, rdma_connect(3) and rdma_accept(3)", Run: connectBothWays,
 			Rule: "An accepted request leaves two QPs in RTS that name each other and carry messages both ways.",
 		},
 		{
-			ID: "cm/addresses", Source: "InfiniBand specification, Annex A11", Run: addressesAgree,
+			ID: "cm/addresses", Source: "rdma-core, rdma_get_peer_addr(3)", Run: addressesAgree,
 			Rule: "Each end's remote address and port are the other's local ones.",
 		},
 		{
-			ID: "cm/private-data", Source: "cm/driver: Params.PrivateData", Run: privateData,
+			ID: "cm/private-data", Source: "rdma-core, rdma_connect(3) and rdma_accept(3)", Run: privateData,
 			Rule: "Up to 56 bytes go with a request and 196 with a reply, and arrive padded with zeros.",
 		},
 		{
-			ID: "cm/read-depths", Source: "InfiniBand specification, 12.7.29 and 12.7.30", Run: readDepths,
+			ID: "cm/read-depths", Source: "rdma-core, rdma_accept(3) and rdma_get_cm_event(3)", Run: readDepths,
 			Rule:  "Each side learns the other's read depths as they were sent, and reads work within them.",
 			Needs: []suite.Capability{{Name: "read-depth-4", Has: deepReads}},
 		},
 		{
-			ID: "cm/retries", Source: "cm/driver: Params", Run: retries,
+			ID: "cm/retries", Source: "package cm/driver, Params", Run: retries,
 			Rule: "The request's retry count is for both QPs, and each side's RNR retry count is for the other's.",
 		},
 		{
-			ID: "cm/path-options", Source: "cm/driver: RouteConfig", Run: pathOptions,
+			ID: "cm/path-options", Source: "package cm/driver, RouteConfig", Run: pathOptions,
 			Rule: "The route's traffic class reaches both QPs on RoCE v2, and its timeout is that of the active QP.",
 		},
 		{
-			ID: "cm/early-receives", Source: "cm: Request.CreateQP", Run: earlyReceives,
+			ID: "cm/early-receives", Source: "package cm, Request.CreateQP", Run: earlyReceives,
 			Rule: "Receives posted before Connect and Accept take, with no RNR, the messages sent as soon as those return.",
 		},
 		{
-			ID: "cm/srq", Source: "cm/driver: Params.SRQ", Run: sharedReceives,
+			ID: "cm/srq", Source: "package cm/driver, Params.SRQ", Run: sharedReceives,
 			Rule:  "The caller's own QP, with an SRQ, can be connected, and the peer is told of the SRQ.",
 			Needs: []suite.Capability{{Name: "srq", Has: func(f *suite.Facts) bool { return f.Device.MaxSRQ > 0 }}},
 		},
 		{
-			ID: "cm/concurrent", Source: "cm/driver: Table.NextEvent", Run: concurrent,
+			ID: "cm/concurrent", Source: "package cm/driver, Table.NextEvent", Run: concurrent,
 			Rule: "Requests that overlap each get their own reply.",
 		},
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func lookupCases() []suite.Case {
-	const source = "InfiniBand specification, 12.11"
+	const source = "rdma-core, rdma_connect(3) and rdma_get_cm_event(3)"
 	ud := suite.Capability{Name: "ud", Has: func(f *suite.Facts) bool { return f.Device.Features&verbs.FeatureUD != 0 }}
 	return []suite.Case{
 		{

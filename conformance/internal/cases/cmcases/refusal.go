@@ -10,23 +10,23 @@ import (
 func refusalCases() []suite.Case {
 	return []suite.Case{
 		{
-			ID: "cm/reject", Source: "InfiniBand specification, 12.6.7", Run: rejectWithData,
+			ID: "cm/reject", Source: "rdma-core, rdma_reject(3)", Run: rejectWithData,
 			Rule: "A rejection arrives with reason 28 and up to 148 bytes of data.",
 		},
 		{
-			ID: "cm/closed-port", Source: "InfiniBand specification, 12.6.7.2", Run: closedPort,
+			ID: "cm/closed-port", Source: "package cm/driver, ReasonNoListener", Run: closedPort,
 			Rule: "A request for a port that has no listener is rejected with reason 8.",
 		},
 		{
-			ID: "cm/port-in-use", Source: "cm/driver: ErrAddrInUse", Run: portInUse,
+			ID: "cm/port-in-use", Source: "package cm/driver, ErrAddrInUse", Run: portInUse,
 			Rule: "A port serves one listener of each protocol at a time, and is free once that has closed.",
 		},
 		{
-			ID: "cm/request-closed", Source: "cm/driver: Table.Close", Run: requestClosed,
+			ID: "cm/request-closed", Source: "package cm/driver, Table.Close", Run: requestClosed,
 			Rule: "Closing a request that has no answer rejects it.",
 		},
 		{
-			ID: "cm/dial-cancelled", Source: "cm/driver: Table.Close", Run: dialCancelled,
+			ID: "cm/dial-cancelled", Source: "package cm/driver, Table.Close", Run: dialCancelled,
 			Rule: "A dial ends with its context, and accepting its request afterwards fails.",
 		},
 	}

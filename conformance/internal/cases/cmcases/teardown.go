@@ -7,7 +7,7 @@ import (
 )
 
 func teardownCases() []suite.Case {
-	const source = "InfiniBand specification, 12.9.8.4"
+	const source = "rdma-core, rdma_disconnect(3)"
 	return []suite.Case{
 		{
 			ID: "cm/disconnect/active", Source: source, Run: func(t *suite.T) { disconnect(t, 0) },
@@ -22,11 +22,11 @@ func teardownCases() []suite.Case {
 			Rule: "Both sides can disconnect at once.",
 		},
 		{
-			ID: "cm/listener-closed", Source: "cm/driver: Table.Close", Run: listenerClosed,
+			ID: "cm/listener-closed", Source: "package cm/driver, Table.Close", Run: listenerClosed,
 			Rule: "Closing a listener leaves its connections, and the requests that it returned, alone.",
 		},
 		{
-			ID: "cm/removal", Source: "cm/driver: package comment", Run: removal,
+			ID: "cm/removal", Source: "package cm/driver", Run: removal,
 			Rule: "When the device goes away, listeners and connections wake, and can be closed.",
 		},
 	}
