@@ -34,10 +34,17 @@ func (a *Agent) handler(attr AttrID) Handler {
 // Send sends a datagram, waiting only for room in the window. The answer goes
 // to the handler of the attribute. If none comes, the handler gets a copy of
 // the request with Err set. A response, and a datagram of MethodSend, have no
-// answer: they go out at once, with the TID that they have.
+// answer: they go out at once, with the TID that they have. MethodSend gets a
+// new one in place of zero.
 func (a *Agent) Send(ctx context.Context, m *MAD) error {
 	if m != nil && !m.Method.isAnswered() {
 		out, err := a.complete(m)
+		if out.Method == MethodSend && out.TID == 0 {
+			// The kernel refuses a request under the ID of one that it is still sending.
+			a.mu.Lock()
+			out.TID = uint64(a.newTID())
+			a.mu.Unlock()
+		}
 		if err == nil {
 			err = a.post(&out)
 		}

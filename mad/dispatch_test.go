@@ -49,6 +49,20 @@ func TestHandlerHearsOfAnUnansweredRequest(t *testing.T) {
 	})
 }
 
+func TestSendsWithoutAnIDDiffer(t *testing.T) {
+	scenario(t, func(t *testing.T, f *fakePort) {
+		agent := f.bind(0x0a, mad.Options{})
+		send := func(tid uint64) uint32 {
+			require.NoError(t, agent.Send(t.Context(), &mad.MAD{Peer: mad.ToLID(9), Method: mad.MethodSend, TID: tid}))
+			p := f.one()
+			return uint32(p.TID())
+		}
+		first, second := send(0), send(0)
+		assert.NotEqual(t, first, second)
+		assert.EqualValues(t, 7, send(7))
+	})
+}
+
 func TestHandlersMaySendMoreThanTheWindow(t *testing.T) {
 	scenario(t, func(t *testing.T, f *fakePort) {
 		f.wire = func(p *driver.Packet) error { f.answer(*p, 0); return nil }

@@ -1,6 +1,7 @@
 package umad
 
 import (
+	"errors"
 	"net/netip"
 	"testing"
 
@@ -40,7 +41,8 @@ func TestInfiniBandAddress(t *testing.T) {
 	assert.Equal(t, addr, m.packet(0).Addr)
 }
 
-func TestGIDIndexMustFitTheHeader(t *testing.T) {
+func TestAddressThatTheKernelWouldChange(t *testing.T) {
+	require.ErrorIs(t, new(binding).address(new(header), driver.Address{LID: 1, QPN: 9, QKey: 7}), errors.ErrUnsupported)
 	for _, index := range []int{-1, 256} {
 		addr := driver.Address{GID: gid("fe80::1"), GIDIndex: index, HasGIDIndex: true}
 		require.ErrorIs(t, new(binding).address(new(header), addr), driver.ErrInvalid)

@@ -152,6 +152,8 @@ func (b *binding) address(h *header, a driver.Address) error {
 		return fmt.Errorf("%w: the port is on Ethernet, so the address needs a GID", driver.ErrInvalid)
 	case a.UDPPort != 0 && a.UDPPort != roceV2Port:
 		return fmt.Errorf("%w: UDPPort is %d, and the kernel sends only to %d", driver.ErrInvalid, a.UDPPort, roceV2Port)
+	case a.QKey != 0 && a.QKey != driver.QKey: // ib_umad_write never reads the header's
+		return fmt.Errorf("QKey is %#x, and the kernel sends only with %#x: %w", a.QKey, uint32(driver.QKey), errors.ErrUnsupported)
 	case a.HasGIDIndex && (a.GIDIndex < 0 || a.GIDIndex > math.MaxUint8):
 		return fmt.Errorf("%w: GIDIndex is %d, and the kernel takes 0 to %d", driver.ErrInvalid, a.GIDIndex, math.MaxUint8)
 	}

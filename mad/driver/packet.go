@@ -25,7 +25,8 @@ type Address struct {
 	PathBits     uint8
 	PKeyIndex    uint16
 	// QPN and QKey are for a class that has been redirected. Zero means the
-	// class's own: QP0 for subnet management, else QP1 with its Q_Key.
+	// class's own: QP0 for subnet management, else QP1 with its Q_Key. A driver
+	// that cannot send with another Q_Key refuses it with errors.ErrUnsupported.
 	QPN  uint32
 	QKey uint32
 
