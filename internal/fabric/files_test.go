@@ -95,6 +95,7 @@ func TestKeys(t *testing.T) {
 		require.ErrorContains(t, err, "line ")
 		assert.NotContains(t, err.Error(), "5ec2e7")
 	}
+	refuses(t, fabric.ParseKeys, map[string]string{"": "no key", "# m_key = 1\n": "no key"})
 	keys, err := fabric.KeysFromEnv(func(name string) string { return map[string]string{"VERBENA_SM_KEY": " 0x10\r"}[name] })
 	require.NoError(t, err)
 	assert.Equal(t, fabric.Keys{SM: 16}, keys)
@@ -150,6 +151,8 @@ func TestBadTopologies(t *testing.T) {
 		two + "[1] \"c\"[1]":                   `line 3: the file has no node "c"`,
 		two + "[1] \"a\"[1]\n[2] \"a\"[1]":     "line 4: line 3 has put another link",
 		"{\n\n,":                               "line 3: invalid character",
+		"{\n\"format_version\": 1.5}":          "line 2: format_version cannot be the number 1.5",
+		nodes + ",\n{\"num_ports\": \"2\"}]}":  "line 2: nodes.num_ports cannot be the string",
 		`{"nodes": []}`:                        "no format_version",
 		`{"format_version": 2, "nodes": 7}`:    "format 2",
 		nodes + `, null]}`:                     "null",

@@ -45,6 +45,9 @@ func ParseKeys(text string) (Keys, error) {
 			return Keys{}, fmt.Errorf("line %d: %w", number, err)
 		}
 	}
+	if len(seen) == 0 {
+		return Keys{}, errors.New("the file has no key; write a line such as: m_key = 0x1234")
+	}
 	return keys, nil
 }
 

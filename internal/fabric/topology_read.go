@@ -52,10 +52,7 @@ func parseJSON(text string) (*Topology, error) {
 		Version *int `json:"format_version"`
 	}
 	if err := json.Unmarshal(data, &head); err != nil {
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("line %d: %w", 1+strings.Count(b.String()[:max(syntax.Offset-1, 0)], "\n"), err)
-		}
-		return nil, err
+		return nil, explainJSON(b.String(), err)
 	}
 	if head.Version == nil {
 		return nil, errors.New("the JSON has no format_version; save one with 'verbena fabric discover --json'")
@@ -64,7 +61,19 @@ func parseJSON(text string) (*Topology, error) {
 		return nil, err
 	}
 	t := newTopology()
-	return t, json.Unmarshal(data, t)
+	return t, explainJSON(b.String(), json.Unmarshal(data, t))
+}
+
+// explainJSON gives an error of package json its line, in the file's own terms.
+func explainJSON(text string, err error) error {
+	line := func(offset int64) int { return 1 + strings.Count(text[:min(max(int(offset)-1, 0), len(text))], "\n") }
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: %w", line(syntax.Offset), err)
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("line %d: %s cannot be the %.40s; write it as 'verbena fabric discover --json' does", line(wrong.Offset), wrong.Field, wrong.Value)
+	}
+	return err
 }
 
 // validate checks a topology from a file, and puts it in order.
