@@ -124,6 +124,35 @@ func TestParseRoute(t *testing.T) {
 	}
 }
 
+func FuzzRoute(f *testing.F) {
+	f.Add("0")
+	f.Add(" 0, 1,254")
+	f.Add("0,255,")
+	f.Fuzz(func(t *testing.T, text string) {
+		route, err := mad.ParseRoute(text)
+		if err != nil {
+			require.ErrorIs(t, err, mad.ErrInvalid)
+			return
+		}
+		again, err := mad.ParseRoute(route.String())
+		require.NoError(t, err)
+		assert.Equal(t, route, again)
+	})
+}
+
+func FuzzRecords(f *testing.F) {
+	f.Add(make([]byte, 224), 112)
+	f.Add(make([]byte, 200), 112)
+	f.Add([]byte{1}, -8)
+	f.Fuzz(func(t *testing.T, data []byte, size int) {
+		records, err := mad.Records[mad.NodeRecord](&mad.MAD{Attr: mad.AttrNodeRecord, Data: data, RecordSize: size})
+		if err != nil {
+			require.ErrorIs(t, err, mad.ErrMalformed)
+		}
+		assert.LessOrEqual(t, 108*len(records), len(data))
+	})
+}
+
 func FuzzDatagram(f *testing.F) {
 	for _, class := range []byte{0x01, 0x81, 0x03, 0x04, 0x07, 0x0a, 0x30} {
 		f.Add([]byte{1, class, 1, 0x81, 0x80, 0, 0, 5, 9, 9, 45: 1, 64: 'x', 130: 3})

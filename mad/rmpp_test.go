@@ -244,9 +244,9 @@ func TestTablesCrossALossyWire(t *testing.T) {
 	}
 }
 
-// FuzzPackets plays any packets against an agent that both awaits a table and
+// FuzzRMPP plays any packets against an agent that both awaits a table and
 // sends one. Whatever they are, the transaction must end.
-func FuzzPackets(f *testing.F) {
+func FuzzRMPP(f *testing.F) {
 	f.Add([]byte{1, 1, data, active | first, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1, 1, data, active | last, 0, 0, 0, 0, 2, 0, 0, 0, 30})
 	f.Add([]byte{0, 1, ack, active, 0, 0, 0, 0, 1, 0xff, 0xff, 0xff, 0xff, 1, 2, abort, active, 9, 0, 0, 0, 0, 0, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, script []byte) {

@@ -45,3 +45,18 @@ func TestPerformanceCountersSaturateAndReset(t *testing.T) {
 	assert.Equal(t, mad.PortCounters{PortSelect: 1, CounterSelect: 0xffff}, basic)
 	assert.Equal(t, mad.PortCountersExtended{PortSelect: 1, CounterSelect: 0xff}, extended)
 }
+
+func FuzzPerformanceAgent(f *testing.F) {
+	for _, attr := range []byte{0x01, 0x12, 0x1d, 0x77} {
+		f.Add([]byte{1, 4, 1, 2, 15: 9, 17: attr, 65: 1, 0xff, 0xff})
+	}
+	f.Fuzz(func(t *testing.T, wire []byte) {
+		agent := performanceAgent{read: func() (verbs.Counters, error) { return verbs.Counters{"tx_bytes": math.MaxUint64}, nil }}
+		var request driver.Packet
+		copy(request.Data[:], wire)
+		answer, err := agent.answer(&request)
+		must.NoError(t, err)
+		assert.True(t, answer.IsResponse())
+		assert.Equal(t, request.Data[8:24], answer.Data[8:24], "the ID, the attribute and its modifier")
+	})
+}

@@ -195,16 +195,35 @@ func TestDiff(t *testing.T) {
 	require.ErrorContains(t, err, "2 nodes are called that")
 }
 
-func FuzzFiles(f *testing.F) {
+// fuzzLines checks that a parser of lines makes nothing of their ends, nor of
+// comments and blank lines between them.
+func fuzzLines[T any](f *testing.F, parse func(string) (T, error)) {
+	f.Fuzz(func(t *testing.T, text string) {
+		want, wantErr := parse(text)
+		got, err := parse(strings.ReplaceAll(text, "\n", "\r\n\r\n# note\r\n"))
+		require.Equal(t, wantErr == nil, err == nil)
+		require.Equal(t, want, got)
+	})
+}
+
+func FuzzNameMap(f *testing.F) {
 	f.Add(nameMap)
-	f.Add("m_key=0x1\n")
+	f.Add("0x1 \"a\n0x1 b")
+	fuzzLines(f, fabric.ParseNameMap)
+}
+
+func FuzzKeys(f *testing.F) {
+	f.Add("m_key=0x1\nexport VERBENA_SM_KEY='2' # old\n")
+	f.Add("v_key 010")
+	fuzzLines(f, fabric.ParseKeys)
+}
+
+func FuzzTopology(f *testing.F) {
 	f.Add(fabrictest.FatTree(2).Netfile())
 	f.Add("switchguid=0x5(5)\nSwitch 2 \"S-0000000000000005\" # \"s\" base port 0 lid 1 lmc 0\n[1] \"h\"[1](7) # \"h\" lid 2 4xEDR\nCa 1 \"h\"\n")
 	f.Add(`{"format_version":1,"nodes":[{"guid":"0x1","type":"switch","ports":[{"number":1}]}],"links":[{"a":{"guid":"0x1","port":1},"b":{"guid":"0x1","port":2}}]}`)
 	other := &fabric.Topology{Nodes: []*fabric.Node{{GUID: mad.GUID(1), Description: "h"}}}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = fabric.ParseNameMap(text)
-		_, _ = fabric.ParseKeys(text)
 		topology, err := fabric.ParseTopology(text)
 		if err != nil {
 			return
