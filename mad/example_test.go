@@ -6,6 +6,7 @@ import (
 	"log"
 
 	_ "github.com/verbena/verbena/drivers/rxe"
+	_ "github.com/verbena/verbena/drivers/umad"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/registry"
 )
@@ -41,6 +42,30 @@ func ExampleQueryPorts() {
 	// Output: 1 Active Ethernet
 }
 
+// Read port 3 of the node that is two hops away. This needs an InfiniBand port.
+func ExampleAgent_Get() {
+	ctx := context.Background()
+	dev, err := registry.Open(ctx, "umad:mlx5_0") // with drivers/umad imported
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	port, err := mad.Open(dev, 0, mad.Options{}) // a port's GUID, or 0 for the first active one
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer port.Close()
+	smp, err := port.Bind(mad.ClassSubnet, 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	var info mad.PortInfo
+	if err := smp.Get(ctx, mad.ToRoute(1, 17), 3, &info); err != nil { // port 3, two hops away
+		log.Fatal(err)
+	}
+	fmt.Println(info.State, info.LinkWidthActive)
+}
+
 // Each slot of a batch has its own outcome.
 func ExampleAgent_Batch() {
 	ctx := context.Background()
@@ -71,7 +96,10 @@ func ExampleWithMethods() {
 	port := check(mad.Open(dev, 0, mad.Options{}))
 	defer port.Close()
 
-	server := check(port.Bind(class, 1, mad.WithOUI(oui), mad.WithMethods(mad.MethodGet)))
+	server, err := port.Bind(class, 1, mad.WithOUI(oui), mad.WithMethods(mad.MethodGet))
+	if err != nil {
+		log.Fatal(err)
+	}
 	server.Handle(attr, func(request *mad.MAD) {
 		if err := server.Reply(request, 0, make([]byte, request.Modifier)); err != nil {
 			log.Print(err)

@@ -17,7 +17,7 @@
 // It answers subnet and performance management itself. Other requests reach only
 // one client on a node, so an agent cannot serve on the subnet manager's node.
 // It cuts an answer of subnet administration at one datagram, which package mad
-// reports as a table that is cut short.
+// reports as a table that is cut short. It drops class versions above 2.
 //
 // The driver speaks to the simulator's Unix sockets, and needs neither cgo nor
 // libumad2sim. On systems other than Linux the package registers nothing.

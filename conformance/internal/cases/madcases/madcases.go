@@ -18,7 +18,7 @@ import (
 
 // Areas returns the area "mad".
 func Areas() []suite.Area {
-	const source = "mad/driver: "
+	const source = "package mad/driver, "
 	area := suite.Area{Name: "mad", Title: "Management datagrams"}
 	for _, c := range []struct {
 		name, rule, source string
@@ -33,8 +33,8 @@ func Areas() []suite.Area {
 		{"unserved-get", "A Get that nobody serves is answered with \"method and attribute not supported\".", source + "What a driver does", unservedGet},
 		{"recv-cancel", "Recv returns when its context ends, and the binding goes on working.", source + "Table.Recv", recvCancel},
 		{"batch", "Every request of a batch that is larger than the window gets its own answer.", source + "Table.Send", batch},
-		{"rmpp", "The segments of a long answer, and their acknowledgements, pass unchanged.", "IBA 13.6", rmpp},
-		{"subnet", "A port answers a directed route of no hops with its own NodeInfo, or has no subnet management; one on Ethernet has none.", "IBA 14.2.2", subnet},
+		{"rmpp", "The segments of a long answer, and their acknowledgements, pass unchanged.", "Linux, drivers/infiniband/core/user_mad.c", rmpp},
+		{"subnet", "A port answers a directed route of no hops with its own NodeInfo, or has no subnet management; one on Ethernet has none.", "Linux, drivers/infiniband/core/mad.c; ibsim, ibsim/sim_mad.c", subnet},
 		{"removal", "When the device goes away, Recv wakes, and every call but Unbind fails with ErrRemoved.", source + "What a driver does", removal},
 	} {
 		area.Cases = append(area.Cases, suite.Case{

@@ -35,7 +35,7 @@ func newRig(t *suite.T, device iface.Provider) *rig {
 	// that two runs can share a port.
 	r := &rig{T: t, table: ref.Table, oui: 0x020000 | rand.Uint32N(1<<15)<<1} //nolint:gosec // not a secret
 	r.ports, err = r.table.QueryPorts()
-	t.Must(err, "Ports")
+	t.Must(err, "QueryPorts")
 	t.That(len(r.ports) > 0, "the number of ports", "at least 1", 0)
 	want := t.Env().Address.Port
 	r.port = r.ports[max(0, slices.IndexFunc(r.ports, func(p driver.PortAttr) bool {
