@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -96,6 +97,11 @@ func (f *fabricFlags) with(a *app, cmd *cobra.Command, work func(*fabric.Client,
 	port, err := f.openPort(dev, options)
 	if err = errors.Join(err, dev.Close()); err != nil {
 		return err
+	}
+	// A sweep keeps little and drops much, so Go's default pace would collect a
+	// small heap over and over.
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(400))
 	}
 	client, progress := fabric.NewClient(port), newSweepProgress(cmd.ErrOrStderr())
 	client.Progress = progress.show
