@@ -2,6 +2,7 @@ package verbscases_test
 
 import (
 	"context"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"testing"
@@ -62,6 +63,12 @@ func spares(wrap func(iface.Provider) iface.Provider) func(context.Context) (sui
 // TestEitherEndCanBeRemote runs the two-ended cases over UDP between two devices,
 // one of them behind an agent, in both roles.
 func TestEitherEndCanBeRemote(t *testing.T) {
+	// The race detector makes the agent's messages several times as costly. It
+	// watches a part of the cases here, and all of them in package areas.
+	stride := 1
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		stride = 5
+	}
 	for name, swap := range map[string]bool{"B is remote": false, "A is remote": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -69,8 +76,8 @@ func TestEitherEndCanBeRemote(t *testing.T) {
 			require.NoError(t, err)
 			defer func() { assert.NoError(t, peer.Close()) }()
 			env := &suite.Env{Device: open(t, "rxe:path=udp"), Remote: peer, Swap: swap, Seed: 2}
-			for _, c := range cases() {
-				if c.TwoEnded {
+			for i, c := range cases() {
+				if c.TwoEnded && i%stride == 0 {
 					result := suite.Run(t.Context(), env, c)
 					assert.Equal(t, suite.Passed, result.Status, "%s: %s", c.ID, result.Message)
 					require.False(t, result.Hung)
