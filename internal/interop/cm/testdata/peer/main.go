@@ -72,9 +72,14 @@ func announce(what string, hca *verbs.Context) {
 	fmt.Println(what, "on the", kind, "device")
 }
 
+// complete polls if $POLL is set, for QEMU's pvrdma, which raises no event.
 func complete(ctx context.Context, cq *verbs.CQ) verbs.WC {
 	var wcs [1]verbs.WC
-	must(cq.Wait(ctx, wcs[:]))
+	if os.Getenv("POLL") != "" {
+		await(ctx, func() bool { return must(cq.Poll(wcs[:])) > 0 })
+	} else {
+		must(cq.Wait(ctx, wcs[:]))
+	}
 	check(wcs[0].Err())
 	return wcs[0]
 }
