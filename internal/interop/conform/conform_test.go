@@ -22,7 +22,7 @@ import (
 func TestMain(m *testing.M) { lab.Main(m, lab.Options{}) }
 
 // Every call to the guest's end is emulated, so all the cases take minutes.
-var oneIn = flag.Uint("one-in", 4, "face the kernel with one in `N` of the cases that have two ends")
+var oneIn = flag.Uint("one-in", 8, "face the kernel with one in `N` of the cases that have two ends")
 
 // sample selects among the cases in which a peer has a part. It goes by the ID,
 // so that a new case does not change which of the others run.

@@ -1,2 +1,95 @@
+# The faults of the peer, rdma_rxe of Linux 6.12. Functions are those of its
+# drivers/infiniband/sw/rxe. A role is that of the userspace device, which must
+# pass each of these cases in the other one.
 version: 1
 waivers:
+  - case:
+      - pd/other-context/local
+      - access/local/*/send/*
+      - access/local/*/write/*
+      - flush/*/unsignaled-failure
+      - flush/*/after-local-error
+      - flush/before-local-error
+      - flush/requester-receives
+      - flush/peer-of-local-error
+    role: responder
+    expect: fail
+    reason: &flushed >-
+      The kernel reports a request that fails before it is sent as flushed.
+      rxe_requester sets the status and moves the QP to ERR, and rxe_completer then
+      calls flush_send_queue, which does not read the status.
+
+  - case:
+      - mw/type*/no-local-key
+      - mw/type*/bind/qp-of-other-pd
+      - mw/type1/local-invalidate
+      - mw/type2/rebind-while-valid
+      - mw/type2/local-invalidate/wrong-key
+    role: requester
+    expect: fail
+    reason: *flushed
+
+  - case: flush/sqe/*
+    role: responder
+    expect: fail
+    reason: The kernel never enters SQE. rxe_requester calls rxe_qp_error on every transport.
+
+  - case: retry/timeout/seven-is-finite
+    role: responder
+    expect: fail
+    reason: The kernel retries for ever. rxe_completer treats a retry count of 7 like that for RNR.
+
+  - case: notify/solicited/failure
+    role: responder
+    expect: fail
+    reason: &unsolicited >-
+      The kernel's flushed completions wake no waiter for solicited ones.
+      flush_send_wqe and flush_recv_wqe pass 0 to rxe_cq_post, which ignores the status.
+
+  - case: notify/solicited/flush
+    role: requester
+    expect: fail
+    reason: *unsolicited
+
+  - case: sqd/no-event-unasked
+    role: responder
+    expect: fail
+    reason: The kernel always raises the event. req_check_sq_drain_done ignores en_sqd_async_notify.
+
+  - case: [pd/srq/guards-receives, pd/srq/qp-pd-is-no-good]
+    role: requester
+    expect: fail
+    reason: The kernel looks up an SRQ's buffers in the wrong PD. send_data_in passes that of the QP.
+
+  - case: [access/receive/rc*/too-short*, access/receive/rc/no-sge, uc/receive-too-short]
+    role: requester
+    expect: fail
+    reason: >-
+      The kernel takes a receive that is too short for a malformed one, and on RC sends
+      the NAK for that. send_data_in means to report a length error, on ENOSPC, but
+      copy_data returns EINVAL.
+
+  - case: [event/access-error/*, event/invalid-request, event/established]
+    role: requester
+    expect: fail
+    reason: The kernel has no such events. rxe_resp.c raises only those of an SRQ's limit and last WQE.
+
+  - case: [mw/type*/before-start, mw/type*/past-end, mw/type2/zero-based/bounds]
+    role: requester
+    expect: fail
+    reason: >-
+      The kernel lets a window's key reach all of its region. check_rkey calls
+      mr_check_range, and never reads the window's length.
+
+  - case: mw/type2/remote-invalidate/other-qp
+    role: requester
+    expect: fail
+    reason: The kernel lets any QP invalidate a window. rxe_check_invalidate_mw ignores its QP argument.
+
+  - case: multicast/between-ports
+    role: requester
+    expect: fail
+    reason: >-
+      The kernel's IP layer drops the datagram. rxe_mcast_add adds only an Ethernet
+      address, and joins no IP group. TestMulticast in ../rxe joins one by a socket,
+      and the same traffic then arrives.
