@@ -120,10 +120,10 @@ func errnoOf(err error) unix.Errno {
 // status turns what a C call returned into an error. Most return an errno, some
 // its negative, and some -1 with errno set.
 func (d *device) status(code C.int, errno error) error {
-	switch {
-	case code == 0:
+	switch code {
+	case 0:
 		return nil
-	case code == -1:
+	case -1:
 		return d.Error(errnoOf(errno))
 	}
 	return d.Error(unix.Errno(max(code, -code)))

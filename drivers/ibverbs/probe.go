@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/verbena/verbena/internal/uverbs/softroce"
 	"github.com/verbena/verbena/internal/uverbs/sysfs"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
@@ -82,10 +83,11 @@ func (h *hca) probe() abilities {
 
 // describe completes a context's attributes.
 func (d *device) describe(attr *driver.DeviceAttr) {
-	attr.Features, attr.MaxInline = d.features, d.inline
 	if d.IsRXE() {
-		attr.Features |= driver.FeatureSQD // it takes a connection to try that
+		softroce.Describe(attr)
+		return
 	}
+	attr.Features, attr.MaxInline = d.features, d.inline
 	if !d.windows {
 		attr.MaxMW = 0
 	}

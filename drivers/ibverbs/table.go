@@ -84,7 +84,7 @@ func (d *device) table(attr *driver.DeviceAttr) *driver.Table {
 	}
 	uverbs.Trim(t, attr)
 	if d.IsRXE() {
-		softroce.Mend(t)
+		softroce.Mend(t, d.Device.Device)
 	}
 	return t
 }

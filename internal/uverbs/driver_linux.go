@@ -38,7 +38,7 @@ type Driver struct {
 	// Open sets up a context. It must call c.Create before any other method of c.
 	Open func(c *Context) (Hooks, error)
 	// Adapt, if set, may change the verbs table of each device before it is offered.
-	Adapt func(*driver.Table)
+	Adapt func(*driver.Table, sysfs.Device)
 }
 
 // Hooks is a driver's part of one context. They are called concurrently.

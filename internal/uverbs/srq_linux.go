@@ -21,10 +21,10 @@ type SRQ struct {
 	Depth, MaxSGE int
 	Num           uint32
 
-	// The driver sets PostRecv, and may set Resize, which calls Modify with its
-	// arguments, moves to the new ring and sets Depth.
+	// The driver sets PostRecv, and may set Change, which then gets every
+	// change. It calls Modify, and for a new depth moves to the new ring and sets Depth.
 	PostRecv func(wrs []driver.RecvWR) (int, error)
-	Resize   func(attr driver.SRQAttr, mask driver.SRQAttrMask) error
+	Change   func(attr driver.SRQAttr, mask driver.SRQAttrMask) error
 }
 
 // Create makes the kernel's SRQ.
@@ -66,12 +66,12 @@ func (s *SRQ) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
 	switch err := s.Context.CheckModifySRQ(s.Depth, attr, mask); {
 	case err != nil:
 		return err
-	case mask&driver.SRQAttrDepth == 0:
-		return s.Modify(attr, mask, UData{})
-	case s.Resize == nil:
+	case s.Change != nil:
+		return s.Change(attr, mask)
+	case mask&driver.SRQAttrDepth != 0:
 		return fmt.Errorf("the driver cannot resize an SRQ: %w", errors.ErrUnsupported)
 	}
-	return s.Resize(attr, mask)
+	return s.Modify(attr, mask, UData{})
 }
 
 func (s *SRQ) query() (driver.SRQAttr, error) {
@@ -79,7 +79,7 @@ func (s *SRQ) query() (driver.SRQAttr, error) {
 	if err := s.Context.Command(abi.CmdQuerySRQ, abi.Bytes(&abi.QuerySRQ{SRQHandle: s.Handle}), abi.Bytes(&resp), UData{}); err != nil {
 		return driver.SRQAttr{}, err
 	}
-	if s.Resize != nil {
+	if s.Change != nil {
 		// Depth may be changing, so the kernel's word is the one to go by.
 		return driver.SRQAttr{Depth: int(resp.MaxWR), MaxSGE: s.MaxSGE, Limit: int(resp.SRQLimit)}, nil
 	}

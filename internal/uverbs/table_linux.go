@@ -80,7 +80,7 @@ func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
 	}
 	Trim(t, &probe.Attr)
 	if d.Adapt != nil {
-		d.Adapt(t)
+		d.Adapt(t, dev.Device)
 	}
 	return t
 }

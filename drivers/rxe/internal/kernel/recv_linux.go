@@ -64,13 +64,15 @@ func createSRQ(srq *uverbs.SRQ) error {
 	}
 	srq.PostRecv = q.post
 	srq.Release = func() { srq.Context.Unmap(q.mem) }
-	srq.Resize = func(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
+	srq.Change = func(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
 		// This command has no answer, so the kernel writes through an address in the request.
+		// It wants that address even when only the limit changes.
 		at := new(mapInfo)
 		var pinner runtime.Pinner
 		pinner.Pin(at)
 		defer pinner.Unpin()
-		if err := srq.Modify(attr, mask, uverbs.UData{In: abi.Bytes(&modifySRQCmd{mmapInfoAddr: uverbs.Addr(abi.Bytes(at))})}); err != nil {
+		err := srq.Modify(attr, mask, uverbs.UData{In: abi.Bytes(&modifySRQCmd{mmapInfoAddr: uverbs.Addr(abi.Bytes(at))})})
+		if err != nil || mask&driver.SRQAttrDepth == 0 {
 			return err
 		}
 		return move(*at)

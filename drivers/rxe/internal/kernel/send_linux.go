@@ -13,7 +13,6 @@ type sendQueue struct {
 	ring
 	device   *uverbs.Device
 	datagram bool
-	qkey     uint32
 	doorbell func() error
 }
 
@@ -46,9 +45,6 @@ func createQP(qp *uverbs.QP) error {
 }
 
 func (q *sendQueue) modified(attr *driver.QPAttr, mask driver.AttrMask) {
-	if mask&driver.AttrQKey != 0 {
-		q.qkey = attr.QKey
-	}
 	// The kernel does not start by itself on what was posted in state SQD.
 	if mask&driver.AttrState != 0 && attr.State == driver.StateRTS && q.producer() != q.consumer() {
 		_ = q.doorbell() // fails only on removal, which the next call reports
@@ -98,9 +94,6 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
 		if q.datagram {
 			ud := (*udWR)(slot)
 			ud.remoteQPN, ud.qkey, ud.ahNum = wr.RemoteQPN, wr.QKey, uint32(wr.AH.(*uverbs.AH).Private.(ahNumber))
-			if wr.QKey>>31 != 0 {
-				ud.qkey = q.qkey // the specification's rule, which the kernel leaves out
-			}
 		}
 	case driver.OpWrite, driver.OpWriteImm, driver.OpRead:
 		rdma := (*rdmaWR)(slot)
