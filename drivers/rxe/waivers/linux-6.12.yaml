@@ -1,0 +1,26 @@
+# Where rdma_rxe departs from the specification in Linux 6.12, besides linux.yaml.
+version: 1
+waivers:
+  - case:
+      - pd/other-context/local
+      - access/local/*/send/*
+      - access/local/*/write/*
+      - flush/*/unsignaled-failure
+      - flush/*/after-local-error
+      - flush/before-local-error
+      - flush/requester-receives
+      - flush/peer-of-local-error
+      - mw/type*/no-local-key
+      - mw/type*/bind/qp-of-other-pd
+      - mw/type1/local-invalidate
+      - mw/type2/rebind-while-valid
+      - mw/type2/local-invalidate/wrong-key
+    expect: fail
+    reason: >-
+      A request that fails before it is sent completes as flushed, as do those that
+      await their ACK. rxe_requester moves the QP to ERR first, and flush_send_queue
+      then ignores the status in the request.
+
+  - case: notify/solicited/flush
+    expect: fail
+    reason: A flushed receive is not solicited. flush_recv_wqe passes 0 to rxe_cq_post.
