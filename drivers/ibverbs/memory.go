@@ -30,7 +30,8 @@ func (p *protectionDomain) destroy() error {
 
 type region struct {
 	*device
-	mr *C.struct_ibv_mr
+	mr     *C.struct_ibv_mr
+	config driver.MRConfig
 }
 
 func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error) {
@@ -50,7 +51,7 @@ func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error)
 	if err != nil {
 		return driver.MR{}, uverbs.RegisterError(err, &config)
 	}
-	return driver.MR{Handle: &region{p.device, mr}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
+	return driver.MR{Handle: &region{p.device, mr, config}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
 }
 
 func (r *region) destroy() error {
@@ -80,6 +81,15 @@ func (p *protectionDomain) allocMW(kind driver.MWType) (driver.MW, error) {
 		w.noRegion.pd = p.pd
 	}
 	return driver.MW{Handle: w, RKey: uint32(mw.rkey)}, nil
+}
+
+func checkBind(bind *driver.Bind) error {
+	mw := bind.MW.(*window).mw
+	if bind.Length == 0 {
+		return uverbs.CheckBind(bind, driver.MWType(mw._type), nil, false)
+	}
+	r := bind.MR.(*region)
+	return uverbs.CheckBind(bind, driver.MWType(mw._type), &r.config, r.mr.pd == mw.pd)
 }
 
 func (w *window) destroy() error {

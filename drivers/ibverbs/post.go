@@ -99,6 +99,15 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 	if q.Gone() {
 		return 0, iface.ErrRemoved
 	}
+	var refused error
+	for i := range wrs {
+		if wrs[i].Op == driver.OpBindMW {
+			if refused = checkBind(wrs[i].Bind); refused != nil {
+				wrs = wrs[:i]
+				break
+			}
+		}
+	}
 	for done := 0; done < len(wrs); {
 		batch, sges := wrs[done:min(len(wrs), done+len(q.wrs))], q.sges
 		for i := range batch {
@@ -111,7 +120,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 			return done, q.refusal(posted.error)
 		}
 	}
-	return len(wrs), nil
+	return len(wrs), refused
 }
 
 // fill translates a request. cgo shows C's unions as bytes, which the casts

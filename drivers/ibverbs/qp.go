@@ -7,6 +7,7 @@ import "C"
 
 import (
 	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
@@ -18,6 +19,7 @@ type queuePair struct {
 	tracker uverbs.Tracker
 	send    sendQueue
 	recv    recvQueue
+	opened  bool // it is a further handle of an XRC receive QP
 }
 
 // createQP makes a QP of the PD, or an XRC receive QP of the domain.
@@ -110,6 +112,11 @@ func (q *queuePair) query() (driver.QPAttr, error) {
 }
 
 func (q *queuePair) destroy() error {
+	if q.opened && q.IsMLX5() {
+		// mlx5_destroy_qp would crash on freeing the doorbell record that such a QP
+		// does not have. So the kernel is told directly, and libmlx5's struct stays.
+		return q.DestroyForeignQP(int(q.c.cmd_fd), abi.DriverMLX5, uint32(q.qp.handle))
+	}
 	code, errno := C.ibv_destroy_qp(q.qp)
 	if err := q.takeDown(code, errno); err != nil {
 		return err

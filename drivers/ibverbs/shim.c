@@ -86,6 +86,8 @@ struct ibv_srq *vb_create_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct i
 		init.cq = cq;
 	}
 	struct ibv_srq *srq = ibv_create_srq_ex(pd->context, &init);
+	if (srq) // libibverbs stores this only for a basic SRQ
+		srq->srq_context = init.srq_context;
 	*attr = init.attr;
 	return srq;
 }

@@ -42,7 +42,8 @@ func (x *xrcDomain) openQP(num uint32, cookie uint64) (driver.QP, error) {
 	if err != nil {
 		return driver.QP{}, err
 	}
-	return driver.QP{Handle: &queuePair{hca: x.hca, qp: qp, tracker: uverbs.Tracker{Transport: xrc.RecvTransport()}}, Num: num}, nil
+	opened := &queuePair{hca: x.hca, qp: qp, tracker: uverbs.Tracker{Transport: xrc.RecvTransport()}, opened: true}
+	return driver.QP{Handle: opened, Num: num}, nil
 }
 
 func xrcTable() *xrc.Table {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
-	"strings"
 
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
@@ -20,21 +19,10 @@ import (
 var kernel = &uverbs.Driver{
 	Name: "mlx", Description: "ConnectX (mlx5), native", Rank: uverbs.RankUnproven,
 	ID: command.DriverID, MinABI: command.ABIVersion, MaxABI: command.ABIVersion, XRC: true,
-	Match: isMlx5, Open: open,
+	Match: sysfs.Device.IsMLX5, Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }
-
-// isMlx5 goes by the kernel's driver, which also covers subfunctions and cards
-// yet to come. Where sysfs does not name that, it goes by the PCI identity.
-func isMlx5(dev sysfs.Device) bool {
-	if name := dev.KernelDriver(); name != "" {
-		return strings.HasPrefix(name, "mlx5_core")
-	}
-	const mellanox, connectX4, lastConnectX, blueField, lastBlueField = 0x15b3, 0x1013, 0x10ff, 0xa2d2, 0xa2ff
-	vendor, id := dev.PCI()
-	return vendor == mellanox && (connectX4 <= id && id <= lastConnectX || blueField <= id && id <= lastBlueField)
-}
 
 // context is the driver's part of one open device.
 type context struct {

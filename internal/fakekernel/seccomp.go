@@ -105,6 +105,8 @@ func (k *Kernel) supervise() (*supervisor, error) {
 		kernel: k, listener: int(listener), stop: stop, launcher: unix.Gettid(),
 		admitted: make(chan struct{}), stopped: make(chan struct{}),
 	}
+	// From Linux 6.6 on, the two sides can hand the processor straight to each other.
+	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	s.admit = sync.OnceFunc(func() { close(s.admitted) })
 	go s.serve()
 	return s, nil

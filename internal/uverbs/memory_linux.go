@@ -104,6 +104,3 @@ func (pd *PD) allocMW(kind driver.MWType) (driver.MW, error) {
 	}
 	return driver.MW{Handle: mw, RKey: mw.RKey}, nil
 }
-
-// PreviousRKey returns the key that a window has before a bind gives it rkey.
-func PreviousRKey(rkey uint32) uint32 { return rkey&^0xff | (rkey-1)&0xff }

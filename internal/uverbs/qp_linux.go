@@ -61,8 +61,19 @@ func (qp *QP) obtain(cmd abi.Cmd, in []byte, u UData) error {
 		SendDepth: int(resp.MaxSendWR), RecvDepth: int(resp.MaxRecvWR),
 		SendSGE: int(resp.MaxSendSGE), RecvSGE: int(resp.MaxRecvSGE), Inline: int(resp.MaxInlineData),
 	}
-	qp.created(resp.QPHandle, abi.CmdDestroyQP, abi.Bytes(&abi.DestroyQP{QPHandle: resp.QPHandle}), abi.Bytes(&abi.DestroyQPResp{}))
+	qp.createdQP(resp.QPHandle)
 	return nil
+}
+
+func (o *Object) createdQP(handle uint32) {
+	o.created(handle, abi.CmdDestroyQP, abi.Bytes(&abi.DestroyQP{QPHandle: handle}), abi.Bytes(&abi.DestroyQPResp{}))
+}
+
+// DestroyForeignQP destroys a QP of a context that libibverbs has open as fd.
+func (d *Device) DestroyForeignQP(fd int, driverID, handle uint32) error {
+	qp := Object{Context: &Context{Device: d, driverID: driverID, fd: fd}}
+	qp.createdQP(handle)
+	return qp.destroy()
 }
 
 // createQP completes a QP that has its PD or its XRCD, through create.

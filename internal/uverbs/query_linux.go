@@ -56,8 +56,7 @@ func (c *Context) QueryPort(port uint8) (driver.PortAttr, error) {
 		return driver.PortAttr{}, err
 	}
 	r := &resp.LegacyResp
-	// Linux 6.7 put active_speed_ex, for speeds from XDR on, in the padding after PortCapFlags2.
-	speed := max(uint16(r.ActiveSpeed), binary.NativeEndian.Uint16(abi.Bytes(&resp)[unsafe.Offsetof(resp.PortCapFlags2)+2:]))
+	speed := max(uint32(r.ActiveSpeed), resp.ActiveSpeedEx())
 	return driver.PortAttr{
 		State: driver.PortState(r.State), PhysicalState: driver.PhysicalState(r.PhysState), LinkLayer: driver.LinkLayer(r.LinkLayer),
 		MaxMTU: driver.MTU(r.MaxMTU), ActiveMTU: driver.MTU(r.ActiveMTU), Width: driver.LinkWidth(r.ActiveWidth), Speed: driver.LinkSpeed(speed),

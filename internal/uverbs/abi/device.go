@@ -1,6 +1,9 @@
 package abi
 
-import "structs"
+import (
+	"encoding/binary"
+	"structs"
+)
 
 // Values of [GIDEntry.GIDType].
 const (
@@ -152,6 +155,13 @@ type QueryPortRespEx struct {
 	LegacyResp    QueryPortResp
 	PortCapFlags2 uint16
 	_             [6]byte
+}
+
+// ActiveSpeedEx returns the field for speeds from XDR on. Older headers have
+// padding there, and their kernels leave it 0.
+func (r *QueryPortRespEx) ActiveSpeedEx() uint32 {
+	b := Bytes(r)
+	return binary.NativeEndian.Uint32(b[len(b)-4:])
 }
 
 // GIDEntry is struct ib_uverbs_gid_entry.

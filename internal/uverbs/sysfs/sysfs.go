@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 const defaultRoot = "/sys"
@@ -121,6 +122,18 @@ func (d Device) IsRXE() bool {
 	return d.hasParent && d.NodeType == NodeCA
 }
 
+// IsMLX5 reports whether this is a device of mlx5_ib. It goes by the kernel's
+// driver, which also covers subfunctions and cards yet to come. Where sysfs does
+// not name that, it goes by the PCI identity.
+func (d Device) IsMLX5() bool {
+	if name := d.KernelDriver(); name != "" {
+		return strings.HasPrefix(name, "mlx5_core")
+	}
+	const mellanox, connectX4, lastConnectX, blueField, lastBlueField = 0x15b3, 0x1013, 0x10ff, 0xa2d2, 0xa2ff
+	vendor, id := d.PCI()
+	return vendor == mellanox && (connectX4 <= id && id <= lastConnectX || blueField <= id && id <= lastBlueField)
+}
+
 // Ports returns the numbers of the device's ports, in order.
 func (d Device) Ports() []int { return numbered(filepath.Join(d.Path, "ports")) }
 
@@ -155,9 +168,21 @@ func numbered(dir string) []int {
 	return numbers
 }
 
+// read takes a third of the system calls of os.ReadFile, which counts for a
+// table of a thousand GIDs. The kernel gives an attribute in one piece.
 func read(path ...string) (string, error) {
-	data, err := os.ReadFile(filepath.Join(path...))
-	return strings.TrimSpace(string(data)), err
+	name := filepath.Join(path...)
+	fd, err := syscall.Open(name, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return "", &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	defer syscall.Close(fd) //nolint:errcheck // nothing was written
+	var page [4096]byte
+	n, err := syscall.Read(fd, page[:])
+	if err != nil {
+		return "", &fs.PathError{Op: "read", Path: name, Err: err}
+	}
+	return strings.TrimSpace(string(page[:n])), nil
 }
 
 func text(path ...string) string {

@@ -61,6 +61,7 @@ type Device struct {
 	config  Config
 	backend driver.DeviceAttr
 	gids    []driver.GIDEntry // the backend's
+	groups  []driver.GID      // of InfiniBand, in order of first use
 
 	// Each is in order of creation.
 	cqs       []*cq
@@ -125,6 +126,7 @@ func (d *Device) command(c *fakekernel.Command, next func() error) error {
 		abi.CmdCreateCQ: d.createCQ, abi.CmdResizeCQ: d.resizeCQ,
 		abi.CmdCreateSRQ: d.createSRQ, abi.CmdModifySRQ: d.modifySRQ,
 		abi.CmdCreateQP: d.createQP, abi.CmdModifyQP: d.modifyQP, abi.CmdQueryQP: d.queryQP,
+		abi.CmdAttachMcast: d.multicast, abi.CmdDetachMcast: d.multicast,
 	}[c.Cmd]
 	if serve == nil {
 		return next()

@@ -5,6 +5,7 @@ package model
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -75,6 +76,31 @@ func (d *Device) createAH(c *fakekernel.Command, next func() error) error {
 	return next()
 }
 
+// backendGroup returns the IPv4 group that stands for one of InfiniBand. It ends
+// in the backend's own address, which keeps the groups of two models apart.
+func (d *Device) backendGroup(gid driver.GID) driver.GID {
+	if !slices.Contains(d.groups, gid) {
+		d.groups = append(d.groups, gid)
+	}
+	own := d.gids[0].GID
+	return driver.GIDFromAddr(netip.AddrFrom4([4]byte{239, uint8(slices.Index(d.groups, gid)), own[14], own[15]}))
+}
+
+// multicast follows ib_attach_mcast and ib_detach_mcast.
+func (d *Device) multicast(c *fakekernel.Command, next func() error) error {
+	req, attach := c.Req.(*abi.AttachMcast)
+	if !attach {
+		req = (*abi.AttachMcast)(c.Req.(*abi.DetachMcast))
+	}
+	if d.config.InfiniBand {
+		if req.GID[0] != 0xff || req.MLID < 0xc000 || req.MLID == 0xffff {
+			return unix.EINVAL
+		}
+		req.GID = d.backendGroup(req.GID)
+	}
+	return next()
+}
+
 // reaches reports whether a path on InfiniBand leads to the port.
 func reaches(lid uint16, global bool, gid driver.GID) bool {
 	return lid == LID && (!global || gid == subnetGID)
@@ -122,7 +148,7 @@ func (d *Device) routeDatagram(r *request) (driver.AHAttr, uint32) {
 	path := driver.AHAttr{Port: 1, GID: d.gids[0].GID, GIDIndex: d.gids[0].Index, HopLimit: 1}
 	switch {
 	case r.path.LID >= 0xc000 && r.path.GID[0] == 0xff:
-		path.GID = r.path.GID
+		path.GID = d.backendGroup(r.path.GID)
 	case !reaches(r.path.LID, !r.path.GID.IsZero(), r.path.GID):
 		return path, noQP
 	}

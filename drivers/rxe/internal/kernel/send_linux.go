@@ -55,9 +55,16 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 	if q.device.Gone() {
 		return 0, iface.ErrRemoved
 	}
+	var err error
 	index, n := q.room(len(wrs))
+	if n < len(wrs) {
+		err = driver.ErrQueueFull
+	}
 	for i := range n {
-		q.fill(q.slot(index), &wrs[i])
+		if refused := q.fill(q.slot(index), &wrs[i]); refused != nil {
+			n, err = i, refused
+			break
+		}
 		index++
 	}
 	if n > 0 {
@@ -66,14 +73,11 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 		// In a state that can send it fails only on removal, which the next call reports.
 		_ = q.doorbell()
 	}
-	if n < len(wrs) {
-		return n, driver.ErrQueueFull
-	}
-	return n, nil
+	return n, err
 }
 
 // fill writes a request into a slot, which has room for a sendWQE and its payload.
-func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
+func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 	wqe := (*sendWQE)(slot)
 	clear(abi.Bytes(wqe))
 	wqe.id, wqe.opcode, wqe.flags = wr.ID, uint32(wr.Op), uint32(wr.Flags)
@@ -108,8 +112,7 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
 		bind := (*bindWR)(slot)
 		bind.addr, bind.length, bind.access = wr.Bind.Addr, wr.Bind.Length, uint32(wr.Bind.Access)
 		bind.newRKey, bind.oldRKey = wr.Bind.RKey, uverbs.PreviousRKey(wr.Bind.RKey)
-		if mr, ok := wr.Bind.MR.(*uverbs.MR); ok {
-			bind.mrLKey = mr.LKey
-		}
+		_, bind.mrLKey, err = uverbs.ResolveBind(wr.Bind)
 	}
+	return err
 }

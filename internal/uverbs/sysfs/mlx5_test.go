@@ -1,6 +1,4 @@
-//go:build amd64 || arm64
-
-package mlx
+package sysfs_test
 
 import (
 	"os"
@@ -12,10 +10,10 @@ import (
 	"github.com/verbena/verbena/internal/uverbs/sysfs"
 )
 
-func TestWhichDevicesAreOurs(t *testing.T) {
+func TestWhichDevicesAreMLX5(t *testing.T) {
 	for name, c := range map[string]struct {
 		modalias, kernelDriver string
-		ours                   bool
+		want                   bool
 	}{
 		"ConnectX-5":        {"pci:v000015B3d00001017sv0", "", true},
 		"BlueField-3":       {"pci:v000015B3d0000A2DCsv0", "", true},
@@ -30,6 +28,6 @@ func TestWhichDevicesAreOurs(t *testing.T) {
 			require.NoError(t, os.Mkdir(filepath.Join(dev.Path, "device"), 0o700))
 			require.NoError(t, os.Symlink("../drivers/"+c.kernelDriver, filepath.Join(dev.Path, "device", "driver")))
 		}
-		require.Equal(t, c.ours, isMlx5(dev), name)
+		require.Equal(t, c.want, dev.IsMLX5(), name)
 	}
 }
