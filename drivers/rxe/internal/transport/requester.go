@@ -175,7 +175,8 @@ func (q *QP) sendPacket(w *sendWQE) bool {
 	if local != nil {
 		size = min(w.length-offset, link.MaxLentRun)
 	}
-	pieces, ok := e.pieces[:1], true
+	pieces := e.pieces[:1]
+	var ok bool
 	if w.flags&driver.FlagInline != 0 {
 		pieces[0] = piece{mem: s.inline[s.slot(s.next)*s.size.Inline:][offset : offset+size]}
 	} else if pieces, ok = e.local(q.pd, s.sgl(s.next), offset, size, 0); !ok {

@@ -208,8 +208,9 @@ func (l *Link) deliver(r link.Receiver, raw []byte, guess uint16) {
 		l.malformed++
 		return
 	}
-	p, ok := &l.packet, false
-	p.ID, ok = l.receiving.Verify(raw, guess)
+	p := &l.packet
+	id, ok := l.receiving.Verify(raw, guess)
+	p.ID = id
 	if l.config.Tap != nil && p.From != p.To {
 		l.config.Tap(&p.Envelope, raw)
 	}

@@ -10,7 +10,7 @@ const (
 	KindNAK Syndrome = 0x60
 
 	ACK                = KindACK | 0x1f // with no credit count
-	NAKSequence        = KindNAK | 0
+	NAKSequence        = KindNAK
 	NAKInvalidRequest  = KindNAK | 1
 	NAKRemoteAccess    = KindNAK | 2
 	NAKRemoteOperation = KindNAK | 3
