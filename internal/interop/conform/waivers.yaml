@@ -85,11 +85,3 @@ waivers:
     role: requester
     expect: fail
     reason: The kernel lets any QP invalidate a window. rxe_check_invalidate_mw ignores its QP argument.
-
-  - case: multicast/between-ports
-    role: requester
-    expect: fail
-    reason: >-
-      The kernel's IP layer drops the datagram. rxe_mcast_add adds only an Ethernet
-      address, and joins no IP group. TestMulticast in ../rxe joins one by a socket,
-      and the same traffic then arrives.
