@@ -125,12 +125,12 @@ func (f *fixture) ended(conn *cm.Conn, what string, cause error) {
 	f.Refused(conn.Err(), "the cause of the end of "+what, cause)
 }
 
-// rejection checks that err is the peer's refusal for one of the reasons.
-func (f *fixture) rejection(err error, reasons ...cm.Reason) *cm.RejectError {
+// rejection checks that err is the peer's refusal for that reason, and returns its data.
+func (f *fixture) rejection(err error, reason cm.Reason) []byte {
 	refusal, ok := errors.AsType[*cm.RejectError](err)
 	f.That(ok, "the request", "a rejection", err)
-	suite.OneOf(f.T, "the reason", refusal.Reason, reasons...)
-	return refusal
+	suite.Equal(f.T, "the reason", reason, refusal.Reason)
+	return refusal.PrivateData
 }
 
 // data returns size bytes, none of them zero, and what they become when padded.

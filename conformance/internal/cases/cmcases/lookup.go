@@ -55,7 +55,7 @@ func lookupRefused(t *suite.T) {
 	data, padded := f.data(5, cm.MaxLookupReplyData)
 	t.Parallel(func() {
 		_, err := cm.Lookup(t.Deadline(), f.hca, f.address)
-		t.SameBytes("the rejection's data", padded, f.rejection(err, cm.ReasonConsumer).PrivateData)
+		t.SameBytes("the rejection's data", padded, f.rejection(err, cm.ReasonConsumer))
 	}, func() { t.Must(f.next().Reject(data), "Reject") })
 	t.Must(f.listener.Close(), "closing the listener")
 	_, err := cm.Lookup(t.Deadline(), f.hca, f.address)

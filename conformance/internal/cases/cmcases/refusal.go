@@ -38,7 +38,7 @@ func rejectWithData(t *suite.T) {
 		data, padded := f.data(size, cm.MaxRejectData)
 		t.Parallel(func() {
 			_, err := f.dial()
-			t.SameBytes("the rejection's data", padded, f.rejection(err, cm.ReasonConsumer).PrivateData)
+			t.SameBytes("the rejection's data", padded, f.rejection(err, cm.ReasonConsumer))
 		}, func() { t.Must(f.next().Reject(data), "Reject") })
 	}
 }
