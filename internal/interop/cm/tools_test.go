@@ -5,11 +5,13 @@ package cm
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/internal/lab"
 )
@@ -41,6 +43,30 @@ func TestRping(t *testing.T) {
 		assert.Contains(t, theirPings, lastPing)
 		assert.True(t, strings.HasPrefix(ourPings, theirPings), "our pings are not those of the C program")
 	})
+}
+
+// A link-local address has a zone, which each host spells in its own way.
+func TestLinkLocal(t *testing.T) {
+	linkLocal := func(n *lab.Node, netdev string) string {
+		out := n.Run(t, "ip", "-6", "-o", "address", "show", "dev", netdev, "scope", "link")
+		addr := regexp.MustCompile(`fe80:[0-9a-f:]+`).FindString(out)
+		require.NotEmpty(t, addr, out)
+		return addr
+	}
+	theirs := side{Node: newer(t).Node}
+	for netdev, ours := range map[string]*lab.Node{"lab0": lab.Host(), "eth0": older(t).Node} {
+		ourAddr, theirAddr := linkLocal(ours, netdev), linkLocal(theirs.Node, "eth0")
+		at := theirs.newAddress().Port()
+		port := strconv.Itoa(int(at))
+		server := startC(t, theirs, at, "rping", "-s", "-a", theirAddr+"%eth0", "-p", port, "-C", "1")
+		ours.Start(t, plain(verbena(t), "rping", "-c", "-a", theirAddr+"%"+netdev, "-p", port, "-C", "1", "-V")).Success(t)
+		server.Success(t)
+
+		server = ours.Start(t, plain(verbena(t), "rping", "-s", "-a", ourAddr+"%"+netdev, "-p", port))
+		server.Await(t, "listening on")
+		theirs.Run(t, "rping", "-c", "-a", ourAddr+"%eth0", "-p", port, "-C", "1", "-V")
+		assert.Contains(t, server.Success(t), "1 ping")
+	}
 }
 
 func TestClosedPort(t *testing.T) {
