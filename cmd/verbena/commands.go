@@ -19,4 +19,5 @@ var subcommands = []func(*app) *cobra.Command{
 var globalOptions = []func(*app, *cobra.Command){
 	addDeviceFlag,
 	addJSONFlag,
+	addPluginFlags,
 }

@@ -1,0 +1,19 @@
+//go:build !linux
+
+package bridge
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+func mapShared(int, int) ([]byte, error) {
+	return nil, fmt.Errorf("shared memory needs Linux: %w", errors.ErrUnsupported)
+}
+
+// No other process has the ring, so nothing ends the sleep.
+func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) { time.Sleep(limit) }
+
+func wakeAll(*atomic.Uint32) {}

@@ -1,0 +1,73 @@
+package crossing
+
+import (
+	"context"
+	"sync"
+)
+
+// Request is one call of a stub's method.
+type Request struct {
+	Interface int
+	Method    string
+	Body      []byte
+	Files     []int
+}
+
+// Remote is an open device as the host has it.
+type Remote struct {
+	Scope
+	// Life ends when the device has gone, with a cause that wraps iface.ErrRemoved.
+	Life context.Context
+	// Call is bounded by the plugin's timeout, and Wait by its context.
+	Call func(Request) ([]byte, error)
+	Wait func(context.Context, Request) ([]byte, error)
+	// Remove ends Life. Break ends the plugin too, and returns Life's cause.
+	Remove func(cause error)
+	Break  func(reason error) error
+}
+
+// Handler is a stub's method.
+type Handler func(ctx context.Context, body []byte, files []int) ([]byte, error)
+
+// Local is an open device as the plugin has it.
+type Local struct {
+	Scope
+	// BeforeCall is filled while the stubs are made, and only read afterwards.
+	BeforeCall []func()
+
+	mu      sync.RWMutex
+	last    uint64
+	objects map[uint64]Object
+}
+
+// Object is what a handle stands for.
+type Object struct {
+	Kind  string
+	Value any
+}
+
+// Put returns a handle for o. No handle is 0, or is used twice.
+func (l *Local) Put(o Object) uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.objects == nil {
+		l.objects = map[uint64]Object{}
+	}
+	l.last++
+	l.objects[l.last] = o
+	return l.last
+}
+
+// Get returns the object of a handle, or the zero value.
+func (l *Local) Get(handle uint64) Object {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.objects[handle]
+}
+
+// Drop forgets a handle.
+func (l *Local) Drop(handle uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.objects, handle)
+}

@@ -1,0 +1,36 @@
+package host
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/verbena/verbena/plugin/bridge"
+	"github.com/verbena/verbena/plugin/internal/protocol"
+	"github.com/verbena/verbena/registry"
+)
+
+// checkHandshake reads go-plugin's first line before go-plugin does, to tell
+// better what is wrong with it: CORE|PROTOCOL|NETWORK|ADDRESS|grpc.
+func checkHandshake(line string) error {
+	parts := strings.Split(strings.TrimSpace(line), "|")
+	if len(parts) >= 5 {
+		switch version, err := strconv.Atoi(parts[1]); {
+		case err == nil && version == protocol.Version:
+			return nil
+		case err == nil:
+			return fmt.Errorf("%w: it has protocol version %d, and this program has version %d", ErrVersion, version, protocol.Version)
+		}
+	}
+	return fmt.Errorf("%w: it printed %.80q in place of a handshake", ErrNotPlugin, strings.TrimSpace(line))
+}
+
+func checkDescription(about *protocol.DescribeReply) error {
+	if layout := about.GetRingLayout(); layout != bridge.RingLayout {
+		return fmt.Errorf("%w: it has ring layout version %d, and this program has version %d", ErrVersion, layout, bridge.RingLayout)
+	}
+	if name := about.GetDriver(); name == "" || strings.ContainsAny(name, ":,= \t\n") {
+		return fmt.Errorf("%w: %w: its driver is called %q", ErrNotPlugin, registry.ErrBadName, name)
+	}
+	return nil
+}

@@ -1,0 +1,201 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	goplugin "github.com/hashicorp/go-plugin"
+	gorunner "github.com/hashicorp/go-plugin/runner"
+	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/plugin/internal/protocol"
+)
+
+const (
+	// exitGrace is how long a plugin has to close its devices and end.
+	exitGrace = 1500 * time.Millisecond
+	// causeGrace is how long a broken connection waits to be explained by an exit.
+	causeGrace = 250 * time.Millisecond
+)
+
+// process is one run of a plugin.
+type process struct {
+	config    Config
+	runner    *runner
+	socket    *net.UnixConn
+	lastFiles atomic.Uint64
+	rpc       protocol.DriverClient
+	about     *protocol.DescribeReply
+
+	// life ends, with a cause that wraps iface.ErrRemoved, when the process is of
+	// no more use. It is then killed, and freed is closed when nothing is left.
+	life  context.Context
+	end   context.CancelCauseFunc
+	freed chan struct{}
+}
+
+// removal is the cause of a process's life ending.
+type removal struct {
+	plugin string
+	reason error
+}
+
+func (r *removal) Error() string {
+	return fmt.Sprintf("%v: plugin %s: %v", iface.ErrRemoved, r.plugin, r.reason)
+}
+
+func (r *removal) Unwrap() []error { return []error{iface.ErrRemoved, r.reason} }
+
+func start(ctx context.Context, config Config) (*process, error) {
+	if err := config.Verify(); err != nil {
+		return nil, err
+	}
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	theirs := os.NewFile(uintptr(fds[1]), "socket")
+	defer theirs.Close()
+	p := &process{config: config, runner: newRunner(config, theirs), freed: make(chan struct{})}
+	if p.socket, err = protocol.Socket(fds[0]); err != nil {
+		return nil, err
+	}
+	p.life, p.end = context.WithCancelCause(context.Background())
+	client := p.newClient()
+	connected := make(chan error, 1)
+	go p.supervise(client, connected)
+
+	timer := time.NewTimer(config.Timeout)
+	defer timer.Stop()
+	select {
+	case err = <-connected:
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-timer.C:
+		err = fmt.Errorf("%w, or a slow one: it has not answered within %v: %w", ErrNotPlugin, config.Timeout, context.DeadlineExceeded)
+	}
+	if err != nil {
+		_ = p.fail(err)
+		p.awaitFreed()
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *process) newClient() *goplugin.Client {
+	return goplugin.NewClient(&goplugin.ClientConfig{
+		HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(nil), AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
+		Logger: hclog.NewNullLogger(), SyncStdout: &p.runner.stdout, SyncStderr: &p.runner.stderr,
+		// The connection cannot be made again, so it must not be given up when idle.
+		GRPCDialOptions: []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessage))},
+		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (gorunner.Runner, error) {
+			p.runner.env, p.runner.dir = cmd.Env, dir
+			return p.runner, nil
+		},
+	})
+}
+
+// supervise connects to the plugin, and frees everything once its life ends.
+func (p *process) supervise(client *goplugin.Client, connected chan<- error) {
+	defer close(p.freed)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		connected <- p.connect(client)
+	}()
+	select {
+	case <-p.runner.started:
+	case <-done:
+	}
+	select {
+	case <-p.life.Done():
+	case <-p.runner.exited:
+		<-done // if it ended early, connect tells best why
+		_ = p.fail(p.runner.ending)
+	}
+	_ = p.socket.Close() // stop may have done so
+	if _ = p.runner.Kill(p.life); p.runner.pid() != 0 {
+		<-p.runner.exited
+	}
+	<-done
+	client.Kill()
+}
+
+func (p *process) connect(client *goplugin.Client) error {
+	conn, err := client.Client()
+	if err != nil {
+		return err
+	}
+	service, err := conn.Dispense(protocol.Name)
+	if err != nil {
+		return err
+	}
+	p.rpc = service.(protocol.DriverClient)
+	if p.about, err = p.rpc.Describe(p.life, new(protocol.DescribeRequest)); err != nil {
+		return fmt.Errorf("%w: it does not describe a driver: %w", ErrNotPlugin, err)
+	}
+	// Nobody else can connect now, and nothing is left if the host is killed.
+	_ = os.RemoveAll(p.runner.dir)
+	return checkDescription(p.about)
+}
+
+// fail ends the process, and returns the first reason that anybody gave.
+func (p *process) fail(reason error) error {
+	p.end(&removal{filepath.Base(p.config.Path), reason})
+	return context.Cause(p.life)
+}
+
+// lost is fail for a connection that has broken, mostly because of a crash.
+func (p *process) lost(err error) error {
+	if p.life.Err() == nil && p.runner.awaitExit(causeGrace) {
+		return p.fail(p.runner.ending)
+	}
+	return p.fail(fmt.Errorf("its connection failed: %v", err)) //nolint:errorlint // gRPC's errors are not part of the API
+}
+
+// deadline fails the process unless the timer is stopped in time. What a call
+// that got no answer has done is unknown, so the plugin cannot go on.
+func (p *process) deadline(call string) *time.Timer {
+	return time.AfterFunc(p.config.Timeout, func() {
+		_ = p.fail(fmt.Errorf("it was killed, having not answered %s within %v: %w", call, p.config.Timeout, context.DeadlineExceeded))
+	})
+}
+
+// invoke makes one gRPC call. Its error means that the process has failed.
+func invoke[Request, Reply any](p *process, name string, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
+	defer p.deadline(name).Stop()
+	reply, err := call(p.life, request)
+	if err != nil {
+		err = p.lost(err)
+	}
+	return reply, err
+}
+
+// stop lets the plugin close its devices and end, and kills it if it does not.
+func (p *process) stop() {
+	_ = p.socket.Close() // supervise may have done so
+	if p.life.Err() == nil {
+		p.runner.awaitExit(exitGrace)
+	}
+	_ = p.fail(errUnloaded)
+	p.awaitFreed()
+}
+
+// awaitFreed gives up on a process that hangs in the kernel.
+func (p *process) awaitFreed() {
+	timer := time.NewTimer(p.config.Timeout)
+	defer timer.Stop()
+	select {
+	case <-p.freed:
+	case <-timer.C:
+	}
+}

@@ -1,0 +1,156 @@
+package verbsbridge
+
+import (
+	"encoding/binary"
+
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// The layouts here are part of bridge.RingLayout, and docs/plugins.md has them.
+
+var little = binary.LittleEndian
+
+const (
+	requestRingSize    = 1 << 20
+	completionRingSize = 16 << 10
+
+	// The most that a queue may be granted. A record of that size fits its ring.
+	maxDepth  = 1 << 22
+	maxSGE    = 1 << 10
+	maxInline = 64 << 10
+)
+
+// The flag of the request ring.
+const flagAsleep = 0 // the pump wants the bell rung
+
+// The flags of a completion ring.
+const (
+	flagCurrent = 0 // the pump watches the CQ, and has left nothing behind
+	flagWanted  = 1 // the host has polled since the pump last looked
+	flagFault   = 2 // what the driver's Poll last returned
+)
+
+// The values of flagFault.
+const (
+	faultNone = iota
+	faultOverrun
+	faultOther
+)
+
+// deviceRemoved is told over the bell. Any other handle is a CQ that notifies.
+const deviceRemoved = ^handle(0)
+
+// The kinds of request record.
+const (
+	recordSend = iota + 1
+	recordRecv
+	recordWatch
+	recordArm
+	recordProgress
+)
+
+const (
+	headLen       = 24
+	sendLen       = 80
+	sgeLen        = 16
+	bindLen       = 40
+	completionLen = 40
+)
+
+// head starts every request record.
+type head struct {
+	kind   uint8
+	op     driver.Opcode
+	flags  driver.SendFlags // in recordArm, FlagSolicited or none
+	target handle
+	ticket uint64
+}
+
+func (h *head) put(b []byte) {
+	_ = b[headLen-1]
+	b[0], b[1] = h.kind, uint8(h.op)
+	little.PutUint16(b[2:], uint16(h.flags))
+	little.PutUint64(b[8:], uint64(h.target))
+	little.PutUint64(b[16:], h.ticket)
+}
+
+func getHead(b []byte) head {
+	return head{b[0], driver.Opcode(b[1]), driver.SendFlags(little.Uint16(b[2:])), handle(little.Uint64(b[8:])), little.Uint64(b[16:])}
+}
+
+// putSend fills what follows the head, up to the payload.
+func putSend(b []byte, wr *driver.SendWR, ah handle) {
+	_ = b[sendLen-1]
+	little.PutUint32(b[24:], wr.Imm)
+	little.PutUint32(b[28:], wr.RKey)
+	little.PutUint64(b[32:], wr.RemoteAddr)
+	little.PutUint32(b[40:], wr.RemoteSRQ)
+	little.PutUint32(b[44:], wr.RemoteQPN)
+	little.PutUint32(b[48:], wr.QKey)
+	little.PutUint64(b[56:], wr.Compare)
+	little.PutUint64(b[64:], wr.Operand)
+	little.PutUint64(b[72:], uint64(ah))
+}
+
+func getSend(b []byte, wr *driver.SendWR) (ah handle) {
+	_ = b[sendLen-1]
+	wr.Imm, wr.RKey, wr.RemoteAddr = little.Uint32(b[24:]), little.Uint32(b[28:]), little.Uint64(b[32:])
+	wr.RemoteSRQ, wr.RemoteQPN, wr.QKey = little.Uint32(b[40:]), little.Uint32(b[44:]), little.Uint32(b[48:])
+	wr.Compare, wr.Operand = little.Uint64(b[56:]), little.Uint64(b[64:])
+	return handle(little.Uint64(b[72:]))
+}
+
+func putSGL(b []byte, sgl []driver.SGE) {
+	for i := range sgl {
+		little.PutUint64(b, sgl[i].Addr)
+		little.PutUint32(b[8:], sgl[i].Length)
+		little.PutUint32(b[12:], sgl[i].LKey)
+		b = b[sgeLen:]
+	}
+}
+
+func appendSGL(sgl []driver.SGE, b []byte) []driver.SGE {
+	for ; len(b) >= sgeLen; b = b[sgeLen:] {
+		sgl = append(sgl, driver.SGE{Addr: little.Uint64(b), Length: little.Uint32(b[8:]), LKey: little.Uint32(b[12:])})
+	}
+	return sgl
+}
+
+func putBind(b []byte, bind *driver.Bind, mw, mr handle) {
+	little.PutUint64(b, uint64(mw))
+	little.PutUint64(b[8:], uint64(mr))
+	little.PutUint64(b[16:], bind.Addr)
+	little.PutUint64(b[24:], bind.Length)
+	little.PutUint32(b[32:], uint32(bind.Access))
+	little.PutUint32(b[36:], bind.RKey)
+}
+
+func getBind(b []byte, bind *driver.Bind) (mw, mr handle) {
+	*bind = driver.Bind{Addr: little.Uint64(b[16:]), Length: little.Uint64(b[24:]), Access: driver.Access(little.Uint32(b[32:])), RKey: little.Uint32(b[36:])}
+	return handle(little.Uint64(b)), handle(little.Uint64(b[8:]))
+}
+
+func putCompletion(b []byte, wc *driver.WC) {
+	_ = b[completionLen-1]
+	little.PutUint64(b, wc.ID)
+	b[8], b[9] = uint8(wc.Status), uint8(wc.Op)
+	little.PutUint16(b[10:], uint16(wc.Flags))
+	little.PutUint32(b[12:], wc.Len)
+	little.PutUint32(b[16:], wc.Imm)
+	little.PutUint32(b[20:], wc.QPN)
+	little.PutUint32(b[24:], wc.VendorErr)
+	little.PutUint32(b[28:], wc.SrcQPN)
+	little.PutUint16(b[32:], wc.SrcLID)
+	little.PutUint16(b[34:], wc.SrcUDPPort)
+	little.PutUint16(b[36:], wc.PKeyIndex)
+	b[38], b[39] = wc.ServiceLevel, wc.PathBits
+}
+
+func getCompletion(b []byte, wc *driver.WC) {
+	_ = b[completionLen-1]
+	wc.ID, wc.Status, wc.Op, wc.Flags = little.Uint64(b), driver.Status(b[8]), driver.WCOpcode(b[9]), driver.WCFlags(little.Uint16(b[10:]))
+	wc.Len, wc.Imm, wc.QPN = little.Uint32(b[12:]), little.Uint32(b[16:]), little.Uint32(b[20:])
+	wc.VendorErr, wc.SrcQPN = little.Uint32(b[24:]), little.Uint32(b[28:])
+	wc.SrcLID, wc.SrcUDPPort, wc.PKeyIndex = little.Uint16(b[32:]), little.Uint16(b[34:]), little.Uint16(b[36:])
+	wc.ServiceLevel, wc.PathBits = b[38], b[39]
+}
