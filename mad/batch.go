@@ -133,6 +133,7 @@ func (a *Agent) Get(ctx context.Context, from Target, modifier uint32, attr Attr
 
 // Set writes attr, and replaces it with the value that results. A status that
 // is not zero is an error. If an answer is lost, the target sees the Set twice.
+// Bits that the type of attr does not know are sent as zero.
 func (a *Agent) Set(ctx context.Context, to Target, modifier uint32, attr Attribute) error {
 	return a.exchange(ctx, to, MethodSet, modifier, attr)
 }

@@ -41,7 +41,7 @@ type MAD struct {
 	Peer Target
 
 	Class         Class
-	Version       uint8
+	Version       uint8 // of the class
 	Method        Method
 	Status        Status
 	ClassSpecific uint16 // not of directed routes, which keep their hops here

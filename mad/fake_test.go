@@ -8,15 +8,15 @@ import (
 	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/internal/madmux"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/mad/driver"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 var be = binary.BigEndian
 

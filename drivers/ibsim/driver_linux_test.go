@@ -8,8 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/verbena/verbena/drivers/ibsim"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/registry"
 )
+
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 func TestWithoutASimulator(t *testing.T) {
 	t.Setenv("IBSIM_SOCKNAME", "verbena-"+rand.Text())

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/verbena/verbena/conformance"
 	_ "github.com/verbena/verbena/drivers/ibsim"
@@ -134,36 +133,33 @@ func TestAgentsOnTwoNodes(t *testing.T) {
 }
 
 func TestSlotsAndRemoval(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	t.Run("", func(t *testing.T) {
-		sim := fabrictest.StartSimulator(t, fabrictest.FatTree(2).Netfile())
-		t.Setenv("IBSIM_SOCKNAME", sim.Name)
-		t.Setenv("SIM_HOST", "")
-		infos, err := registry.Devices(t.Context())
-		require.NoError(t, err)
-		require.Len(t, infos, 1)
-		assert.Negative(t, infos[0].Rank)
-		_, err = registry.Open(t.Context(), "ibsim:node=nobody")
-		require.ErrorIs(t, err, registry.ErrNoDevice)
+	sim := fabrictest.StartSimulator(t, fabrictest.FatTree(2).Netfile())
+	t.Setenv("IBSIM_SOCKNAME", sim.Name)
+	t.Setenv("SIM_HOST", "")
+	infos, err := registry.Devices(t.Context())
+	require.NoError(t, err)
+	require.Len(t, infos, 1)
+	assert.Negative(t, infos[0].Rank)
+	_, err = registry.Open(t.Context(), "ibsim:node=nobody")
+	require.ErrorIs(t, err, registry.ErrNoDevice)
 
-		var ports []*mad.Port
-		for range 10 {
-			ports = append(ports, attach(t, sim, "host1"))
-		}
-		_, err = registry.Open(t.Context(), "ibsim:")
-		require.ErrorContains(t, err, "10 clients already")
-		require.NoError(t, ports[3].Close())
-		smp := bind(t, attach(t, sim, "host1"), mad.ClassSubnet, 1)
+	var ports []*mad.Port
+	for range 10 {
+		ports = append(ports, attach(t, sim, "host1"))
+	}
+	_, err = registry.Open(t.Context(), "ibsim:")
+	require.ErrorContains(t, err, "10 clients already")
+	require.NoError(t, ports[3].Close())
+	smp := bind(t, attach(t, sim, "host1"), mad.ClassSubnet, 1)
 
-		start := time.Now()
-		require.ErrorIs(t, smp.Get(t.Context(), mad.ToRoute(1, 9), 0, new(mad.NodeInfo)), mad.ErrTimeout)
-		assert.Less(t, time.Since(start), 40*time.Second, "the simulator's notice of loss was not used")
+	start := time.Now()
+	require.ErrorIs(t, smp.Get(t.Context(), mad.ToRoute(1, 9), 0, new(mad.NodeInfo)), mad.ErrTimeout)
+	assert.Less(t, time.Since(start), 40*time.Second, "the simulator's notice of loss was not used")
 
-		sim.Stop()
-		require.ErrorIs(t, smp.Get(t.Context(), mad.ToRoute(), 0, new(mad.NodeInfo)), mad.ErrRemoved)
-		_, err = ports[0].Query()
-		require.ErrorIs(t, err, mad.ErrRemoved)
-	})
+	sim.Stop()
+	require.ErrorIs(t, smp.Get(t.Context(), mad.ToRoute(), 0, new(mad.NodeInfo)), mad.ErrRemoved)
+	_, err = ports[0].Query()
+	require.ErrorIs(t, err, mad.ErrRemoved)
 }
 
 func TestConformance(t *testing.T) {

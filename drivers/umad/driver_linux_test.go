@@ -9,9 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/verbena/verbena/drivers/umad"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/registry"
 )
+
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 // useSysfs makes a tree with a RoCE device, an InfiniBand one of two ports for
 // which no verbs driver exists, and one that ib_umad does not serve.

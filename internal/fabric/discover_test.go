@@ -9,15 +9,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
 	"github.com/verbena/verbena/internal/fabric"
 	"github.com/verbena/verbena/internal/fabric/fabrictest"
+	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/mad"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 type tester interface {
 	require.TestingT
