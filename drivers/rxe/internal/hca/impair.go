@@ -58,6 +58,10 @@ func (m *impairment) receiver(d *Device) link.Receiver {
 
 // Receive implements link.Receiver.
 func (m *impairment) Receive(p *link.Packet) {
+	if p.Train {
+		p.Uncouple(m)
+		return
+	}
 	if m.DropNext > 0 || m.random.Float64() < m.Loss || len(m.held) >= maxHeld {
 		m.DropNext = max(m.DropNext-1, 0)
 		m.dropped++

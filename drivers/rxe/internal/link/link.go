@@ -26,6 +26,8 @@ type Link interface {
 // a PSN for each, so the sequence is the same as on any other link.
 type Local interface {
 	Link
+	// SendTrain is Send for a train, whose first message has the header h.
+	SendTrain(h *wire.Header, train []byte)
 	// CanLend reports whether the peer has mapped the region. If it has not, it
 	// is asked to.
 	CanLend(region *Region) bool
@@ -60,6 +62,8 @@ type Packet struct {
 	Payload []byte
 	// Local is set if the packet came over a Local link, and so may be a run.
 	Local bool
+	// Train is set if the payload is a train of messages.
+	Train bool
 	// Loan is the state of a lent payload, and otherwise nil.
 	Loan *atomic.Uint32
 }

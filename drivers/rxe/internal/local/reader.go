@@ -11,6 +11,7 @@ const (
 	// One poll takes about this much, so that ACKs keep flowing. A record
 	// counts as at least a kilobyte.
 	pollQuota = 128 << 10
+	trainCost = 64 // for each byte, since a message may have only a few
 )
 
 // reader is the receiving end of a ring.
@@ -68,15 +69,21 @@ func (r *reader) readFrame(frame []byte, to link.Receiver) (ok bool) {
 		}
 		body := frame[word : word+length]
 		frame = frame[word+length:]
-		switch head >> kindShift {
+		switch kind := head >> kindShift; kind {
 		case recordSkip:
-		case recordPacket:
+		case recordPacket, recordTrain:
 			var err error
 			if p.Payload, err = p.Decode(body); err != nil {
 				return false
 			}
-			r.quota -= max(length, 1<<10)
+			if r.quota -= max(length, 1<<10); kind == recordTrain {
+				if p.Opcode != wire.RC.Opcode(wire.SendOnly) {
+					return false
+				}
+				p.Train, r.quota = true, r.quota-trainCost*length
+			}
 			to.Receive(p)
+			p.Train = false
 		case recordLoan:
 			if !r.readLoan(body, to) {
 				return false

@@ -31,6 +31,7 @@ const (
 const (
 	recordPacket = iota + 1
 	recordSkip   // padding, which puts a long payload on a cache line
+	recordTrain  // a packet whose payload is a train
 	recordLoan   // state (4), size (4), region (8), offset (8), and the headers
 )
 

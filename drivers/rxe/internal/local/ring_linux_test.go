@@ -106,6 +106,8 @@ func FuzzRing(f *testing.F) {
 	s.Lend(send(1), 7, region, region.Mem[100:9000])
 	s.paths.Flush()
 	s.Send(nil, send(2), region.Mem[:alignFrom])
+	train, _ := link.AddCar(make([]byte, 0, link.MaxTrain), 5)
+	s.SendTrain(send(3), train)
 	s.paths.Flush()
 	f.Add(bytes.Clone(s.data[:s.head]), uint8(0))
 	f.Add(bytes.Clone(s.data[:s.head]), uint8(3))
@@ -126,7 +128,9 @@ func FuzzRing(f *testing.F) {
 			r.poll(receiveFunc(func(p *link.Packet) {
 				require.LessOrEqual(t, len(p.Payload), dataLen)
 				require.NotZero(t, p.Opcode.Traits())
-				_ = bytes.Clone(p.Payload)
+				if _ = bytes.Clone(p.Payload); p.Train {
+					p.Uncouple(receiveFunc(func(p *link.Packet) { require.LessOrEqual(t, len(p.Payload), link.MaxCar) }))
+				}
 			}))
 			require.Zero(t, r.head%line)
 		}

@@ -165,6 +165,17 @@ func (s *Sender) Send(_ *link.Route, h *wire.Header, payload []byte) {
 	}
 }
 
+// SendTrain implements link.Local.
+func (s *Sender) SendTrain(h *wire.Header, train []byte) {
+	s.touch()
+	if body := s.reserve(recordTrain, h.Len(len(train)), 0); body != nil {
+		copy(h.Encode(body, len(train)), train)
+	} else {
+		s.overflows++
+	}
+	s.wake()
+}
+
 // CanLend implements link.Local.
 func (s *Sender) CanLend(region *link.Region) bool {
 	mapped, offered := s.mapped[region.ID]

@@ -62,6 +62,10 @@ func New(config Config) *Engine {
 
 // Receive acts on a packet that has arrived. Call Run after a batch of them.
 func (e *Engine) Receive(p *link.Packet) {
+	if p.Train {
+		e.receiveTrain(p)
+		return
+	}
 	e.count.rxPackets++
 	e.count.rxBytes += uint64(len(p.Payload))
 	if p.PKey|0x8000 != wire.DefaultPKey {
@@ -87,6 +91,17 @@ func (e *Engine) Receive(p *link.Packet) {
 		q.receiveUnreliable(p)
 	default:
 		q.receiveRequest(p)
+	}
+}
+
+// receiveTrain makes the checks of Receive once for all messages. If one fails,
+// each goes through them again, to be counted.
+func (e *Engine) receiveTrain(p *link.Packet) {
+	q := e.qps.get(p.QPN)
+	if q != nil && q.service == wire.RC && p.Opcode == wire.RC.Opcode(wire.SendOnly) && p.PKey == wire.DefaultPKey && p.From.Addr() == q.route.To.Addr() {
+		q.receiveTrain(p)
+	} else {
+		p.Uncouple(e)
 	}
 }
 

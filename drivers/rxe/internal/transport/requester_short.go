@@ -1,6 +1,9 @@
 package transport
 
 import (
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
+	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -8,49 +11,93 @@ import (
 // write of one packet, from one piece of memory. It stops, having changed nothing,
 // at any other and at any that fails a check, and leaves that to the long way.
 func (q *QP) sendShort() {
-	e, s, r, p := q.e, &q.sq, &q.req, q.peer
+	s, r, p := &q.sq, &q.req, q.peer
 	if q.state != driver.StateRTS || r.fetching > 0 || r.probing || p.waiting.len() > 0 && q.admittedBy != p {
 		return
 	}
-	room := uint64(max(min(r.window-r.flight(), p.budget-p.flight), 0))
-	h, mtu := e.header(0, q.attr.RemoteQPN, 0), uint32(1)<<q.mtuShift
-	// The longest that the QP may go on without asking for an ACK.
-	unasked := min(room, uint64(max(r.window/4-int(r.nextAt-r.askedAt), 0)))
-	if r.alwaysAsk || p.waiting.len() > 0 || q.attr.Timeout == 0 || q.attr.Retries == 0 {
-		unasked = 0
-	}
-	next, seq, spent := s.next, r.next, uint64(0)
-	for ; next != s.tail && spent < room; next++ {
-		slot := s.slot(next)
-		w := &s.wqes[slot]
-		if w.op > driver.OpSendImm || w.length > mtu || w.sges > 1 {
-			break
+	// Flow control lets a packet start before position end.
+	end := r.nextAt + uint64(max(min(r.window-r.flight(), p.budget-p.flight), 0))
+	for s.next != s.tail && r.nextAt < end {
+		if s.tail-s.next > 1 && p.local != nil && q.service == wire.RC && q.sendTrain(end) {
+			continue
 		}
-		var payload []byte
-		if w.sges == 0 {
-			payload = s.inline[slot*s.size.Inline:][:w.length]
-		} else if payload = e.plain(q.pd, &s.sges[slot*s.size.SendSGE], 0); payload == nil {
-			break
+		w := s.at(s.next)
+		if w.op > driver.OpSendImm || w.length > 1<<q.mtuShift {
+			return
 		}
-		w.first, w.end, w.position, w.cost = seq, seq+1, r.nextAt+spent, uint64(w.length)+packetCost
-		h.Opcode, h.PSN = q.service.Opcode(segment(w.op, true, true)), psnOf(seq)
+		payload, ok := q.shortPayload(s.slot(s.next))
+		if !ok {
+			return
+		}
+		h := q.requestHeader(w, segment(w.op, true, true))
 		h.Solicited = w.flags&driver.FlagSolicited != 0 && w.op != driver.OpWrite
-		h.Addr, h.RKey, h.Length, h.Imm, h.SRQ = w.addr, w.rkey, w.length, w.imm, w.srq
-		seq, spent = seq+1, spent+w.cost
-		// Nobody waits for the ACK of an unsignaled request, and the peer's answer
-		// is quicker without one.
-		if h.AckRequest = w.flags&driver.FlagSignaled != 0 || spent >= unasked; h.AckRequest {
-			r.askedAt = r.nextAt + spent
-		}
+		h.Addr, h.Length, h.Imm = w.addr, w.length, w.imm
+		w.first, w.end, w.position, w.cost = r.next, r.next+1, r.nextAt, uint64(w.length)+packetCost
+		h.AckRequest = q.sentShort(1, w.cost, w.flags, end)
 		p.link.Send(&q.route, h, payload)
 	}
-	if sent := int(seq - r.next); sent > 0 {
-		e.countSent(sent, int(spent)-sent*packetCost)
-		s.next, s.begun = next, next
-		r.next, r.high, r.assigned = seq, seq, seq
-		r.nextAt += spent
-		r.assignedAt = r.nextAt
-		r.charged += int(spent)
-		p.flight += int(spent)
+}
+
+// sendTrain sends the plain sends that come next as one train. It reports false
+// if there is none.
+func (q *QP) sendTrain(end uint64) bool {
+	s, r := &q.sq, &q.req
+	train, seq, at, flags := q.e.joined[:0], r.next, r.nextAt, driver.SendFlags(0)
+	for next := s.next; next != s.tail && at < end && link.HasRoom(train); next++ {
+		slot := s.slot(next)
+		w := &s.wqes[slot]
+		if w.op != driver.OpSend || w.length > link.MaxCar || w.flags&driver.FlagSolicited != 0 {
+			break
+		}
+		payload, ok := q.shortPayload(slot)
+		if !ok {
+			break
+		}
+		var room []byte
+		train, room = link.AddCar(train, len(payload))
+		dma.Copy(room, payload)
+		w.first, w.end, w.position, w.cost = seq, seq+1, at, uint64(w.length)+packetCost
+		seq, at, flags = seq+1, at+w.cost, flags|w.flags
 	}
+	if len(train) == 0 {
+		return false
+	}
+	h := q.e.header(wire.RC.Opcode(wire.SendOnly), q.attr.RemoteQPN, psnOf(r.next))
+	h.AckRequest = q.sentShort(int(seq-r.next), at-r.nextAt, flags, end)
+	q.peer.local.SendTrain(h, train)
+	return true
+}
+
+func (q *QP) shortPayload(slot int) (payload []byte, ok bool) {
+	s := &q.sq
+	if w := &s.wqes[slot]; w.sges == 0 {
+		return s.inline[slot*s.size.Inline:][:w.length], true
+	}
+	return q.onlySGE(slot)
+}
+
+func (q *QP) onlySGE(slot int) (payload []byte, ok bool) {
+	if s := &q.sq; s.wqes[slot].sges == 1 {
+		payload = q.e.plain(q.pd, &s.sges[slot*s.size.SendSGE], 0)
+	}
+	return payload, payload != nil
+}
+
+// sentShort is begin and advance for n short requests. It reports whether the last
+// should ask for an ACK. Nobody waits for that of an unsignaled request, and the
+// peer's answer is quicker without one.
+func (q *QP) sentShort(n int, cost uint64, flags driver.SendFlags, end uint64) (ask bool) {
+	s, r := &q.sq, &q.req
+	q.e.countSent(n, int(cost)-n*packetCost)
+	s.next += uint32(n)
+	r.next += uint64(n)
+	r.nextAt += cost
+	r.charged += int(cost)
+	q.peer.flight += int(cost)
+	s.begun, r.high, r.assigned, r.assignedAt = s.next, r.next, r.next, r.nextAt
+	ask = flags&driver.FlagSignaled != 0 || r.nextAt >= end || q.wantsAck() || r.alwaysAsk || q.attr.Timeout == 0 || q.attr.Retries == 0
+	if ask {
+		r.askedAt = r.nextAt
+	}
+	return ask
 }
