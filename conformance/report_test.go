@@ -88,9 +88,10 @@ func TestHTMLReport(t *testing.T) {
 	var text strings.Builder
 	anchors, links := map[string]bool{}, []string{}
 	for node := range page.Descendants() {
-		if node.Type == html.TextNode {
+		switch node.Type {
+		case html.TextNode:
 			text.WriteString(node.Data)
-		} else if node.Type == html.ElementNode {
+		case html.ElementNode:
 			assert.NotContains(t, []string{"script", "link", "img", "iframe"}, node.Data)
 		}
 		for _, attr := range node.Attr {

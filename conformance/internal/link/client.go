@@ -3,6 +3,7 @@ package link
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -53,7 +54,7 @@ func (c *Client) Call(_ context.Context, request []byte) (reply []byte, err erro
 	if err == nil {
 		reply, err = readFrame(c.in, suite.MaxMessage)
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("it hung up: %w", err)
 	}
 	if err != nil {

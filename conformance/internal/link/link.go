@@ -10,6 +10,7 @@ package link
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -69,7 +70,7 @@ func readFrame(r io.Reader, limit uint32) ([]byte, error) {
 	}
 	// The buffer grows with what arrives, not with what is announced.
 	var body bytes.Buffer
-	if _, err := io.CopyN(&body, r, int64(length)); err == io.EOF {
+	if _, err := io.CopyN(&body, r, int64(length)); errors.Is(err, io.EOF) {
 		return nil, io.ErrUnexpectedEOF
 	} else if err != nil {
 		return nil, err

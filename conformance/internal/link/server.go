@@ -60,7 +60,7 @@ func (s *Server) Serve(ctx context.Context, ln net.Listener) error {
 			defer conn.Close()
 			defer context.AfterFunc(ctx, func() { _ = conn.Close() })() // only to wake Read
 			err := s.converse(ctx, conn, serving)
-			if err == io.EOF || ctx.Err() != nil {
+			if errors.Is(err, io.EOF) || ctx.Err() != nil {
 				err = nil
 			}
 			if err != nil && conn.SetWriteDeadline(time.Now().Add(time.Second)) == nil {

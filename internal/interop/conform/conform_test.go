@@ -46,6 +46,7 @@ func TestUserspaceFacesTheKernel(t *testing.T) {
 
 	report := conformancetest.Run(t, conformance.Named("rxe:addr="+lab.HostIPv4.String()), conformance.Options{
 		Match: sample(), Peer: g.IPv4.String(), PeerDevice: lab.Device, Require: []string{"rc", "uc", "ud", "srq"}, Waivers: waivers,
+		Rerun: func(id string) string { return "go test -tags lab -one-in 1 -run '" + t.Name() + "/" + id + "$'" },
 	})
 	assert.Equal(t, g.Kernel.Release, report.Peer.Host.Kernel)
 	assert.Equal(t, lab.Device, report.Peer.Name)
