@@ -239,3 +239,18 @@ func TestAnAdoptedResourceJoinsTheGraph(t *testing.T) {
 	require.NoError(t, h.hca.Close())
 	assert.Equal(t, []driver.Handle{"upper", "lower"}, destroyed)
 }
+
+func TestWindowsCloseBeforeQPs(t *testing.T) {
+	var order []string
+	h := newHost(t, func(table *driver.Table) {
+		inner := *table
+		table.DeallocMW = func(mw driver.Handle) error { order = append(order, "MW"); return inner.DeallocMW(mw) }
+		table.DestroyQP = func(qp driver.Handle) error { order = append(order, "QP"); return inner.DestroyQP(qp) }
+	})
+	must(h.pd.AllocMW(verbs.MWType2))
+	used := must(h.pd.AllocMW(verbs.MWType1))
+	must(h.hca.Adopt("user", func([]driver.Handle) (driver.Handle, error) { return 1, nil }, func(driver.Handle) error { return nil }, used))
+	h.qp(verbs.QPConfig{})
+	require.NoError(t, h.hca.Close())
+	assert.Equal(t, []string{"MW", "QP", "MW"}, order)
+}

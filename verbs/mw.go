@@ -41,7 +41,7 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 	if c.attr.Caps&needs == 0 {
 		return nil, failed("AllocMW", fmt.Errorf("the device has no windows of %v: %w", kind, errors.ErrUnsupported))
 	}
-	mw := &MW{kind: kind}
+	mw := &MW{obj: object{stage: stageWindows}, kind: kind}
 	err := c.create(mw, "MW", []Object{pd}, func() (driver.Handle, error) {
 		got, err := c.table.AllocMW(pd.obj.handle, kind)
 		mw.rkey.Store(got.RKey)

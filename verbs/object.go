@@ -31,7 +31,8 @@ const (
 // The order in which a parent closes its children. Within a stage the youngest
 // goes first, and so before whatever it uses.
 const (
-	stageQueues = iota
+	stageWindows = iota - 1 // on some devices, one that is bound holds its QP
+	stageQueues             // the zero value
 	stageRegions
 	stageDomains
 	stageContext
@@ -105,6 +106,7 @@ func (c *Context) link(o *object, uses []Object) error {
 			used.users = map[*object]struct{}{}
 		}
 		used.users[o] = struct{}{}
+		used.stage = max(used.stage, stageQueues) // a window must outlast what is adopted onto it
 		o.uses = append(o.uses, used)
 	}
 	return nil

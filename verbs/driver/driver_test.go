@@ -128,3 +128,15 @@ func ExamplePortCaps() {
 	}
 	// Output: CM|IPBasedGIDs
 }
+
+// A call that joined these would break every driver, and still compile.
+func TestTheCallsThatVersion1Requires(t *testing.T) {
+	var required []string
+	for field := range reflect.TypeFor[driver.Table]().Fields() {
+		if field.Tag.Get("since") == "1.0" {
+			required = append(required, field.Name)
+		}
+	}
+	assert.Equal(t, "OpenContext CloseContext QueryDevice QueryPort QueryGIDs QueryPKey NextEvent AllocPD DeallocPD "+
+		"RegisterMR DeregisterMR CreateCQ DestroyCQ CreateQP ModifyQP QueryQP DestroyQP", strings.Join(required, " "))
+}

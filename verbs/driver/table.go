@@ -78,7 +78,9 @@ type Table struct {
 	// buffers. Without it, verbs posts marker requests and waits for their
 	// flush, and on a QP with an SRQ for EventLastWQE.
 	DrainQP func(ctx context.Context, qp Handle) error `since:"1.0,optional"`
-	// DestroyQP may discard the QP's completions that were not polled.
+	// DestroyQP may discard the QP's completions that were not polled. A device
+	// with DeviceMemoryWindowType2A may refuse with ErrBusy while a type 2 window
+	// is bound through the QP.
 	DestroyQP func(qp Handle) error `since:"1.0"`
 
 	CreateAH  func(pd Handle, attr AHAttr) (Handle, error) `since:"1.0,optional"`
