@@ -216,9 +216,9 @@ func scribble(seed uint64, largest int64) error {
 			at, noise = 128*random.Int64N(8), noise[:1]
 		}
 		for i := range noise {
-			noise[i] = byte(random.Uint32()) &^ 7
-			if seed%4 == 3 && i%48 < 20 { // a completion of the right length, with a plausible ticket
-				noise[i] = map[int]byte{0: 40, 8: byte(random.IntN(4)), 12: byte(random.IntN(6))}[i%48]
+			noise[i] = byte(random.Uint32()) &^ 63
+			if seed%4 == 3 && i%64 < 20 { // a completion of the right length, with a plausible ticket
+				noise[i] = map[int]byte{0: 40, 8: byte(random.IntN(4)), 12: byte(random.IntN(6))}[i%64]
 			}
 		}
 		if _, err := memory.WriteAt(noise, start+at); err != nil {

@@ -34,6 +34,7 @@ const (
 	ringFlags  = 4
 	minRing    = 1 << 10
 	maxRing    = 1 << 30
+	line       = 64         // every record starts on one
 	headerLen  = 8          // of a record: its length, and padding
 	wrapMarker = 0xffffffff // in place of a length: the next record is at the start
 )
@@ -65,7 +66,7 @@ func checkRingSize(size int) error {
 
 // NewRing returns an empty ring of size bytes, a power of two from 1 KiB to
 // 1 GiB, and a descriptor for the other process, which the caller closes. A
-// record takes its length, rounded up to 8, and 8 bytes more.
+// record takes 8 bytes more than its length, rounded up to 64.
 func NewRing(size int) (ring *Ring, fd int, err error) {
 	if err := checkRingSize(size); err != nil {
 		return nil, -1, fmt.Errorf("bridge: new ring: %w", err)
@@ -124,7 +125,8 @@ func (r *Ring) Flag(i int) *atomic.Uint32 {
 	return r.word(flagsOffset + i*flagSpacing)
 }
 
-func roundUp(n uint32) uint32 { return (n + 7) &^ 7 }
+// space returns the room that a record of n bytes takes.
+func space(n uint32) uint32 { return (headerLen + n + line - 1) &^ (line - 1) }
 
 // Reserve adds a record of n bytes, at most a quarter of the ring, for the caller
 // to fill. It returns nil if the ring is full.
@@ -132,7 +134,7 @@ func (r *Ring) Reserve(n int) ([]byte, error) {
 	if n < 0 || n > len(r.data)/4 {
 		return nil, fmt.Errorf("bridge: a record of %d bytes, and the limit of this ring is %d", n, len(r.data)/4)
 	}
-	size, need := uint32(len(r.data)), headerLen+roundUp(uint32(n))
+	size, need := uint32(len(r.data)), space(uint32(n))
 	at, skip := r.mine&(size-1), uint32(0)
 	if at+need > size {
 		skip = size - at
@@ -177,11 +179,13 @@ func (r *Ring) Backlog() int {
 func (r *Ring) Next() ([]byte, error) {
 	size := uint32(len(r.data))
 	if r.mine == r.theirs {
+		// Touching the next record has its line come over beside that of tail, not after it.
+		r.word(dataOffset + int(r.mine&(size-1))).Load()
 		tail := r.tail.Load()
 		if tail == r.mine {
 			return nil, nil
 		}
-		if tail-r.shown > size || tail-r.shown < r.mine-r.shown || tail%8 != 0 {
+		if tail-r.shown > size || tail-r.shown < r.mine-r.shown || tail%line != 0 {
 			return nil, fmt.Errorf("%w: the writer is at %d, and the reader at %d", ErrRing, tail, r.mine)
 		}
 		r.theirs = tail
@@ -191,7 +195,7 @@ func (r *Ring) Next() ([]byte, error) {
 	if n == wrapMarker {
 		at, skip, n = 0, size-at, r.word(dataOffset).Load()
 	}
-	need := headerLen + roundUp(n)
+	need := space(n)
 	if n > size/4 || at+need > size || skip+need > r.theirs-r.mine {
 		return nil, fmt.Errorf("%w: the record at %d claims %d bytes", ErrRing, r.mine, n)
 	}

@@ -30,18 +30,32 @@ func totalLength(sgl []driver.SGE) uint32 {
 	return uint32(min(total, math.MaxUint32))
 }
 
+// lock holds the ledger for a whole post: each atomic operation between two records
+// would wait for the first one's cache line.
+func (q *workQueue) lock() {
+	q.out.mu.Lock()
+	q.ledger.mu.Lock()
+}
+
+// unlock publishes the post, and returns its mark.
+func (q *workQueue) unlock() uint32 {
+	mark := q.out.publish()
+	q.ledger.mu.Unlock()
+	q.out.mu.Unlock()
+	return mark
+}
+
 func (q *workQueue) postSend(wrs []driver.SendWR) (n int, err error) {
 	if err := q.out.Err(); err != nil {
 		return 0, err
 	}
-	q.out.mu.Lock()
-	defer q.out.mu.Unlock()
+	q.lock()
 	for n < len(wrs) && err == nil {
 		if err = q.addSend(&wrs[n]); err == nil {
 			n++
 		}
 	}
-	q.out.publish()
+	q.unlock()
 	return n, err
 }
 
@@ -59,18 +73,14 @@ func (q *workQueue) addSend(wr *driver.SendWR) error {
 	if q.ledger.full() {
 		return driver.ErrQueueFull
 	}
-	record, err := q.out.reserve(sendLen + payload)
+	record, err := q.out.reserve(fixedLen(wr.Op) + payload)
 	if err != nil {
 		return err
 	}
 	h := head{recordSend, wr.Op, wr.Flags, q.handle, q.ledger.issue(wr.ID, length, wr.Flags&driver.FlagSignaled != 0)}
 	h.put(record)
-	var ah handle
-	if q.datagram {
-		ah = bridge.HandleOf(wr.AH)
-	}
-	putSend(record, wr, ah)
-	switch rest := record[sendLen:]; {
+	putSend(record, wr, q.datagram)
+	switch rest := record[fixedLen(wr.Op):]; {
 	case binds:
 		putBind(rest, wr.Bind, bridge.HandleOf(wr.Bind.MW), bridge.HandleOf(wr.Bind.MR))
 	case inline:
@@ -85,15 +95,13 @@ func (q *workQueue) postRecv(wrs []driver.RecvWR) (n int, err error) {
 	if err := q.out.Err(); err != nil {
 		return 0, err
 	}
-	q.out.mu.Lock()
+	q.lock()
 	for n < len(wrs) && err == nil {
 		if err = q.addRecv(&wrs[n]); err == nil {
 			n++
 		}
 	}
-	mark := q.out.publish()
-	q.out.mu.Unlock()
-	if n > 0 && q.unreliable.Load() {
+	if mark := q.unlock(); n > 0 && q.unreliable.Load() {
 		q.out.await(mark)
 	}
 	return n, err

@@ -118,7 +118,7 @@ func (p *pump) collect(q *watchedCQ) {
 }
 
 // count returns how many completions have left the driver and not been polled.
-func (q *watchedCQ) count() int { return len(q.held) + q.ring.Backlog()/(8+completionLen) }
+func (q *watchedCQ) count() int { return len(q.held) + q.ring.Backlog()/completionSpace }
 
 func (p *pump) arm(q *watchedCQ, solicitedOnly bool) {
 	if err := q.Arm(solicitedOnly); err != nil && !errors.Is(err, driver.ErrOverrun) {

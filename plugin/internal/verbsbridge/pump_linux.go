@@ -19,8 +19,9 @@ const (
 	// The pump stops watching a CQ that the host has not polled for this long, and
 	// sleeps once it has had nothing to do or watch for as long.
 	linger = 100 * time.Microsecond
-	// An idle pump reads the clock, and then yields, once in this many rounds.
-	clockRounds, yieldRounds = 8, 16
+	// The clock is read once in clockRounds. After spinRounds with nothing to do,
+	// the pump yields once in yieldRounds.
+	clockRounds, spinRounds, yieldRounds = 32, 64, 16
 	// roundBytes is how much of the request ring one round takes before it polls.
 	roundBytes = 16 << 10
 )
@@ -138,7 +139,7 @@ func (p *pump) run(closed <-chan struct{}) {
 
 		if idle++; worked {
 			idle = 0
-		} else if idle%yieldRounds == 0 {
+		} else if idle >= spinRounds && idle%yieldRounds == 0 {
 			spin.Yield() // the host may need this processor
 		}
 		if sleepy {

@@ -69,7 +69,7 @@ func (p *pump) carryOut(record []byte) error {
 		b.kind, b.target, b.queue = h.kind, h.target, p.queues[h.target]
 	}
 	switch q := b.queue; {
-	case h.kind == recordSend && q != nil && q.Cap.SendDepth > 0 && len(record) >= sendLen:
+	case h.kind == recordSend && q != nil && q.Cap.SendDepth > 0 && len(record) >= fixedLen(h.op):
 		return p.addSend(&h, record)
 	case h.kind == recordRecv && q != nil && q.Cap.RecvDepth > 0 && len(record) <= headLen+q.Cap.RecvSGE*sgeLen:
 		b.recvs = append(b.recvs, driver.RecvWR{ID: h.ticket, SGL: b.keep(record[headLen:])})
@@ -99,12 +99,12 @@ func (b *batch) keep(encoded []byte) []driver.SGE {
 func (p *pump) addSend(h *head, record []byte) (err error) {
 	b, q := &p.batch, p.batch.queue
 	wr := driver.SendWR{ID: h.ticket, Op: h.op, Flags: h.flags}
-	if ah := getSend(record, &wr); q.datagram {
+	if ah := getSend(record, &wr, q.datagram); q.datagram {
 		if wr.AH, err = p.objects.Get(kindAH, ah); err != nil {
 			return err
 		}
 	}
-	switch payload, binds, inline := record[sendLen:], h.op == driver.OpBindMW, h.flags&driver.FlagInline != 0; {
+	switch payload, binds, inline := record[fixedLen(h.op):], h.op == driver.OpBindMW, h.flags&driver.FlagInline != 0; {
 	case binds && len(payload) == bindLen:
 		wr.Bind = &b.binds[len(b.sends)]
 		mw, mr := getBind(payload, wr.Bind)

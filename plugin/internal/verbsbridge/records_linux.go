@@ -3,6 +3,7 @@ package verbsbridge
 import (
 	"encoding/binary"
 
+	"github.com/verbena/verbena/plugin/bridge"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -51,10 +52,13 @@ const (
 
 const (
 	headLen       = 24
-	sendLen       = 80
+	sendLen       = 40 // so that a send with one SGE is one cache line
+	operandsLen   = 16
 	sgeLen        = 16
 	bindLen       = 40
 	completionLen = 40
+	// completionSpace is what a completion takes of its ring.
+	completionSpace = 64
 )
 
 // head starts every request record.
@@ -78,26 +82,43 @@ func getHead(b []byte) head {
 	return head{b[0], driver.Opcode(b[1]), driver.SendFlags(little.Uint16(b[2:])), handle(little.Uint64(b[8:])), little.Uint64(b[16:])}
 }
 
-// putSend fills what follows the head, up to the payload.
-func putSend(b []byte, wr *driver.SendWR, ah handle) {
-	_ = b[sendLen-1]
-	little.PutUint32(b[24:], wr.Imm)
-	little.PutUint32(b[28:], wr.RKey)
-	little.PutUint64(b[32:], wr.RemoteAddr)
-	little.PutUint32(b[40:], wr.RemoteSRQ)
-	little.PutUint32(b[44:], wr.RemoteQPN)
-	little.PutUint32(b[48:], wr.QKey)
-	little.PutUint64(b[56:], wr.Compare)
-	little.PutUint64(b[64:], wr.Operand)
-	little.PutUint64(b[72:], uint64(ah))
+func isAtomic(op driver.Opcode) bool { return op == driver.OpCompareSwap || op == driver.OpFetchAdd }
+
+// fixedLen returns the length of a send record without its payload.
+func fixedLen(op driver.Opcode) int {
+	if isAtomic(op) {
+		return sendLen + operandsLen
+	}
+	return sendLen
 }
 
-func getSend(b []byte, wr *driver.SendWR) (ah handle) {
-	_ = b[sendLen-1]
-	wr.Imm, wr.RKey, wr.RemoteAddr = little.Uint32(b[24:]), little.Uint32(b[28:]), little.Uint64(b[32:])
-	wr.RemoteSRQ, wr.RemoteQPN, wr.QKey = little.Uint32(b[40:]), little.Uint32(b[44:]), little.Uint32(b[48:])
-	wr.Compare, wr.Operand = little.Uint64(b[56:]), little.Uint64(b[64:])
-	return handle(little.Uint64(b[72:]))
+// putSend fills in what is neither head nor payload. A datagram has its
+// destination where the others have their remote memory.
+func putSend(b []byte, wr *driver.SendWR, datagram bool) {
+	addr, key, number := wr.RemoteAddr, wr.RKey, wr.RemoteSRQ
+	if datagram {
+		addr, key, number = uint64(bridge.HandleOf(wr.AH)), wr.QKey, wr.RemoteQPN
+	}
+	little.PutUint32(b[4:], wr.Imm)
+	little.PutUint64(b[24:], addr)
+	little.PutUint32(b[32:], key)
+	little.PutUint32(b[36:], number)
+	if isAtomic(wr.Op) {
+		little.PutUint64(b[sendLen:], wr.Compare)
+		little.PutUint64(b[sendLen+8:], wr.Operand)
+	}
+}
+
+func getSend(b []byte, wr *driver.SendWR, datagram bool) (ah handle) {
+	addr, key, number := little.Uint64(b[24:]), little.Uint32(b[32:]), little.Uint32(b[36:])
+	if wr.Imm = little.Uint32(b[4:]); datagram {
+		wr.QKey, wr.RemoteQPN = key, number
+		return handle(addr)
+	}
+	if wr.RemoteAddr, wr.RKey, wr.RemoteSRQ = addr, key, number; isAtomic(wr.Op) {
+		wr.Compare, wr.Operand = little.Uint64(b[sendLen:]), little.Uint64(b[sendLen+8:])
+	}
+	return 0
 }
 
 func putSGL(b []byte, sgl []driver.SGE) {

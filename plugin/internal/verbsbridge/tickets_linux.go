@@ -3,7 +3,6 @@ package verbsbridge
 import (
 	"math/bits"
 	"sync"
-	"sync/atomic"
 
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -14,14 +13,10 @@ import (
 // A request keeps its slot until its completion has been polled, which is as long
 // as any driver may keep it. So a request that finds room here finds it there.
 type ledger struct {
-	// room is atomic so that a post can test it without the lock. Only that post
-	// lowers it.
-	room atomic.Int32
-
-	mu     sync.Mutex
-	number uint32 // 0 once it is closed
-	depth  int
-	slots  []slot
+	mu          sync.Mutex
+	number      uint32 // 0 once it is closed
+	depth, room int
+	slots       []slot
 	// Sends are in order, since a completion frees the unsignaled ones before it:
 	// those from head to tail are outstanding, and those before seen have ended.
 	ordered          bool
@@ -47,7 +42,7 @@ func newLedger(depth int, ordered bool) *ledger {
 func (l *ledger) resize(depth int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.room.Add(int32(depth - l.depth))
+	l.room += depth - l.depth
 	if l.depth = depth; l.ordered {
 		l.slots = make([]slot, 1<<bits.Len(uint(max(depth, 1)-1)))
 		return
@@ -66,7 +61,7 @@ func (l *ledger) restart(number uint32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.number, l.head, l.seen = number, l.tail, l.tail
-	l.room.Store(int32(l.depth))
+	l.room = l.depth
 	for i := range l.slots {
 		if l.slots[i].pending && !l.ordered {
 			l.free = append(l.free, uint32(i))
@@ -75,12 +70,11 @@ func (l *ledger) restart(number uint32) {
 	}
 }
 
-func (l *ledger) full() bool { return l.room.Load() <= 0 }
+// full and issue are called with mu held.
+func (l *ledger) full() bool { return l.room <= 0 }
 
 // issue returns the ticket of a request. The ledger is not full.
 func (l *ledger) issue(id uint64, length uint32, signaled bool) uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	position := l.tail
 	if l.ordered {
 		l.tail++
@@ -88,7 +82,7 @@ func (l *ledger) issue(id uint64, length uint32, signaled bool) uint64 {
 		position, l.free = l.free[len(l.free)-1], l.free[:len(l.free)-1]
 	}
 	*l.at(position) = slot{id, length, true, signaled}
-	l.room.Add(-1)
+	l.room--
 	return uint64(l.number)<<32 | uint64(position)
 }
 
@@ -124,7 +118,7 @@ func (l *ledger) redeem(wc *driver.WC) bool {
 		wc.Status, wc.Len = driver.StatusLocalLength, 0
 	}
 	l.free = append(l.free, position)
-	l.room.Add(1)
+	l.room++
 	return true
 }
 
@@ -139,7 +133,7 @@ func (l *ledger) retire(position uint32) {
 			break
 		}
 	}
-	l.room.Add(int32(l.head - before))
+	l.room += int(l.head - before)
 }
 
 // ledgers finds the ledger of a ticket.
