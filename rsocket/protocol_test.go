@@ -78,16 +78,18 @@ func FuzzMessages(f *testing.F) {
 	f.Add(slices.Concat(record(0, opData, 3000, 0), record(2500, opData, 3000, 0), record(9000, opData, 4097, 0)))
 	f.Add(slices.Concat(record(0, opCredits, 7, 0), record(0, opCredits, 9, 100), record(0, opCredits, 9, 100)))
 	f.Add(slices.Concat(record(0, opIOMap, 0, 0), record(0, opControl, controlShutdown, 0), record(0, opData, 1, 0)))
+	const size, half = minBufferSize, minBufferSize / 2
+	pd, err := openContext(f, "rxe:").AllocPD()
+	require.NoError(f, err)
+	in, err := pd.Alloc(size+slotCount*slotLen, verbs.LocalWrite)
+	require.NoError(f, err)
+	buf := make([]byte, 1<<16)
 	f.Fuzz(func(t *testing.T, script []byte) {
-		_, c := pipe(t, Config{}, Config{BufferSize: minBufferSize})
-		defer c.reset()
-		c.mu.Lock() // keeps the real peer's messages out
-		defer c.mu.Unlock()
-		s, buf := c.stream, make([]byte, 1<<16)
+		s := &stream{in: in, size: size, nextSlot: 1, grants: []verbs.RemoteBuffer{{Length: half}}}
 		var delivered, taken uint64
 		for ; len(script) >= recordLen; script = script[recordLen:] {
 			taken += uint64(s.take(buf[:binary.BigEndian.Uint16(script)]))
-			require.NoError(t, s.sendControls())
+			s.granted = s.read/half*half + size // every half that is free
 			wc := verbs.WC{Op: verbs.WCRecvWriteImm, Imm: binary.BigEndian.Uint32(script[2:])}
 			if written := script[6:recordLen]; [slotLen]byte(written) != [slotLen]byte{} {
 				wc.Len = uint32(copy(s.in.Bytes()[uint64(s.size)+s.nextSlot*slotLen:], written))
