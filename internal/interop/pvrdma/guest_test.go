@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -55,10 +56,12 @@ func boot(t *testing.T) *lab.Guest {
 }
 
 // serveMux stands in for the daemon that QEMU tells of each GID, and agrees to
-// everything. QEMU hangs without an answer.
+// everything. QEMU hangs without an answer. What the guest sends from QP 1 comes
+// back to it.
 func serveMux(t *testing.T) (path string) {
 	t.Helper()
 	const messageSize, response, errorOffset = 360, 1, 24
+	const opOffset, opDatagram = 4, 2
 	path = filepath.Join(t.TempDir(), "mux")
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "unix", path)
 	require.NoError(t, err)
@@ -76,9 +79,13 @@ func serveMux(t *testing.T) (path string) {
 		defer conn.Close()
 		for message := make([]byte, messageSize); err == nil; {
 			if _, err = io.ReadFull(conn, message); err == nil {
-				binary.NativeEndian.PutUint32(message, response)
-				binary.NativeEndian.PutUint32(message[errorOffset:], 0)
-				_, err = conn.Write(message)
+				answer := slices.Clone(message)
+				binary.NativeEndian.PutUint32(answer, response)
+				binary.NativeEndian.PutUint32(answer[errorOffset:], 0)
+				if binary.NativeEndian.Uint32(message[opOffset:]) == opDatagram {
+					answer = append(answer, message...)
+				}
+				_, err = conn.Write(answer)
 			}
 		}
 	}()

@@ -25,6 +25,8 @@ func TestOnTheRealKernelDriver(t *testing.T) {
 		require.NotContains(t, out, "xrc")
 	})
 
+	t.Run("cm", func(t *testing.T) { checkCM(t, g) })
+
 	peer := lab.Build(t, lab.Program{Package: "./testdata/peer"})
 	port := 18515
 	for _, c := range []struct {
