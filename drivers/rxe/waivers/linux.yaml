@@ -30,10 +30,6 @@ waivers:
     expect: fail
     reason: There is no state SQE. rxe_qp_error takes UC and UD QPs to ERR too.
 
-  - case: retry/timeout/seven-is-finite
-    expect: fail
-    reason: rxe_completer does not count down a retry count of 7, so it never runs out.
-
   - case: notify/solicited/failure
     expect: fail
     reason: >-

@@ -34,11 +34,6 @@ waivers:
     expect: fail
     reason: The kernel never enters SQE. rxe_requester calls rxe_qp_error on every transport.
 
-  - case: retry/timeout/seven-is-finite
-    role: responder
-    expect: fail
-    reason: The kernel retries for ever. rxe_completer treats a retry count of 7 like that for RNR.
-
   - case: notify/solicited/failure
     role: responder
     expect: fail

@@ -42,12 +42,26 @@ type mender struct {
 	device sysfs.Device
 	// faults counts the signs that some QP has failed.
 	faults atomic.Uint32
-	// qkeys has a *uint32 for the handle of each UD QP. No post runs beside ModifyQP, which writes it.
-	qkeys sync.Map
+	qps    sync.Map // handle → *settings
 
 	mu     sync.Mutex
 	joined map[membership]int // the sockets that hold IP groups
 }
+
+// settings is what was last set on a QP.
+type settings struct {
+	qkey    uint32        // no post runs beside ModifyQP, which writes it
+	retries atomic.Uint32 // but a query may
+}
+
+func (m *mender) settingsOf(qp driver.Handle) *settings {
+	s, _ := m.qps.Load(qp)
+	return s.(*settings)
+}
+
+// The kernel never counts down a retry count of 7, as if it were that for RNR,
+// so a request to a peer that is gone would wait for ever. It is given 6.
+const endlessRetries = 7
 
 func (m *mender) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ, error) {
 	cq, err := m.inner.CreateCQ(hca, config)
@@ -86,10 +100,10 @@ func (m *mender) createQP(pd driver.Handle, config driver.QPConfig) (driver.QP, 
 	if qp.PostRecv != nil {
 		qp.PostRecv = m.flushingLateReceives(qp)
 	}
+	set := new(settings)
+	m.qps.Store(qp.Handle, set)
 	if config.Type == driver.UD {
-		qkey := new(uint32)
-		m.qkeys.Store(qp.Handle, qkey)
-		qp.PostSend = withOwnQKey(qp.PostSend, qkey)
+		qp.PostSend = withOwnQKey(qp.PostSend, &set.qkey)
 	}
 	return qp, nil
 }
@@ -97,7 +111,7 @@ func (m *mender) createQP(pd driver.Handle, config driver.QPConfig) (driver.QP, 
 func (m *mender) destroyQP(qp driver.Handle) error {
 	err := m.inner.DestroyQP(qp)
 	if err == nil {
-		m.qkeys.Delete(qp)
+		m.qps.Delete(qp)
 	}
 	return err
 }
@@ -160,11 +174,21 @@ func (m *mender) modifyQP(qp driver.Handle, attr driver.QPAttr, mask driver.Attr
 	if mask&driver.AttrState != 0 && attr.State == driver.StateError {
 		defer m.faults.Add(1)
 	}
-	err := m.inner.ModifyQP(qp, attr, mask)
-	if qkey, ok := m.qkeys.Load(qp); ok && err == nil && mask&driver.AttrQKey != 0 {
-		*qkey.(*uint32) = attr.QKey
+	given := attr
+	if given.Retries == endlessRetries {
+		given.Retries--
 	}
-	return err
+	if err := m.inner.ModifyQP(qp, given, mask); err != nil {
+		return err
+	}
+	set := m.settingsOf(qp)
+	if mask&driver.AttrQKey != 0 {
+		set.qkey = attr.QKey
+	}
+	if mask&driver.AttrRetries != 0 {
+		set.retries.Store(uint32(attr.Retries))
+	}
+	return nil
 }
 
 func (m *mender) queryQP(qp driver.Handle) (driver.QPAttr, error) {
@@ -172,6 +196,7 @@ func (m *mender) queryQP(qp driver.Handle) (driver.QPAttr, error) {
 	if attr.State == driver.StateError {
 		m.faults.Add(1)
 	}
+	attr.Retries = uint8(m.settingsOf(qp).retries.Load())
 	return attr, err
 }
 
