@@ -24,12 +24,11 @@ const (
 )
 
 func TestConformance(t *testing.T) {
+	static, linked := staticVerbena(t), verbenaWithLibibverbs(t)
 	onEachKernel(t, func(t *testing.T, kernel string, g *lab.Guest) {
 		files := []string{waiverDir + "linux.yaml", waiverDir + "linux-" + kernel + ".yaml"}
-		t.Run("native", func(t *testing.T) { conform(t, g, staticVerbena(t), "rxe0", files) })
-		t.Run("ibverbs", func(t *testing.T) {
-			conform(t, g, verbenaWithLibibverbs(t), "ibverbs:rxe0", append(files, waiverDir+"libibverbs.yaml"))
-		})
+		t.Run("native", func(t *testing.T) { conform(t, g, static, "rxe0", files) })
+		t.Run("ibverbs", func(t *testing.T) { conform(t, g, linked, "ibverbs:rxe0", append(files, waiverDir+"libibverbs.yaml")) })
 	})
 }
 
