@@ -34,7 +34,8 @@ const (
 	ringFlags  = 4
 	minRing    = 1 << 10
 	maxRing    = 1 << 30
-	line       = 64         // every record starts on one
+	line       = 64 // every record starts on one
+	readAhead  = 32 * line
 	headerLen  = 8          // of a record: its length, and padding
 	wrapMarker = 0xffffffff // in place of a length: the next record is at the start
 )
@@ -179,8 +180,7 @@ func (r *Ring) Backlog() int {
 func (r *Ring) Next() ([]byte, error) {
 	size := uint32(len(r.data))
 	if r.mine == r.theirs {
-		// Touching the next record has its line come over beside that of tail, not after it.
-		r.word(dataOffset + int(r.mine&(size-1))).Load()
+		r.touch(r.mine) // so that its line comes over beside that of tail, not after it
 		tail := r.tail.Load()
 		if tail == r.mine {
 			return nil, nil
@@ -189,6 +189,9 @@ func (r *Ring) Next() ([]byte, error) {
 			return nil, fmt.Errorf("%w: the writer is at %d, and the reader at %d", ErrRing, tail, r.mine)
 		}
 		r.theirs = tail
+		for ahead := uint32(line); ahead < min(tail-r.mine, readAhead); ahead += line {
+			r.touch(r.mine + ahead)
+		}
 	}
 	at, skip := r.mine&(size-1), uint32(0)
 	n := r.word(dataOffset + int(at)).Load() // atomic, so that it is read once
@@ -202,6 +205,9 @@ func (r *Ring) Next() ([]byte, error) {
 	r.mine += skip + need
 	return r.data[at+headerLen:][:n:n], nil
 }
+
+// touch starts to fetch a line. The load is atomic so that it is not left out.
+func (r *Ring) touch(position uint32) { r.word(dataOffset + int(position)&(len(r.data)-1)).Load() }
 
 // Release gives the room of the records that Next has returned back to the writer.
 func (r *Ring) Release() {

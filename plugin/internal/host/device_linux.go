@@ -98,7 +98,7 @@ func (d *device) request(r crossing.Request) (*protocol.CallRequest, error) {
 	}
 	request := &protocol.CallRequest{Device: d.number, Interface: uint32(r.Interface), Method: r.Method, Body: r.Body}
 	if p := d.process; len(r.Files) > 0 {
-		defer p.deadline(r.Method).Stop()
+		defer p.deadline(r.Method)()
 		request.Files = p.lastFiles.Add(1)
 		switch err := protocol.SendFiles(p.socket, request.Files, r.Files); {
 		case err == nil:
@@ -141,7 +141,7 @@ func (d *device) wait(ctx context.Context, r crossing.Request) ([]byte, error) {
 	defer finish()
 	// Only once the caller has given up does the plugin owe an answer.
 	defer context.AfterFunc(ctx, func() {
-		defer p.deadline("the cancellation of " + r.Method).Stop()
+		defer p.deadline("the cancellation of " + r.Method)()
 		<-life.Done()
 	})()
 	stream, err := p.rpc.Wait(life)

@@ -162,17 +162,28 @@ func (p *process) lost(err error) error {
 	return p.fail(fmt.Errorf("its connection failed: %v", err)) //nolint:errorlint // gRPC's errors are not part of the API
 }
 
-// deadline fails the process unless the timer is stopped in time. What a call
-// that got no answer has done is unknown, so the plugin cannot go on.
-func (p *process) deadline(call string) *time.Timer {
-	return time.AfterFunc(p.config.Timeout, func() {
-		_ = p.fail(fmt.Errorf("it was killed, having not answered %s within %v: %w", call, p.config.Timeout, context.DeadlineExceeded))
+// deadline fails the process unless met is called in time. What a call that got no
+// answer has done is unknown, so the plugin cannot go on.
+func (p *process) deadline(call string) (met func()) {
+	// The last tenth starts only when the rest has passed, so a host that was itself
+	// suspended has time to read the answer.
+	answered, tenth := make(chan struct{}), p.config.Timeout/10
+	timer := time.AfterFunc(p.config.Timeout-tenth, func() {
+		select {
+		case <-answered:
+		case <-time.After(tenth):
+			_ = p.fail(fmt.Errorf("it was killed, having not answered %s within %v: %w", call, p.config.Timeout, context.DeadlineExceeded))
+		}
 	})
+	return func() {
+		timer.Stop()
+		close(answered)
+	}
 }
 
 // invoke makes one gRPC call. Its error means that the process has failed.
 func invoke[Request, Reply any](p *process, name string, call func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
-	defer p.deadline(name).Stop()
+	defer p.deadline(name)()
 	reply, err := call(p.life, request)
 	if err != nil {
 		err = p.lost(err)
