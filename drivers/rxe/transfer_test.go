@@ -141,6 +141,7 @@ func TestIPv6(t *testing.T) {
 			moveAndCompare(t, p, op, 200_001)
 		}
 		assert.Zero(t, counter(p.B.Context, "drop_bad_icrc"))
+		assert.Zero(t, must(p.A.Context.QueryDevice()).MaxMulticastGroups, "loopback carries no IPv6 multicast")
 	})
 }
 

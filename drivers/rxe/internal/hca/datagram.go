@@ -3,6 +3,7 @@ package hca
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/transport"
@@ -29,12 +30,17 @@ func (d *Device) destroyAH(ah driver.Handle) error {
 	})
 }
 
+// hasMulticast is false for IPv6 on loopback, to which Linux gives no route for it.
+func (d *Device) hasMulticast() bool {
+	return udp.HasMulticast && (d.Addr().Addr().Is4() || d.place.netdev.Flags&net.FlagLoopback == 0)
+}
+
 func (d *Device) attachMulticast(handle driver.Handle, group driver.GID, _ uint16) error {
 	return d.do(func() error {
 		q, addr := handle.(*qpHandle).QP, group.Addr()
 		switch {
-		case !udp.HasMulticast:
-			return fmt.Errorf("multicast on this system: %w", errors.ErrUnsupported)
+		case !d.hasMulticast():
+			return fmt.Errorf("multicast needs Linux, and with IPv6 an interface other than loopback: %w", errors.ErrUnsupported)
 		case !addr.IsMulticast() || addr.Is4() != d.Addr().Addr().Is4():
 			return fmt.Errorf("%w: %v is not a multicast group in the IP version of %v", driver.ErrInvalid, addr, d.Addr().Addr())
 		}

@@ -5,7 +5,6 @@ import (
 	"os"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/transport"
-	"github.com/verbena/verbena/drivers/rxe/internal/udp"
 	"github.com/verbena/verbena/drivers/rxe/internal/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -30,7 +29,7 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 		MaxSRQ:                  transport.MaxSRQ, MaxSRQDepth: transport.MaxSRQDepth, MaxSRQSGE: transport.MaxSGE,
 		CompletionVectors: 1, LocalACKDelay: localACKDelay,
 	}
-	if udp.HasMulticast {
+	if d.hasMulticast() {
 		attr.MaxMulticastGroups, attr.MaxMulticastQPsPerGroup = transport.MaxGroups, transport.MaxQPsInGroup
 		attr.TotalMulticastAttachments = transport.MaxGroups * transport.MaxQPsInGroup
 	}
