@@ -24,7 +24,7 @@ func TestGuide(t *testing.T) {
 	guide := read(t, "../../docs/writing-a-driver.md")
 	words := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 
-	listings := regexp.MustCompile("(?s)```\\w+\n(?://|#) (\\S+)\n(.*?)```").FindAllStringSubmatch(guide, -1)
+	listings := regexp.MustCompile("(?s)/loopback/(\\S+)\\):\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(guide, -1)
 	if want := strings.Count(guide, "```") / 2; len(listings) != want || want == 0 {
 		t.Fatalf("%d of the %d listings name their file", len(listings), want)
 	}
