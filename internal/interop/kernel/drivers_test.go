@@ -37,7 +37,7 @@ func TestDrivers(t *testing.T) {
 			{"agreement", lab.Cmd{}, "TestNativeDriverIsChosen TestDriversDescribeTheDeviceAlike TestIndexIsTheKernels TestDriversTalkToEachOther"},
 			{"process", lab.Cmd{}, "TestDroppedSliceStaysValid TestClosingLeavesNothingBehind TestSendAfterChangeOfCredentials"},
 			{"dmabuf", lab.Cmd{}, "TestCoreParsesOurDMABufCall"},
-			{"removal", lab.Cmd{}, "TestRemovalUnderLoad TestPortEvents"},
+			{"removal", lab.Cmd{}, "TestRemovalUnderLoad TestConformanceOfRemoval TestPortEvents"},
 			{"gids", lab.Cmd{}, "TestGIDTableWithHolesAndANeighbour"},
 			{"memlock", lab.Cmd{PlainUser: true}, "TestPlainUserWithLowMemlock"},
 			{"allocations", lab.Cmd{}, "TestPostAndPollAllocateNothing"},

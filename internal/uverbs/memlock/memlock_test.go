@@ -54,3 +54,13 @@ func TestExplainBlamesTheLimitOnlyWhereItCanBeTheCause(t *testing.T) {
 		})
 	}
 }
+
+func FuzzRead(f *testing.F) {
+	f.Add("Max locked memory 65536 unlimited bytes", "VmPin:\t12 kB\nCapEff:\t4000")
+	f.Add("Max locked memory", "VmPin:\nCapEff: -1")
+	f.Fuzz(func(t *testing.T, limits, status string) {
+		state, err := memlock.Read(sysfstest.Write(t, sysfstest.Tree{"self/limits": limits, "self/status": status, "self/uid_map": "0 1000 1"}))
+		require.NoError(t, err)
+		require.False(t, state.Exempt)
+	})
+}

@@ -86,3 +86,22 @@ func TestCountersAndPKeys(t *testing.T) {
 	_, err = d.PKey(1, 1)
 	require.Error(t, err)
 }
+
+func FuzzAttributes(f *testing.F) {
+	for _, text := range []string{"", "231:192", "4: ACTIVE", "pci:v000015B3d", "fe80:0000:0000:0000:0000:0000:0000:0001"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		tree := sysfstest.RXE()
+		for name := range tree {
+			tree[name] = text
+		}
+		found := devices(t, tree)
+		require.Len(t, found, 1)
+		found[0].IsMLX5()
+		found[0].Counters(1)
+		for _, gid := range found[0].GIDs(1) {
+			require.NotZero(t, gid.GID)
+		}
+	})
+}
