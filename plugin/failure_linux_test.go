@@ -88,7 +88,7 @@ func workload(t *testing.T, ctx context.Context, l *loop) map[string]func() erro
 		"CQ.Wait":  func() error { return errorOf(idle.Wait(ctx, make([]verbs.WC, 1))) },
 		"CQ.Poll":  forever(func() error { time.Sleep(50 * time.Microsecond); return errorOf(polled.Poll(make([]verbs.WC, 1))) }),
 		"event":    forever(func() error { return errorOf(l.hca.NextEvent(ctx)) }),
-		"listener": func() error { defer listener.Close(); return errorOf(listener.Next(ctx)) },
+		"listener": func() error { return errors.Join(errorOf(listener.Next(ctx)), listener.Close()) },
 		"control": forever(func() error {
 			mr, err := l.pd.Alloc(4096, verbs.LocalWrite)
 			if err != nil {
@@ -102,7 +102,7 @@ func workload(t *testing.T, ctx context.Context, l *loop) map[string]func() erro
 func TestKillUnderLoad(t *testing.T) {
 	path := binary(t, "rxe")
 	temp := must(os.MkdirTemp("", "kill"))(t) // short, since a socket's path is
-	defer os.Remove(temp)
+	t.Cleanup(func() { assert.NoError(t, os.Remove(temp)) })
 	t.Setenv("TMPDIR", temp)
 	goroutines := goleak.IgnoreCurrent()
 	descriptors, mappings := holdings(t)
