@@ -48,6 +48,16 @@ func TestCasesAreWellFormed(t *testing.T) {
 	}
 }
 
+// TestIDsAreKept holds the IDs that waivers and reports may have. After adding
+// cases, record them:
+//
+//	verbena conform --list | cut -d ' ' -f 1 | LC_ALL=C sort > testdata/ids.txt
+func TestIDsAreKept(t *testing.T) {
+	all := ids()
+	gone := slices.DeleteFunc(strings.Fields(read(t, "testdata/ids.txt")), func(id string) bool { return slices.Contains(all, id) })
+	assert.Empty(t, gone, "an ID is never renamed or removed")
+}
+
 // TestCoverageMapNamesRealCases reads every code span of the page that has a
 // slash and no dot as an ID, in which * stands for any text.
 func TestCoverageMapNamesRealCases(t *testing.T) {
