@@ -108,6 +108,22 @@ func (c *connection) run() (err error) {
 	return err
 }
 
+// memoryGuard keeps the flows from touching a closed region. That would not
+// fault, but the kernel would keep the pages, which would look like a leak.
+type memoryGuard struct {
+	mu      sync.RWMutex
+	closing bool
+}
+
+func (g *memoryGuard) touch(use func() error) error {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if g.closing {
+		return verbs.ErrClosed
+	}
+	return use()
+}
+
 // end is the objects of one side.
 type end struct {
 	device          *device
@@ -116,7 +132,7 @@ type end struct {
 	sends, receives *verbs.CQ
 	qp              *verbs.QP
 	postRecv        func(...verbs.RecvWR) (int, error)
-	closing         atomic.Bool // set before the memory may vanish
+	memory          memoryGuard
 }
 
 func (e *end) open(random *rand.Rand) error {
@@ -161,7 +177,9 @@ func (e *end) open(random *rand.Rand) error {
 // closeAtOnce closes each object from a goroutine of its own, and then those
 // that were still in use at that moment.
 func (e *end) closeAtOnce(more ...verbs.Object) error {
-	e.closing.Store(true)
+	e.memory.mu.Lock()
+	e.memory.closing = true
+	e.memory.mu.Unlock()
 	objects := append(more, e.objects...)
 	errs := make([]error, len(objects))
 	var all sync.WaitGroup

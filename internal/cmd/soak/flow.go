@@ -57,9 +57,9 @@ type request struct {
 
 var opcodes = []verbs.Opcode{verbs.OpSend, verbs.OpSendImm, verbs.OpWrite, verbs.OpWriteImm, verbs.OpRead, verbs.OpFetchAdd, verbs.OpCompareSwap}
 
-func (f *flow) prepare(slot int) request {
+func (f *flow) prepare(slot int) (r request, err error) {
 	f.lastID++
-	r := request{SendWR: verbs.SendWR{ID: f.lastID, Op: opcodes[f.random.IntN(len(opcodes))], Imm: f.random.Uint32()}, target: f.to}
+	r = request{SendWR: verbs.SendWR{ID: f.lastID, Op: opcodes[f.random.IntN(len(opcodes))], Imm: f.random.Uint32()}, target: f.to}
 	r.at = f.base + 8 + slot*slotLen + f.random.IntN(guardLen)
 	size, at := f.random.IntN(1+maxPayload>>f.random.IntN(17)), r.at+guardLen
 	isAtomic := r.Op == verbs.OpFetchAdd || r.Op == verbs.OpCompareSwap
@@ -80,22 +80,27 @@ func (f *flow) prepare(slot int) request {
 			f.counter = r.Operand
 		}
 	case r.Op == verbs.OpRead:
-		r.target = f.from
-		copy(f.to.mr.Bytes()[at:], payload)
+		r.target, err = f.from, f.to.store(at, payload)
 	case size <= f.from.qp.Cap().Inline && f.random.IntN(2) == 0:
 		r.SGL, r.Inline = nil, payload
 	default:
-		copy(f.from.mr.Bytes()[at:], payload)
+		err = f.from.store(at, payload)
 	}
 	if r.target == f.to && r.Op != verbs.OpWrite {
 		r.receive = &verbs.RecvWR{ID: r.ID, SGL: []verbs.SGE{f.to.mr.Slice(at, size+guardLen)}}
 	}
-	before := r.target.mr.Bytes()[r.at:][:len(r.want)]
-	copy(before, r.want)
+	before := bytes.Clone(r.want)
 	for i := range payload {
 		before[guardLen+i] ^= 0xff
 	}
-	return r
+	return r, errors.Join(err, r.target.store(r.at, before))
+}
+
+func (e *end) store(at int, data []byte) error {
+	return e.memory.touch(func() error {
+		copy(e.mr.Bytes()[at:], data)
+		return nil
+	})
 }
 
 // batch posts some requests, and checks each as it completes.
@@ -109,7 +114,10 @@ func (f *flow) batch() (err error) {
 	var sends []verbs.SendWR
 	var receives []verbs.RecvWR
 	for slot := range 1 + f.random.IntN(slots) {
-		r := f.prepare(slot)
+		r, err := f.prepare(slot)
+		if err != nil {
+			return err
+		}
 		if requests, sends = append(requests, r), append(sends, r.SendWR); r.receive != nil {
 			receives = append(receives, *r.receive)
 		}
@@ -149,15 +157,14 @@ func (f *flow) check(r *request) error {
 			return fmt.Errorf("%w: the receive completed as %+v", errWrong, wc)
 		}
 	}
-	if !bytes.Equal(r.want, r.target.mr.Bytes()[r.at:][:len(r.want)]) {
-		if r.target.closing.Load() {
-			return verbs.ErrClosed // a closed region reads as zeros
+	return r.target.memory.touch(func() error {
+		if !bytes.Equal(r.want, r.target.mr.Bytes()[r.at:][:len(r.want)]) {
+			return fmt.Errorf("%w: the payload or the bytes around it differ", errWrong)
 		}
-		return fmt.Errorf("%w: the payload or the bytes around it differ", errWrong)
-	}
-	f.c.requests.Add(1)
-	f.c.bytes.Add(uint64(size))
-	return nil
+		f.c.requests.Add(1)
+		f.c.bytes.Add(uint64(size))
+		return nil
+	})
 }
 
 // complete waits with no deadline: the watchdog has one, and tells more.

@@ -20,11 +20,12 @@ const (
 )
 
 // gauges names what is measured, and how far it may rise without being a leak.
+// A device's scratch space can keep a few closed regions on the heap.
 var gauges = [...]struct {
 	name  string
 	slack int
 }{
-	heap: {"KiB heap", 1 << 10}, resident: {"KiB resident", 32 << 10}, mappings: {"mappings", 200},
+	heap: {"KiB heap", 8 << 10}, resident: {"KiB resident", 32 << 10}, mappings: {"mappings", 200},
 	descriptors: {"descriptors", 2}, goroutines: {"goroutines", 2},
 }
 
