@@ -17,6 +17,8 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -34,6 +36,7 @@ type Config struct {
 	// Seed decides the faults. If it is 0, a random one is used.
 	Seed uint64
 	// Options are those of the userspace device, such as "path=udp,mtu=1024".
+	// "pcap=FILE" records what end A sends and receives.
 	Options string
 	// Size is that of each end's region. The default is 1 MiB.
 	Size int
@@ -86,7 +89,12 @@ func (c Config) NewPair(t testing.TB) *Pair {
 			t.Logf("verbstest: the faults came from Config{Seed: %d}", seed)
 		}
 	})
-	p := &Pair{A: c.newEnd(t, seed), B: c.newEnd(t, ^seed)}
+	p := &Pair{A: c.newEnd(t, seed)}
+	// Two writers would garble the file, and A sees the traffic of both.
+	c.Options = strings.Join(slices.DeleteFunc(strings.Split(c.Options, ","), func(option string) bool {
+		return strings.HasPrefix(strings.TrimSpace(option), "pcap")
+	}), ",")
+	p.B = c.newEnd(t, ^seed)
 	if c.QP.Type != verbs.UD {
 		check(t, p.A.QP.Connect(p.B.QP.Endpoint(), c.Connect...))
 		check(t, p.B.QP.Connect(p.A.QP.Endpoint(), c.Connect...))

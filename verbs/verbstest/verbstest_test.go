@@ -3,6 +3,8 @@ package verbstest_test
 import (
 	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -125,4 +127,18 @@ func TestFailNextFailsOneCall(t *testing.T) {
 		assert.ErrorIs(t, call(), boom, name)
 		assert.NoError(t, call(), name)
 	}
+}
+
+func TestOnlyOneEndWritesTheCapture(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "pair.pcap")
+	p := verbstest.Config{Options: "mtu=1024, pcap=" + file}.NewPair(t)
+	copy(p.A.MR.Bytes(), "payload!")
+	write(t, p, 8)
+	require.NoError(t, p.A.Next().Err())
+	captured, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Contains(t, string(captured), "payload!")
+	counters, err := p.B.Context.QueryCounters(1)
+	require.NoError(t, err)
+	assert.NotContains(t, counters, "pcap_errors")
 }
