@@ -191,6 +191,7 @@ func (q *QP) stop() {
 
 func (q *QP) reset() {
 	q.stop()
+	q.recallReplies()
 	for _, cq := range []*CQ{q.sendCQ, q.recvCQ} {
 		if cq != nil {
 			cq.purge(q.num)

@@ -21,6 +21,9 @@ func (q *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, path Path) error 
 		return err
 	}
 	q.setAttributes(attr, mask)
+	if mask&driver.AttrPath != 0 && path.Peer != q.peer || q.attr.Access&driver.RemoteRead == 0 {
+		q.recallReplies()
+	}
 	if mask&driver.AttrPath != 0 {
 		if q.peer != nil {
 			q.charge(0)
@@ -96,6 +99,7 @@ func (q *QP) enter(state driver.QPState, notifyDrain bool) {
 		q.reset()
 	case driver.StateError:
 		q.enterError()
+		q.recallReplies()
 	case driver.StateSQD:
 		q.state, q.req.notifyDrain = state, notifyDrain
 		q.checkDrained()

@@ -170,7 +170,8 @@ func (q *QP) sendReadResponse(answer *reply, source piece) int {
 	size, lend := uint32(1)<<q.mtuShift, false
 	if local != nil {
 		size = link.MaxCopiedRun
-		if lend = answer.length >= link.MinLentRun && source.lendable(local); lend {
+		// A window can end at any time, and does not know which links to recall from.
+		if lend = answer.length >= link.MinLentRun && q.e.keys.get(answer.rkey>>8).window == 0 && source.lendable(local); lend {
 			size = link.MaxLentRun
 		}
 	}
@@ -178,7 +179,7 @@ func (q *QP) sendReadResponse(answer *reply, source piece) int {
 	source.mem = source.mem[:size]
 	h := q.responseHeader(readResponses[place(!answer.begun, size == answer.length)], answer.psn)
 	if lend {
-		local.Lend(h, 0, source.region.Shared, source.mem)
+		local.Lend(h, q.num|lentReply, source.region.Shared, source.mem)
 	} else {
 		out.Send(&q.route, h, source.bytes())
 	}
@@ -186,4 +187,16 @@ func (q *QP) sendReadResponse(answer *reply, source piece) int {
 	q.e.countSent(packets, int(size))
 	answer.psn, answer.addr, answer.length, answer.begun = answer.psn.Add(packets), answer.addr+uint64(size), answer.length-size, true
 	return int(size)
+}
+
+// lentReply marks the lender of read responses. They are not recalled with the
+// QP's requests, since the reads before a fault must still succeed.
+const lentReply = 1 << 24
+
+// recallReplies is for an application that ends the peer's right to read. It may
+// then reuse the memory, which a read that was lent would go on to see.
+func (q *QP) recallReplies() {
+	if q.peer != nil && q.peer.local != nil {
+		q.peer.local.Recall(q.num | lentReply)
+	}
 }
