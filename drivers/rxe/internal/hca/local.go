@@ -11,8 +11,14 @@ import (
 const drainRounds = 1024
 
 func (d *Device) listenLocally() {
-	d.local = local.Listen(local.Host{Addr: d.Addr(), Lock: &d.mu, Ready: d.serve, Drain: d.drain, Lost: d.loseLocalPeer})
+	d.local = local.Listen(local.Host{Addr: d.Addr(), Lock: &d.mu, Ready: d.ringReady, Drain: d.drain, Lost: d.loseLocalPeer})
 }
+
+// ringRounds is how long the goroutine of a ring serves before it leaves that to
+// another, since the peer's regions wait for it to map and unmap them.
+const ringRounds = 256
+
+func (d *Device) ringReady() { d.serve(ringRounds) }
 
 func (d *Device) drain() {
 	for i := 0; i < drainRounds && d.progress(true); i++ {

@@ -1,6 +1,7 @@
 package hca
 
 import (
+	"math"
 	"runtime"
 	"time"
 
@@ -110,26 +111,27 @@ func (d *Device) alarmRang() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.pace.alarmAt, d.pace.alarmSoon = transport.Never, false
-	d.serve()
+	d.serve(math.MaxInt)
 }
 
 func (d *Device) networkReady() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.pace.networkArmed = false
-	d.serve()
+	d.serve(math.MaxInt)
 }
 
-// serve is the work of a woken goroutine. It lets go of the lock between rounds.
-func (d *Device) serve() {
+// serve is the work of a woken goroutine, for at most so many rounds. It lets go
+// of the lock between them.
+func (d *Device) serve(rounds int) {
 	p := &d.pace
 	if p.serving || d.err != nil {
 		return // whoever serves now arms everything again
 	}
 	p.serving, p.notified = true, false
 	lastWork := -transport.Never
-	for thorough := true; d.err == nil; thorough = false {
-		worked := d.progress(thorough)
+	for round := 0; round < rounds && d.err == nil; round++ {
+		worked := d.progress(round == 0)
 		if p.attended = p.polls >= attendPolls && p.parked == 0; p.attended || p.notified && !d.engine.Ready() {
 			break // a caller takes over
 		}

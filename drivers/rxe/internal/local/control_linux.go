@@ -29,6 +29,7 @@ const (
 	msgShare  // with a region
 	msgShared // the receiver has mapped it
 	msgUnshare
+	msgUnshared // the receiver has read that, so the socket has room
 )
 
 // message is what travels over the socket.
@@ -90,8 +91,8 @@ func (c *control) send(m message, fd int) error {
 	return unix.Sendmsg(c.fd, encode(m), rights, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 }
 
-// wake needs no check: a socket that is full will wake the peer, and one that is
-// broken is noticed by its reader.
+// wake needs no check: any of the messages that fill a socket will wake the peer,
+// and one that is broken is noticed by its reader.
 func (c *control) wake() { _ = unix.Sendto(c.fd, wakeUp, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, nil) }
 
 // receive waits for a message. The caller closes its descriptor, if that is not -1.

@@ -27,7 +27,8 @@ type Host struct {
 	// Lock guards the paths. It is held for every call in either direction,
 	// except Dial.
 	Lock sync.Locker
-	// Ready is called, once for each Watch, when a ring has something to Poll.
+	// Ready is called after Watch when a ring may have something to Poll. That
+	// ring's socket is not read until it returns.
 	Ready func()
 	// Drain is called before a ring goes away, to Poll until nothing is left.
 	Drain func()

@@ -66,17 +66,24 @@ func (p *Paths) follow(in *receiver) bool {
 	return p.locked(func() {
 		switch old, known := in.regions[m.Region]; {
 		case in.broken:
-		case m.Kind == msgWake:
-			p.host.Ready()
-		case m.Kind == msgUnshare && known:
-			delete(in.regions, m.Region)
-			shmem.Unmap(old)
+			return
+		case m.Kind == msgUnshare:
+			if known {
+				delete(in.regions, m.Region)
+				shmem.Unmap(old)
+			}
+			_ = in.control.send(message{Kind: msgUnshared}, -1) // if it is full, any answer there will do
 		case m.Kind == msgShare && !known && len(in.regions) < 2*maxRegions:
 			// With no answer, the sender goes on copying through the ring.
 			if mem, err := shmem.MapReadOnly(fd, m.Offset, int(m.Length)); err == nil {
 				in.regions[m.Region] = mem[:m.Length]
 				_ = in.control.send(message{Kind: msgShared, Region: m.Region}, -1)
 			}
+		}
+		// The sender clears sleeping and then sends its one wake-up, for which
+		// messages like this one may have left no room.
+		if m.Kind == msgWake || in.sleeping.Load() == 0 {
+			p.host.Ready()
 		}
 	})
 }

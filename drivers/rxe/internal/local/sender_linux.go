@@ -108,6 +108,7 @@ func (s *Sender) follow() {
 			if _, offered := s.mapped[m.Region]; offered && m.Kind == msgShared {
 				s.mapped[m.Region] = true
 			}
+			s.settle() // an answer means that the socket has room
 		})
 	}
 }
@@ -127,7 +128,7 @@ func (s *Sender) close() {
 	p.overflows += s.overflows
 	s.control.close()
 	shmem.Unmap(s.mem)
-	s.writer = writer{}
+	s.writer, s.owed = writer{}, nil
 }
 
 func (s *Sender) touch() {
