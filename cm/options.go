@@ -120,12 +120,13 @@ func WithRNRDelay(d time.Duration) Option {
 // administrator has set as default_roce_tos.
 func WithTrafficClass(class uint8) Option { return func(s *settings) { s.trafficClass = &class } }
 
-// WithTimeout sets how long the QPs wait for an ACK, rounded up to 4.096 µs
+// WithACKTimeout sets how long the QPs wait for an ACK, rounded up to 4.096 µs
 // times a power of two. 0 is for ever. The side that dials decides, in Dial or
 // Resolve; a kernel device on the other side may round it up further. The
-// default is the driver's choice: about 0.5 s on RoCE.
-func WithTimeout(d time.Duration) Option {
+// default is the driver's choice: about 0.5 s on RoCE. To bound the dialing
+// itself, give it a context with a deadline.
+func WithACKTimeout(d time.Duration) Option {
 	var attr verbs.QPAttr
-	verbs.WithTimeout(d)(&attr)
+	verbs.WithACKTimeout(d)(&attr)
 	return func(s *settings) { s.timeout = &attr.Timeout }
 }

@@ -217,7 +217,7 @@ func TestKeepAliveNoticesADeadPeer(t *testing.T) {
 	t.Parallel()
 	doomed := openContext(t, "rxe:path=udp")
 	client := on(t, "rxe:path=udp")
-	client.KeepAlive, client.Options = 5*time.Millisecond, append(client.Options, cm.WithTimeout(100*time.Millisecond))
+	client.KeepAlive, client.Options = 5*time.Millisecond, append(client.Options, cm.WithACKTimeout(100*time.Millisecond))
 	a, b := pipe(t, client, Config{KeepAlive: -1, Options: []cm.Option{cm.WithDevice(doomed)}})
 
 	// While the peer lives, it sees nothing of the probes.

@@ -36,9 +36,9 @@ func WithServiceLevel(level uint8) ConnectOption {
 // largest that both ports can carry.
 func WithMTU(mtu MTU) ConnectOption { return func(a *QPAttr) { a.MTU = mtu } }
 
-// WithTimeout sets how long to wait for an ACK, rounded up to 4.096 µs times a
-// power of two. 0 is for ever. The default is 67 ms.
-func WithTimeout(d time.Duration) ConnectOption {
+// WithACKTimeout sets how long to wait for an ACK, rounded up to 4.096 µs
+// times a power of two. 0 is for ever. The default is 67 ms.
+func WithACKTimeout(d time.Duration) ConnectOption {
 	return func(a *QPAttr) {
 		for a.Timeout = 0; d != 0 && a.Timeout < 31 && driver.ACKTimeout(a.Timeout) < max(d, 1); {
 			a.Timeout++

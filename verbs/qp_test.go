@@ -119,7 +119,7 @@ func TestTimersRoundUp(t *testing.T) {
 		68 * time.Millisecond: {15, 26}, 500 * time.Millisecond: {17, 0}, 100 * time.Hour: {31, 0},
 	} {
 		var attr verbs.QPAttr
-		verbs.WithTimeout(d)(&attr)
+		verbs.WithACKTimeout(d)(&attr)
 		verbs.WithRNRDelay(d)(&attr)
 		assert.Equal(t, want, [2]uint8{attr.Timeout, attr.RNRTimer}, d)
 	}
@@ -136,7 +136,7 @@ func TestReceivesPostedBeforeConnecting(t *testing.T) {
 }
 
 func TestErrTellsTheFirstCause(t *testing.T) {
-	p := verbstest.Config{QP: verbs.QPConfig{PSN: new(uint32(0x123))}, Connect: []verbs.ConnectOption{verbs.WithTimeout(time.Millisecond), verbs.WithRetries(2)}}.NewPair(t)
+	p := verbstest.Config{QP: verbs.QPConfig{PSN: new(uint32(0x123))}, Connect: []verbs.ConnectOption{verbs.WithACKTimeout(time.Millisecond), verbs.WithRetries(2)}}.NewPair(t)
 	require.NoError(t, p.A.QP.Err())
 	p.Partition()
 	must(p.A.QP.PostSend(verbs.SendWR{ID: 4}, verbs.SendWR{ID: 5}))

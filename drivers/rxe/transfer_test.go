@@ -100,7 +100,7 @@ func TestUnreachablePeerIsExplained(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, options string) {
 		p := verbstest.Config{
 			Options: options, QP: verbs.QPConfig{PSN: new(uint32(0x123456))},
-			Connect: []verbs.ConnectOption{verbs.WithTimeout(time.Millisecond), verbs.WithRetries(3)},
+			Connect: []verbs.ConnectOption{verbs.WithACKTimeout(time.Millisecond), verbs.WithRetries(3)},
 		}.NewPair(t)
 		p.Partition()
 		post(t, p.A.QP, verbs.SendWR{ID: 0, Op: verbs.OpSend}, verbs.SendWR{ID: 1, Op: verbs.OpSend}, verbs.SendWR{ID: 2, Op: verbs.OpSend})

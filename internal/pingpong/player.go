@@ -129,7 +129,7 @@ func (p *player) close() {
 
 func (p *player) connect(l *lane, peer verbs.Endpoint) (err error) {
 	if p.Type != UD {
-		return l.qp.Connect(peer, verbs.WithMTU(driver.MTUFor(p.MTU)), verbs.WithServiceLevel(p.ServiceLevel), verbs.WithTimeout(ackTimeout))
+		return l.qp.Connect(peer, verbs.WithMTU(driver.MTUFor(p.MTU)), verbs.WithServiceLevel(p.ServiceLevel), verbs.WithACKTimeout(ackTimeout))
 	}
 	path := l.qp.PathTo(peer)
 	path.ServiceLevel = p.ServiceLevel

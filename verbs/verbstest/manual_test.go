@@ -25,7 +25,7 @@ func TestAWriteSurvivesLoss(t *testing.T) {
 func TestAPartitionIsNoticedQuickly(t *testing.T) {
 	p := verbstest.Config{
 		Options: "path=udp,mtu=1024",
-		Connect: []verbs.ConnectOption{verbs.WithTimeout(10 * time.Millisecond), verbs.WithRetries(1)},
+		Connect: []verbs.ConnectOption{verbs.WithACKTimeout(10 * time.Millisecond), verbs.WithRetries(1)},
 	}.NewPair(t)
 	p.Partition()
 	if _, err := p.A.QP.PostSend(verbs.SendWR{Op: verbs.OpSend}); err != nil {

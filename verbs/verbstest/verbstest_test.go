@@ -76,7 +76,7 @@ func TestPartition(t *testing.T) {
 		p.Heal()
 		require.Equal(t, verbs.StatusSuccess, p.A.Next().Status, "a short partition is ridden out")
 
-		config.Connect = []verbs.ConnectOption{verbs.WithTimeout(time.Millisecond)}
+		config.Connect = []verbs.ConnectOption{verbs.WithACKTimeout(time.Millisecond)}
 		p = config.NewPair(t)
 		p.Partition()
 		write(t, p, 8)
@@ -86,7 +86,7 @@ func TestPartition(t *testing.T) {
 
 func TestKilledPeer(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, config verbstest.Config) {
-		config.Connect = []verbs.ConnectOption{verbs.WithTimeout(time.Millisecond)}
+		config.Connect = []verbs.ConnectOption{verbs.WithACKTimeout(time.Millisecond)}
 		p := config.NewPair(t)
 		p.B.Kill()
 		write(t, p, 8)

@@ -68,7 +68,7 @@ func (c *connection) run() (err error) {
 	if c.ending.harm == nil && c.network == (faults.Network{Seed: c.network.Seed}) {
 		timeout = time.Second
 	}
-	options := []verbs.ConnectOption{verbs.WithTimeout(timeout), verbs.WithMTU(verbs.MTU256 + verbs.MTU(c.random.IntN(5)))}
+	options := []verbs.ConnectOption{verbs.WithACKTimeout(timeout), verbs.WithMTU(verbs.MTU256 + verbs.MTU(c.random.IntN(5)))}
 	for i, e := range ends {
 		e.device.faults.Table.Impair(c.network)
 		if err := e.qp.Connect(ends[1-i].qp.Endpoint(), options...); err != nil {

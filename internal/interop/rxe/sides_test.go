@@ -186,7 +186,7 @@ func (u *userSide) connect(peer verbs.Endpoint, mtu verbs.MTU) {
 		u.peerQPN = peer.QPN
 		u.ah, err = u.pd.CreateAH(u.qp.PathTo(peer))
 	} else {
-		err = u.qp.Connect(peer, verbs.WithMTU(mtu), verbs.WithTimeout(driver.ACKTimeout(ackTimeout)))
+		err = u.qp.Connect(peer, verbs.WithMTU(mtu), verbs.WithACKTimeout(driver.ACKTimeout(ackTimeout)))
 	}
 	require.NoError(u.t, err)
 }

@@ -124,7 +124,7 @@ func retries(t *suite.T) {
 func pathOptions(t *suite.T) {
 	const class, timeoutCode = 0x68, 19
 	f := listen(t)
-	active, passive := f.connect(with(cm.WithTrafficClass(class), cm.WithTimeout(2*time.Second)), nil)
+	active, passive := f.connect(with(cm.WithTrafficClass(class), cm.WithACKTimeout(2*time.Second)), nil)
 	suite.Equal(t, "the active QP's Timeout", timeoutCode, f.attr(active).Timeout)
 	if t.Facts().GID.Type == verbs.GIDRoCEv2 {
 		suite.Equal(t, "the active QP's traffic class", class, f.attr(active).Path.TrafficClass)
@@ -133,7 +133,7 @@ func pathOptions(t *suite.T) {
 	f.exchange(active, passive)
 
 	t.Step("a timeout of 0")
-	active, _ = f.connect(with(cm.WithTimeout(0)), nil)
+	active, _ = f.connect(with(cm.WithACKTimeout(0)), nil)
 	suite.Equal(t, "the active QP's Timeout", 0, f.attr(active).Timeout)
 }
 

@@ -86,7 +86,7 @@ func newEnd(t *testing.T, name string, kind verbs.QPType) *end {
 func newPair(t *testing.T, nameA, nameB string) (a, b *end) {
 	t.Helper()
 	a, b = newEnd(t, nameA, verbs.RC), newEnd(t, nameB, verbs.RC)
-	slow := verbs.WithTimeout(time.Second) // for emulation
+	slow := verbs.WithACKTimeout(time.Second) // for emulation
 	require.NoError(t, a.qp.Connect(b.qp.Endpoint(), slow))
 	require.NoError(t, b.qp.Connect(a.qp.Endpoint(), slow))
 	return a, b
