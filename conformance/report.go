@@ -79,6 +79,7 @@ func (t *Totals) count(s Status) {
 
 // Area sums up the cases of one subject.
 type Area struct {
+	_     struct{}
 	Name  string `json:"name"`
 	Title string `json:"title"`
 	Totals

@@ -48,6 +48,7 @@ func (r Role) prefix() string {
 
 // Result is what came of a case. Its text may hold a driver's own words.
 type Result struct {
+	_ struct{}
 	Case
 	Status Status `json:"status"`
 	// Message is the whole failure, or the reason for the skip.

@@ -31,7 +31,7 @@ const (
 
 // Options configure a port and all its agents. The zero value is ready for use.
 type Options struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 
 	// Timeout is how long to wait for an answer before sending a request again,
 	// up to an hour.

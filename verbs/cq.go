@@ -12,7 +12,7 @@ import (
 
 // CQConfig describes a completion queue.
 type CQConfig struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Depth is how many completions the CQ holds; one more is an overrun. The
 	// default is 256.
 	Depth int

@@ -14,8 +14,8 @@ import (
 
 // QPConfig describes a queue pair. Only SendCQ is required.
 type QPConfig struct {
-	_      struct{}
-	Type   QPType // the default is RC
+	_      [0]func() // no ==, so that any field can be added
+	Type   QPType    // the default is RC
 	SendCQ *CQ
 	RecvCQ *CQ  // the default is SendCQ
 	SRQ    *SRQ // takes the place of the QP's own receive queue

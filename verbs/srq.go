@@ -10,9 +10,9 @@ import (
 
 // SRQConfig describes a shared receive queue.
 type SRQConfig struct {
-	_      struct{}
-	Depth  int // the default is 128
-	MaxSGE int // the default is 4, if the device has that many
+	_      [0]func() // no ==, so that any field can be added
+	Depth  int       // the default is 128
+	MaxSGE int       // the default is 4, if the device has that many
 }
 
 // SRQ is a receive queue that many QPs share.

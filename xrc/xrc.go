@@ -37,7 +37,7 @@ const (
 
 // DomainConfig describes a domain to open. The zero value is a new, private one.
 type DomainConfig struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Path names an existing file. All who name the same file on one device
 	// share a domain.
 	Path string

@@ -76,7 +76,7 @@ type ID struct {
 
 // ListenConfig describes a listener.
 type ListenConfig struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Local may have port 0, for any free port. The address 0.0.0.0 stands for
 	// all IPv4 addresses, and :: for all addresses of both versions.
 	Local    netip.AddrPort
@@ -89,7 +89,7 @@ type ListenConfig struct {
 
 // RouteConfig describes the way to a peer.
 type RouteConfig struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Local is the zero value where the driver chooses. Its port may be 0.
 	Local, Remote netip.AddrPort
 	Protocol      Protocol

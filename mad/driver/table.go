@@ -69,7 +69,7 @@ type PortAttr struct {
 
 // BindConfig says what a handle sends and receives.
 type BindConfig struct {
-	_    struct{}
+	_    [0]func() // no ==, so that any field can be added
 	Port uint8
 	// Class is the management class. Class 0x01 stands for both LID-routed and
 	// directed-route subnet management; 0x81 is never given.

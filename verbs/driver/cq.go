@@ -4,7 +4,7 @@ import "context"
 
 // CQConfig describes a completion queue to create.
 type CQConfig struct {
-	_      struct{}
+	_      [0]func() // no ==, so that any field can be added
 	Depth  int
 	Vector int    // the completion vector
 	Cookie uint64 // names the CQ in events

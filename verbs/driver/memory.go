@@ -68,7 +68,7 @@ func (k MemoryKind) String() string { return names.Of(k, "MemoryKind", memoryKin
 
 // MRConfig describes memory to register.
 type MRConfig struct {
-	_    struct{}
+	_    [0]func() // no ==, so that any field can be added
 	Kind MemoryKind
 	// Addr stays valid, and does not move, until the region is deregistered.
 	Addr   unsafe.Pointer

@@ -26,7 +26,7 @@ type QPCap struct {
 
 // QPConfig describes a queue pair to create.
 type QPConfig struct {
-	_              struct{}
+	_              [0]func() // no ==, so that any field can be added
 	Type           QPType
 	SendCQ, RecvCQ Handle
 	SRQ            Handle // may be nil; if it is not, the QP has no receive queue

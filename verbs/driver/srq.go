@@ -4,7 +4,7 @@ import "github.com/verbena/verbena/internal/names"
 
 // SRQConfig describes a shared receive queue to create.
 type SRQConfig struct {
-	_      struct{}
+	_      [0]func() // no ==, so that any field can be added
 	Depth  int
 	MaxSGE int
 	Cookie uint64 // names the SRQ in events

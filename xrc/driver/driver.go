@@ -46,7 +46,7 @@ type Table struct {
 
 // DomainConfig describes a domain to open.
 type DomainConfig struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Path names an existing file, absolutely. Contexts of one device that name
 	// the same file share a domain. If it is empty, the domain is new and private.
 	Path string
