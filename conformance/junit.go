@@ -88,7 +88,7 @@ func (r *Report) junitSuite(totals junitTotals) junitSuite {
 	d := r.Device
 	s := junitSuite{junitTotals: totals, Timestamp: r.Started.UTC().Format(time.RFC3339), Hostname: plain(d.Host.Name)}
 	s.Properties = []junitProperty{
-		{"format_version", strconv.Itoa(r.Version)},
+		{"format_version", strconv.Itoa(r.FormatVersion)},
 		{"device", plain(d.FullName())},
 		{"firmware", plain(d.Firmware)},
 		{"kernel", plain(d.Host.Kernel)},

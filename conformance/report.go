@@ -21,8 +21,8 @@ const reportVersion = 1
 // Report is the record of a run. Its JSON form decodes back into it.
 type Report struct {
 	_ struct{}
-	// Version is that of the format: 1.
-	Version int `json:"version"`
+	// FormatVersion is 1. It rises when a field goes or changes its meaning.
+	FormatVersion int `json:"format_version"`
 	// OK is set if no case failed and there are no Problems.
 	OK bool `json:"ok"`
 	Totals
@@ -145,7 +145,7 @@ func (r *Report) WriteJSON(w io.Writer) error {
 
 func newReport(o Options) Report {
 	r := Report{
-		Version: reportVersion, Started: time.Now(), Seed: o.Seed, TimeoutScale: o.TimeoutScale,
+		FormatVersion: reportVersion, Started: time.Now(), Seed: o.Seed, TimeoutScale: o.TimeoutScale,
 		SuiteSize: len(catalog().cases), Required: slices.Clone(o.Require),
 		Problems: []string{}, Areas: []Area{}, Cases: []Result{},
 	}

@@ -41,8 +41,9 @@ func written(t *testing.T, write func(io.Writer) error) []byte {
 func TestJSONReport(t *testing.T) {
 	text := written(t, fullReport(t).WriteJSON)
 	var generic struct {
-		Version, Passed, Failed, Skipped int
-		Cases                            []map[string]any
+		Version                 int `json:"format_version"`
+		Passed, Failed, Skipped int
+		Cases                   []map[string]any
 	}
 	require.NoError(t, json.Unmarshal(text, &generic))
 	assert.Equal(t, []int{1, 3, 2, 1}, []int{generic.Version, generic.Passed, generic.Failed, generic.Skipped})

@@ -26,7 +26,7 @@ func (m *meeting) addFlags(cmd *cobra.Command) {
 	f.Uint16VarP(&m.port, "port", "p", 18515, "the TCP `PORT` on which the two ends meet; a server given 0 picks one")
 	f.StringVar(&m.bind, "bind", "", "the `ADDRESS` on which a server listens (default all)")
 	f.Uint8VarP(&m.ibPort, "ib-port", "i", 0, "the device's `PORT` (default the first active one)")
-	f.IntVarP(&m.gidIndex, "gid-idx", "g", -1, "the `INDEX` of the local GID; -1 chooses one")
+	f.IntVarP(&m.gidIndex, "gid-index", "g", -1, "the `INDEX` of the local GID; -1 chooses one")
 }
 
 func (m *meeting) source() rendezvous.Source {

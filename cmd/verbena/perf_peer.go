@@ -41,7 +41,7 @@ func (f *peerFailure) Error() string { return "the peer process failed: " + f.sa
 func (p *perfCommand) peerArgs(cmd *cobra.Command) []string {
 	args := []string{"perf", "--" + ownPeerFlag}
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if cmd.InheritedFlags().Lookup(f.Name) == nil && f.Name != "ib-port" && f.Name != "gid-idx" {
+		if cmd.InheritedFlags().Lookup(f.Name) == nil && f.Name != "ib-port" && f.Name != "gid-index" {
 			return
 		}
 		values := []string{f.Value.String()}

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/verbena/verbena/internal/pingpong"
 	"github.com/verbena/verbena/verbs"
@@ -16,12 +18,15 @@ type pingpongReport struct {
 	Type        pingpong.Type `json:"type"`
 	Size        int           `json:"size"`
 	Iterations  int           `json:"iterations"`
-	Checked     bool          `json:"checked"`
+	Verified    bool          `json:"verified"`
 	Bytes       int64         `json:"bytes"`
 	Seconds     float64       `json:"seconds"`
 	MbitPerS    float64       `json:"mbit_per_s"`
 	UsecPerIter float64       `json:"usec_per_iter"`
 }
+
+// cToolFlags are the C tools' names for flags that the other commands have too.
+var cToolFlags = map[string]string{"gid-idx": "gid-index", "num-qp": "qps", "chk": "verify"}
 
 func newPingpongCommand(a *app) *cobra.Command {
 	var (
@@ -48,7 +53,7 @@ type, size, MTU, iterations and number of queue pairs.`,
 			if c.Type == pingpong.UD && !cmd.Flags().Changed("size") {
 				c.Size = 1024
 			}
-			if c.Type != pingpong.SRQ && !cmd.Flags().Changed("num-qp") {
+			if c.Type != pingpong.SRQ && !cmd.Flags().Changed("qps") {
 				c.QPs = 1
 			}
 			if err := c.Validate(); err != nil {
@@ -60,12 +65,15 @@ type, size, MTU, iterations and number of queue pairs.`,
 	m.addFlags(cmd)
 	c.Size = 4096
 	f := cmd.Flags()
+	f.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(cmp.Or(cToolFlags[name], name))
+	})
 	f.StringVarP(&kind, "type", "t", "rc", "the `TYPE`: rc, uc, ud, or srq for many RC queue pairs on a shared receive queue")
 	f.VarP((*sizeFlag)(&c.Size), "size", "s", "the size of a message; for ud the default is 1024")
 	f.IntVarP(&c.MTU, "mtu", "m", 1024, "the path MTU in `BYTES`")
 	f.IntVarP(&c.Iterations, "iters", "n", 1000, "the `NUMBER` of round trips")
-	f.IntVarP(&c.QPs, "num-qp", "q", 16, "the `NUMBER` of queue pairs, for srq")
-	f.BoolVarP(&c.Check, "chk", "c", false, "check the data that arrives")
+	f.IntVarP(&c.QPs, "qps", "q", 16, "the `NUMBER` of queue pairs, for srq")
+	f.BoolVarP(&c.Check, "verify", "c", false, "check the data that arrives")
 	f.Uint8VarP(&c.ServiceLevel, "sl", "l", 0, "the service `LEVEL`")
 	f.DurationVar(&c.Timeout, "timeout", 30*time.Second, "give up when a connected peer is silent for this long")
 	return cmd
@@ -101,7 +109,7 @@ func (a *app) pingpong(cmd *cobra.Command, m *meeting, c pingpong.Config, args [
 		return err
 	}
 	r := pingpongReport{
-		Type: c.Type, Size: c.Size, Iterations: c.Iterations, Checked: c.Check,
+		Type: c.Type, Size: c.Size, Iterations: c.Iterations, Verified: c.Check,
 		Bytes: 2 * int64(c.Size) * int64(c.Iterations), Seconds: max(took, 1).Seconds(),
 	}
 	r.MbitPerS, r.UsecPerIter = float64(r.Bytes)*8/r.Seconds/1e6, r.Seconds*1e6/float64(r.Iterations)

@@ -25,6 +25,7 @@ func TestPingpongUsage(t *testing.T) {
 		"MTU 1000":      {"-m", "1000"},
 		"too few":       {"-n", "0"},
 		"only type srq": {"-q", "2"},
+		"type srq":      {"--num-qp", "2", "--chk", "--gid-idx", "0"},
 		"--port":        {"-p", "70000"},
 	} {
 		o := runVerbena(t, append([]string{"pingpong"}, args...)...)
