@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"encoding/json"
 	"io"
 	"os"
 	"runtime"
@@ -11,7 +10,8 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/verbs/driver"
+	"github.com/verbena/verbena/internal/termtext"
+	"github.com/verbena/verbena/verbs"
 )
 
 // reportVersion rises when a field changes its meaning or goes. New fields may
@@ -97,14 +97,14 @@ type Device struct {
 	// Capabilities are those of [Capabilities] that the device has.
 	Capabilities []string `json:"capabilities"`
 
-	Firmware  string      `json:"firmware"`
-	NodeGUID  driver.GUID `json:"node_guid"`
-	VendorID  uint32      `json:"vendor_id"`
-	PartID    uint32      `json:"part_id"`
-	Port      uint8       `json:"port"`
-	LinkLayer string      `json:"link_layer"`
-	MTU       int         `json:"mtu"`
-	GID       string      `json:"gid"`
+	Firmware  string     `json:"firmware"`
+	NodeGUID  verbs.GUID `json:"node_guid"`
+	VendorID  uint32     `json:"vendor_id"`
+	PartID    uint32     `json:"part_id"`
+	Port      uint8      `json:"port"`
+	LinkLayer string     `json:"link_layer"`
+	MTU       int        `json:"mtu"`
+	GID       string     `json:"gid"`
 
 	Host Host `json:"host"`
 }
@@ -137,11 +137,7 @@ type Figure struct {
 }
 
 // WriteJSON writes the report as JSON.
-func (r *Report) WriteJSON(w io.Writer) error {
-	enc := json.NewEncoder(w)
-	enc.SetIndent("", "  ")
-	return enc.Encode(r)
-}
+func (r *Report) WriteJSON(w io.Writer) error { return termtext.WriteJSON(w, r) }
 
 func newReport(o Options) Report {
 	r := Report{

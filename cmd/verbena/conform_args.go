@@ -9,26 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
-
-// givenFlags spells the flags of this command line again, less those named. It
-// includes the global ones, whatever they are.
-func givenFlags(cmd *cobra.Command, except ...string) []string {
-	var args []string
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		values := []string{f.Value.String()}
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, value := range values {
-			if !slices.Contains(except, f.Name) {
-				args = append(args, "--"+f.Name+"="+value)
-			}
-		}
-	})
-	return args
-}
 
 // workerCommand returns the maker of child processes, which are this program.
 func (c *conformCommand) workerCommand(cmd *cobra.Command) (func() *exec.Cmd, error) {
@@ -36,13 +17,15 @@ func (c *conformCommand) workerCommand(cmd *cobra.Command) (func() *exec.Cmd, er
 	if err != nil {
 		return nil, fmt.Errorf("finding this program to run the cases in (--in-process does without): %w", err)
 	}
-	args := append([]string{cmd.Name(), "--worker"}, givenFlags(cmd)...)
+	args := append([]string{cmd.Name(), "--worker"}, givenFlags(cmd, func(string) bool { return true })...)
 	return func() *exec.Cmd { return exec.Command(self, args...) }, nil
 }
 
 // rerun returns the maker of command lines that run one case as this run does.
 func (c *conformCommand) rerun(cmd *cobra.Command) func(id string) string {
-	args := givenFlags(cmd, "run", "json", "junit", "html", "measure", "verbose", "seed")
+	args := givenFlags(cmd, func(name string) bool {
+		return !slices.Contains([]string{"run", "json", "junit", "html", "measure", "verbose", "seed"}, name)
+	})
 	if name := os.Getenv("VERBENA_DEVICE"); name != "" && c.app.device == "" {
 		args = append(args, "--device="+name)
 	}

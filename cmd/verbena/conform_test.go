@@ -142,7 +142,7 @@ func TestConformFacesAPeer(t *testing.T) {
 
 func TestAWorkerGetsEveryFlag(t *testing.T) {
 	var got []string
-	root, sub := &cobra.Command{}, &cobra.Command{Use: "sub", Run: func(cmd *cobra.Command, _ []string) { got = givenFlags(cmd, "left") }}
+	root, sub := &cobra.Command{}, &cobra.Command{Use: "sub", Run: func(cmd *cobra.Command, _ []string) { got = givenFlags(cmd, func(name string) bool { return name != "left" }) }}
 	root.AddCommand(sub)
 	root.PersistentFlags().StringArray("global", nil, "")
 	root.PersistentFlags().String("unset", "default", "")

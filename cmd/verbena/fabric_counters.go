@@ -87,7 +87,7 @@ func (f *counterFlags) read(ctx context.Context, c *fabric.Client, sel fabric.Se
 func printCounters(cmd *cobra.Command, format string, report *fabric.CounterReport) error {
 	switch format {
 	case "json":
-		return printFabricJSON(cmd, report)
+		return printJSON(cmd, report)
 	case "prometheus":
 		return fabric.WritePrometheus(cmd.OutOrStdout(), report)
 	default:

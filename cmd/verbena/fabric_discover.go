@@ -71,11 +71,11 @@ difference.`,
 func printTopology(cmd *cobra.Command, format string, topology *fabric.Topology, diff *fabric.Diff) error {
 	switch out := cmd.OutOrStdout(); {
 	case diff != nil && format == "json":
-		return printFabricJSON(cmd, diff)
+		return printJSON(cmd, diff)
 	case diff != nil:
 		return fabric.WriteDiff(out, diff)
 	case format == "json":
-		return printFabricJSON(cmd, topology)
+		return printJSON(cmd, topology)
 	case format == "ibnetdiscover":
 		return fabric.WriteNetfile(out, topology)
 	case format == "table":
@@ -83,11 +83,6 @@ func printTopology(cmd *cobra.Command, format string, topology *fabric.Topology,
 	default:
 		return fabric.WriteGraphviz(out, topology)
 	}
-}
-
-// printFabricJSON is printJSON for results that hold node descriptions.
-func printFabricJSON[T any](cmd *cobra.Command, results T) error {
-	return fabric.WriteJSON(cmd.OutOrStdout(), results)
 }
 
 // reportUnreachable lists what a sweep missed, and fails if there is anything.

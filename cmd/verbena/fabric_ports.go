@@ -84,7 +84,7 @@ func newFabricPortInfoCommand(a *app) *cobra.Command {
 			return err
 		}
 		if a.json {
-			return printFabricJSON(cmd, report)
+			return printJSON(cmd, report)
 		}
 		return fabric.WritePortInfo(cmd.OutOrStdout(), report)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"strconv"
@@ -10,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena/verbena/internal/rendezvous"
-	"github.com/verbena/verbena/verbs"
 )
 
 // meeting holds the flags that say how two ends of a test find each other.
@@ -41,7 +39,7 @@ func (m *meeting) address(host string) string {
 	if _, _, err := net.SplitHostPort(host); err == nil {
 		return host
 	}
-	return net.JoinHostPort(strings.Trim(host, "[]"), strconv.Itoa(int(m.port)))
+	return hostPort(host, m.port)
 }
 
 func (m *meeting) accept(cmd *cobra.Command) (net.Conn, error) {
@@ -54,12 +52,7 @@ func (m *meeting) dial(cmd *cobra.Command, host string) (net.Conn, error) {
 	return rendezvous.Dial(cmd.Context(), m.address(host))
 }
 
-// openHCA opens the verbs interface of the device that --device names.
-func (a *app) openHCA(ctx context.Context) (*verbs.Context, error) {
-	device, err := a.openDevice(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer device.Close()
-	return verbs.Open(device)
+// hostPort also takes an IPv6 address that has its brackets already.
+func hostPort(host string, port uint16) string {
+	return net.JoinHostPort(strings.Trim(host, "[] "), strconv.Itoa(int(port)))
 }

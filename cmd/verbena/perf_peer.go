@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/verbena/verbena/internal/perf"
 )
@@ -39,19 +38,9 @@ func (f *peerFailure) Error() string { return "the peer process failed: " + f.sa
 
 // peerArgs passes on the global flags, and those that place the queue pairs.
 func (p *perfCommand) peerArgs(cmd *cobra.Command) []string {
-	args := []string{"perf", "--" + ownPeerFlag}
-	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if cmd.InheritedFlags().Lookup(f.Name) == nil && f.Name != "ib-port" && f.Name != "gid-index" {
-			return
-		}
-		values := []string{f.Value.String()}
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, v := range values {
-			args = append(args, "--"+f.Name+"="+v)
-		}
-	})
+	args := append([]string{"perf", "--" + ownPeerFlag}, givenFlags(cmd, func(name string) bool {
+		return cmd.InheritedFlags().Lookup(name) != nil || name == "ib-port" || name == "gid-index"
+	})...)
 	if p.peerDevice != "" {
 		args = append(args, "--device="+p.peerDevice)
 	}

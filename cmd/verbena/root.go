@@ -27,16 +27,6 @@ type app struct {
 	running   bool                         // so an error is no longer about usage
 }
 
-// openDevice opens the device that --device names.
-func (a *app) openDevice(ctx context.Context) (*registry.Device, error) {
-	return a.registry.Open(ctx, a.device)
-}
-
-func addDeviceFlag(a *app, root *cobra.Command) {
-	root.PersistentFlags().StringVarP(&a.device, "device", "d", "",
-		"the device's `NAME`: mlx5_0, ibverbs:mlx5_0, rxe:addr=192.0.2.1 (default $VERBENA_DEVICE, else the best one)")
-}
-
 // run runs a command line and returns the exit status.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := &app{registry: new(registry.Registry)}

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -14,7 +11,6 @@ import (
 	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/internal/rping"
 	"github.com/verbena/verbena/internal/termtext"
-	"github.com/verbena/verbena/verbs"
 )
 
 type rpingCommand struct {
@@ -79,11 +75,6 @@ func (r *rpingCommand) run(cmd *cobra.Command) error {
 	return err
 }
 
-// hostPort also takes an IPv6 address that has its brackets already.
-func hostPort(host string, port uint16) string {
-	return net.JoinHostPort(strings.Trim(host, "[] "), strconv.Itoa(int(port)))
-}
-
 func (r *rpingCommand) options(ctx context.Context) ([]cm.Option, error) {
 	options := []cm.Option{cm.WithRegistry(r.registry)}
 	if r.source != "" {
@@ -92,12 +83,7 @@ func (r *rpingCommand) options(ctx context.Context) ([]cm.Option, error) {
 	if r.device == "" {
 		return options, nil
 	}
-	dev, err := r.openDevice(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer dev.Close()
-	hca, err := verbs.Open(dev)
+	hca, err := r.openHCA(ctx)
 	if err != nil {
 		return nil, err
 	}

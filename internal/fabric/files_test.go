@@ -15,6 +15,7 @@ import (
 
 	"github.com/verbena/verbena/internal/fabric"
 	"github.com/verbena/verbena/internal/fabric/fabrictest"
+	"github.com/verbena/verbena/internal/termtext"
 	"github.com/verbena/verbena/mad"
 )
 
@@ -104,7 +105,7 @@ func TestKeys(t *testing.T) {
 }
 
 func savedForms(t require.TestingT, plan *fabrictest.Plan, topology *fabric.Topology) []string {
-	return []string{written(t, fabric.WriteJSON, topology), written(t, fabric.WriteNetfile, topology), plan.Netfile()}
+	return []string{written(t, termtext.WriteJSON, topology), written(t, fabric.WriteNetfile, topology), plan.Netfile()}
 }
 
 func TestTopologyAsPeopleSaveIt(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/verbs"
-	"github.com/verbena/verbena/verbs/driver"
 )
 
 // Test names a measurement.
@@ -104,7 +103,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("%s has one message in flight: depth, batch and queue pairs do not apply", c.Test)
 	case c.Test == WriteLat && c.Events:
 		return errors.New("write-lat watches memory, so it has no event to wait for")
-	case c.MTU != 0 && driver.MTUFor(c.MTU).Bytes() != c.MTU:
+	case c.MTU != 0 && verbs.MTUFor(c.MTU).Bytes() != c.MTU:
 		return fmt.Errorf("MTU %d is none of 256, 512, 1024, 2048 and 4096", c.MTU)
 	}
 	if c = c.withDefaults(); int64(c.slots())*int64(c.stride()) > MaxMemory {

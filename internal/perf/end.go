@@ -8,7 +8,6 @@ import (
 
 	"github.com/verbena/verbena/internal/rendezvous"
 	"github.com/verbena/verbena/verbs"
-	"github.com/verbena/verbena/verbs/driver"
 )
 
 const (
@@ -166,7 +165,7 @@ func (e *end) connect(peers []verbs.Endpoint) error {
 		if most := e.qps[0].Endpoint().MTU.Bytes(); e.MTU > most {
 			return fmt.Errorf("MTU %d is above the port's %d", e.MTU, most)
 		}
-		options = append(options, verbs.WithMTU(driver.MTUFor(e.MTU)))
+		options = append(options, verbs.WithMTU(verbs.MTUFor(e.MTU)))
 	}
 	for i, qp := range e.qps {
 		if err := qp.Connect(peers[i], options...); err != nil {

@@ -13,7 +13,6 @@ import (
 
 	"github.com/verbena/verbena/internal/rendezvous"
 	"github.com/verbena/verbena/verbs"
-	"github.com/verbena/verbena/verbs/driver"
 )
 
 // Limits.
@@ -61,7 +60,7 @@ func (c Config) Validate() error {
 		return fmt.Errorf("type %q is none of rc, uc, ud and srq", c.Type)
 	case c.Size < 0 || c.Size > 1<<30:
 		return fmt.Errorf("size %d is not between 0 and 1 GiB", c.Size)
-	case c.MTU <= 0 || driver.MTUFor(c.MTU).Bytes() != c.MTU:
+	case c.MTU <= 0 || verbs.MTUFor(c.MTU).Bytes() != c.MTU:
 		return fmt.Errorf("MTU %d is none of 256, 512, 1024, 2048 and 4096", c.MTU)
 	case c.Iterations < 1:
 		return fmt.Errorf("%d iterations are too few", c.Iterations)

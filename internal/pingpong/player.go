@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/verbs"
-	"github.com/verbena/verbena/verbs/driver"
 )
 
 // With -c, the C client puts a zero at the start of each page, and the C server
@@ -129,7 +128,7 @@ func (p *player) close() {
 
 func (p *player) connect(l *lane, peer verbs.Endpoint) (err error) {
 	if p.Type != UD {
-		return l.qp.Connect(peer, verbs.WithMTU(driver.MTUFor(p.MTU)), verbs.WithServiceLevel(p.ServiceLevel), verbs.WithACKTimeout(ackTimeout))
+		return l.qp.Connect(peer, verbs.WithMTU(verbs.MTUFor(p.MTU)), verbs.WithServiceLevel(p.ServiceLevel), verbs.WithACKTimeout(ackTimeout))
 	}
 	path := l.qp.PathTo(peer)
 	path.ServiceLevel = p.ServiceLevel
