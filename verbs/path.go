@@ -1,11 +1,12 @@
 package verbs
 
 import (
-	"cmp"
 	"encoding/binary"
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/verbena/verbena/internal/gidtable"
 )
 
 const defaultHopLimit = 64
@@ -42,27 +43,8 @@ func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) 
 		}
 		gids = gids[i : i+1]
 	}
-	if len(gids) > 0 {
-		s.gid = slices.MaxFunc(gids, func(a, b GIDEntry) int { return cmp.Compare(reach(a), reach(b)) })
-	}
+	s.gid = gidtable.Best(gids)
 	return s, nil
-}
-
-// reach ranks a GID by how far it is routed.
-func reach(e GIDEntry) int {
-	switch addr := e.GID.Addr(); {
-	case e.GID.IsZero(): // a hole that the driver left in
-		return -1
-	case e.Type != GIDRoCEv2:
-		return 0
-	case addr.IsLinkLocalUnicast():
-		return 1
-	case addr.IsLoopback():
-		return 2
-	case addr.Is6():
-		return 3
-	}
-	return 4
 }
 
 // checkPath finds the usual mistakes in a path, which a device would answer

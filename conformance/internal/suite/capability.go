@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/gidtable"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -92,25 +93,8 @@ func (f *Facts) choose(table *driver.Table, hca driver.Handle, at Address) (err 
 			return fmt.Errorf("GID index %d is not in use on port %d", *at.GIDIndex, f.PortNum)
 		}
 	}
-	if len(gids) > 0 {
-		f.GID = slices.MaxFunc(gids, func(a, b driver.GIDEntry) int { return reach(a) - reach(b) })
-	}
+	f.GID = gidtable.Best(gids)
 	return nil
-}
-
-// reach ranks a GID by how far it is routed.
-func reach(e driver.GIDEntry) int {
-	switch addr := e.GID.Addr(); {
-	case e.Type != driver.GIDRoCEv2:
-		return 0
-	case addr.IsLinkLocalUnicast():
-		return 1
-	case addr.IsLoopback():
-		return 2
-	case addr.Is6():
-		return 3
-	}
-	return 4
 }
 
 func presentCalls(ref *iface.Ref[driver.Table]) map[string]bool {
