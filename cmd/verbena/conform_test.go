@@ -39,9 +39,11 @@ func TestConformList(t *testing.T) {
 	assert.Equal(t, len(conformance.Cases()), strings.Count(o.stdout, "\n"))
 
 	list := decodeJSON[struct {
+		Version      int `json:"format_version"`
 		Capabilities []string
 		Cases        []conformance.Case
 	}](t, runVerbena(t, "conform", "--list", "--json", "--run", fewCases))
+	assert.Equal(t, 1, list.Version)
 	assert.Contains(t, list.Capabilities, "rc")
 	assert.Equal(t, conformance.Options{Match: regexp.MustCompile(fewCases)}.Cases(), list.Cases)
 }
@@ -142,7 +144,9 @@ func TestConformFacesAPeer(t *testing.T) {
 
 func TestAWorkerGetsEveryFlag(t *testing.T) {
 	var got []string
-	root, sub := &cobra.Command{}, &cobra.Command{Use: "sub", Run: func(cmd *cobra.Command, _ []string) { got = givenFlags(cmd, func(name string) bool { return name != "left" }) }}
+	root, sub := &cobra.Command{}, &cobra.Command{Use: "sub", Run: func(cmd *cobra.Command, _ []string) {
+		got = givenFlags(cmd, func(name string) bool { return name != "left" })
+	}}
 	root.AddCommand(sub)
 	root.PersistentFlags().StringArray("global", nil, "")
 	root.PersistentFlags().String("unset", "default", "")

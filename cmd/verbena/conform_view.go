@@ -131,7 +131,7 @@ func (v *conformView) end(r *conformance.Report) {
 func (c *conformCommand) printList(cmd *cobra.Command, cases []conformance.Case) error {
 	if c.app.json {
 		return printJSON(cmd, struct {
-			Version      int                `json:"version"`
+			Version      int                `json:"format_version"`
 			Capabilities []string           `json:"capabilities"`
 			Cases        []conformance.Case `json:"cases"`
 		}{1, conformance.Capabilities(), cases})

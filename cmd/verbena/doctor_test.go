@@ -19,7 +19,9 @@ func TestDoctorFailsOnADeviceThatCannotBeUsed(t *testing.T) {
 	require.Equal(t, statusFailed, text.status)
 	require.Contains(t, text.stdout, "remedy: run `modprobe ib_uverbs`")
 
-	report := decodeJSON[doctor.Report](t, runVerbena(t, "doctor", "--json"))
+	data := runVerbena(t, "doctor", "--json")
+	require.Contains(t, data.stdout, `"format_version": 1`)
+	report := decodeJSON[doctor.Report](t, data)
 	require.Equal(t, 1, report.Version)
 	require.Positive(t, report.Count(doctor.Fail))
 }

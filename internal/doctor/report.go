@@ -31,7 +31,7 @@ const reportVersion = 1
 
 // Report is the result of an examination.
 type Report struct {
-	Version  int       `json:"version"`
+	Version  int       `json:"format_version"`
 	Findings []Finding `json:"findings"`
 }
 
