@@ -32,7 +32,7 @@ type Harness struct {
 
 // Address chooses the port and the GID that the cases use.
 type Address struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Port counts from 1. The default is the first active port.
 	Port uint8
 	// GIDIndex defaults to a routable RoCE v2 GID, IPv4 before IPv6.

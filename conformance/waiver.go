@@ -20,7 +20,7 @@ const (
 
 // Waiver excuses a driver from a case. One that names no case fails the run.
 type Waiver struct {
-	_ struct{}
+	_ [0]func() // no ==, so that any field can be added
 	// Case is an ID, in which each * stands for any text.
 	Case   string      `json:"case"`
 	Expect Expectation `json:"expect"`
