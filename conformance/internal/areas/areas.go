@@ -3,7 +3,6 @@ package areas
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/verbena/verbena/conformance/internal/cases/cmcases"
 	"github.com/verbena/verbena/conformance/internal/cases/madcases"
@@ -28,14 +27,4 @@ func Cases() []suite.Case {
 		cases = append(cases, area.Cases...)
 	}
 	return cases
-}
-
-// Capabilities returns all that some case needs, in order of name.
-func Capabilities() []suite.Capability {
-	var all []suite.Capability
-	for _, c := range Cases() {
-		all = append(all, c.Needs...)
-	}
-	slices.SortFunc(all, func(a, b suite.Capability) int { return strings.Compare(a.Name, b.Name) })
-	return slices.CompactFunc(all, func(a, b suite.Capability) bool { return a.Name == b.Name })
 }
