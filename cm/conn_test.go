@@ -157,6 +157,16 @@ func TestALocalAddress(t *testing.T) {
 	assert.Equal(t, "127.0.0.9:99", server.RemoteAddr().String())
 }
 
+func TestEachSideHasItsOwnRNRDelay(t *testing.T) {
+	ln := listen(t, cm.WithRNRDelay(10*time.Microsecond))
+	client, server := connect(t, ln, ln.Addr().String(), cm.WithRNRDelay(400*time.Millisecond))
+	for conn, code := range map[*cm.Conn]uint8{server: 1, client: 31} {
+		attr, err := conn.QP().Query()
+		require.NoError(t, err)
+		assert.Equal(t, code, attr.RNRTimer)
+	}
+}
+
 func TestIBAL(t *testing.T) {
 	ibal := []cm.Option{cm.WithProtocol(cm.ProtocolIBAL), cm.WithLayout(cm.LayoutIBAL)}
 	ln := listen(t, ibal...)

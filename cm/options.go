@@ -109,8 +109,8 @@ func WithRetries(n uint8) Option { return func(s *settings) { s.retries = n } }
 // posted no receive, from 0 to 6. The default is verbs.RetryForever.
 func WithRNRRetries(n uint8) Option { return func(s *settings) { s.rnrRetries = n } }
 
-// WithRNRDelay sets how long the peer's QP waits before it does so, as
-// verbs.WithRNRDelay does. The default is 0.64 ms.
+// WithRNRDelay sets how long the peer's QP waits when this side has posted no
+// receive, as verbs.WithRNRDelay does. The default is 0.64 ms.
 func WithRNRDelay(d time.Duration) Option {
 	return func(s *settings) { s.rnrDelay = verbs.WithRNRDelay(d) }
 }
