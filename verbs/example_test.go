@@ -27,7 +27,8 @@ func Example() {
 	defer dev.Close()
 	hca, err := verbs.Open(dev)
 	check(err)
-	defer hca.Close() // and all that is made from it
+	// This closes all that is made from hca too.
+	defer hca.Close()
 
 	pd, err := hca.AllocPD()
 	check(err)

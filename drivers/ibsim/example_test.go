@@ -18,7 +18,8 @@ func Example() {
 		log.Print(err)
 		return
 	}
-	defer dev.Close() // or the simulator keeps the slot
+	// The simulator keeps the slot of a device that was not closed.
+	defer dev.Close()
 	port, err := mad.Open(dev, 0, mad.Options{})
 	if err != nil {
 		log.Print(err)

@@ -38,7 +38,8 @@ func run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer hca.Close() // and all that is made from it
+	// This closes all that is made from hca too.
+	defer hca.Close()
 
 	client, err := newEnd(hca)
 	if err != nil {
