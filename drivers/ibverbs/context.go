@@ -115,12 +115,16 @@ func (h *hca) queryPort(port uint8) (driver.PortAttr, error) {
 		return driver.PortAttr{}, err
 	}
 	var a C.struct_ibv_port_attr
-	if err := h.call(func() (C.int, error) { code, errno := C.vb_query_port(h.c, C.uint8_t(port), &a); return code, errno }); err != nil {
+	var speed C.uint32_t
+	if err := h.call(func() (C.int, error) {
+		code, errno := C.vb_query_port(h.c, C.uint8_t(port), &a, &speed)
+		return code, errno
+	}); err != nil {
 		return driver.PortAttr{}, err
 	}
 	return driver.PortAttr{
 		State: driver.PortState(a.state), PhysicalState: driver.PhysicalState(a.phys_state), LinkLayer: driver.LinkLayer(a.link_layer),
-		MaxMTU: driver.MTU(a.max_mtu), ActiveMTU: driver.MTU(a.active_mtu), Width: driver.LinkWidth(a.active_width), Speed: driver.LinkSpeed(a.active_speed),
+		MaxMTU: driver.MTU(a.max_mtu), ActiveMTU: driver.MTU(a.active_mtu), Width: driver.LinkWidth(a.active_width), Speed: driver.LinkSpeed(speed),
 		Caps: driver.PortCaps(a.port_cap_flags), Caps2: driver.PortCaps2(a.port_cap_flags2), MaxMessage: uint32(a.max_msg_sz),
 		GIDTableLen: int(a.gid_tbl_len), PKeyTableLen: int(a.pkey_tbl_len), GRHRequired: a.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 		LID: uint16(a.lid), LMC: uint8(a.lmc), SMLID: uint16(a.sm_lid), SMServiceLevel: uint8(a.sm_sl), SubnetTimeout: uint8(a.subnet_timeout),

@@ -112,8 +112,9 @@ func (q *completionQueue) poll(wcs []driver.WC) (int, error) {
 }
 
 func convert(wc *driver.WC, c *C.struct_ibv_wc) {
-	*wc = driver.WC{ID: uint64(c.wr_id), Status: driver.Status(c.status), QPN: uint32(c.qp_num), VendorErr: uint32(c.vendor_err)}
+	*wc = driver.WC{ID: uint64(c.wr_id), Status: driver.Status(c.status), QPN: uint32(c.qp_num)}
 	if wc.Status != driver.StatusSuccess {
+		wc.VendorErr = uint32(c.vendor_err) // which a success leaves as it was
 		return
 	}
 	wc.Op, wc.Len = driver.WCOpcode(c.opcode), uint32(c.byte_len)

@@ -62,9 +62,6 @@ func (r *region) destroy() error {
 type window struct {
 	*device
 	mw *C.struct_ibv_mw
-	// noRegion stands for the region of a bind that has none. It is nil except
-	// for rxe's provider, which reads the region's key without looking.
-	noRegion *C.struct_ibv_mr
 }
 
 func (p *protectionDomain) allocMW(kind driver.MWType) (driver.MW, error) {
@@ -75,12 +72,7 @@ func (p *protectionDomain) allocMW(kind driver.MWType) (driver.MW, error) {
 	if err != nil {
 		return driver.MW{}, err
 	}
-	w := &window{device: p.device, mw: mw}
-	if p.IsRXE() {
-		w.noRegion = &calloc[C.struct_ibv_mr](1)[0]
-		w.noRegion.pd = p.pd
-	}
-	return driver.MW{Handle: w, RKey: uint32(mw.rkey)}, nil
+	return driver.MW{Handle: &window{p.device, mw}, RKey: uint32(mw.rkey)}, nil
 }
 
 func checkBind(bind *driver.Bind) error {
@@ -94,9 +86,5 @@ func checkBind(bind *driver.Bind) error {
 
 func (w *window) destroy() error {
 	code, errno := C.ibv_dealloc_mw(w.mw)
-	if err := w.takeDown(code, errno); err != nil {
-		return err
-	}
-	free(w.noRegion)
-	return nil
+	return w.takeDown(code, errno)
 }

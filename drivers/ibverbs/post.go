@@ -50,7 +50,7 @@ func (p *poster[W]) free() {
 
 // refusal returns the error about a request that the provider did not accept.
 func (p *poster[W]) refusal(code C.int) error {
-	if code == C.ENOMEM || code == -C.ENOMEM {
+	if code == C.ENOMEM {
 		return driver.ErrQueueFull
 	}
 	return p.status(code, nil)
@@ -150,14 +150,13 @@ func (q *sendQueue) fill(c *C.struct_ibv_send_wr, sges []C.struct_ibv_sge, wr *d
 	case wr.Op == driver.OpFetchAdd:
 		*(*C.vb_atomic)(union) = C.vb_atomic{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey), compare_add: C.uint64_t(wr.Operand)}
 	case wr.Op == driver.OpBindMW:
-		w := wr.Bind.MW.(*window)
-		mr := w.noRegion
+		var mr *C.struct_ibv_mr
 		if r, ok := wr.Bind.MR.(*region); ok {
 			mr = r.mr
 		}
 		c.num_sge = 0
 		*(*C.vb_bind)(unsafe.Pointer(&c.anon1)) = C.vb_bind{
-			mw: address(w.mw), rkey: C.uint32_t(wr.Bind.RKey), mr: address(mr),
+			mw: address(wr.Bind.MW.(*window).mw), rkey: C.uint32_t(wr.Bind.RKey), mr: address(mr),
 			addr: C.uint64_t(wr.Bind.Addr), length: C.uint64_t(wr.Bind.Length), access: C.uint(wr.Bind.Access),
 		}
 	default:

@@ -94,13 +94,16 @@ func (d *device) describe(attr *driver.DeviceAttr) {
 	if !d.xrc {
 		attr.Caps &^= driver.DeviceExtendedRC
 	}
-	attr.Opcodes = driver.Opcodes(driver.OpSend, driver.OpWrite)
+	attr.Opcodes = driver.Opcodes(driver.OpSend)
 	add := func(has bool, ops ...driver.Opcode) {
 		if has {
 			attr.Opcodes |= driver.Opcodes(ops...)
 		}
 	}
-	add(d.NodeType != sysfs.NodeRNIC, driver.OpSendImm, driver.OpWriteImm)
+	connected, immediate := d.features&(driver.FeatureRC|driver.FeatureUC) != 0, d.NodeType != sysfs.NodeRNIC
+	add(connected, driver.OpWrite)
+	add(immediate, driver.OpSendImm)
+	add(connected && immediate, driver.OpWriteImm)
 	add(attr.MaxInitiatorDepth > 0, driver.OpRead)
 	add(attr.Atomics != driver.AtomicNone, driver.OpCompareSwap, driver.OpFetchAdd)
 	add(attr.MaxMW > 0, driver.OpBindMW)

@@ -15,9 +15,22 @@ SAME_PLACE(vb_bind, length, bind_mw, bind_info.length);
 SAME_PLACE(vb_bind, access, bind_mw, bind_info.mw_access_flags);
 _Static_assert(sizeof(struct ibv_gid_entry) == 32, "as the kernel's");
 
-int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+// active_speed stops at NDR. The field for more follows port_cap_flags2, and a
+// newer library fills it in if it has the room, whatever headers built this.
+#define SPEED_EX_AT (offsetof(struct ibv_port_attr, port_cap_flags2) + 4)
+
+int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, uint32_t *speed)
 {
-	return ibv_query_port(context, port, attr);
+	struct verbs_context *ops = verbs_get_ctx_op(context, query_port);
+	union {
+		struct ibv_port_attr attr;
+		uint32_t words[SPEED_EX_AT / 4 + 1];
+	} room = {.words = {0}};
+
+	int error = ops ? ops->query_port(context, port, &room.attr, sizeof(room)) : ibv_query_port(context, port, &room.attr);
+	*attr = room.attr;
+	*speed = room.words[SPEED_EX_AT / 4] ?: attr->active_speed;
+	return error;
 }
 
 // The event is acknowledged at once, so that destroying its object never waits.
@@ -132,14 +145,32 @@ static int post_bind(struct ibv_qp *qp, struct ibv_send_wr *wr)
 	mw->rkey = (wr->bind_mw.rkey & ~0xffu) | ((wr->bind_mw.rkey - 1) & 0xffu);
 	if (mw->type == IBV_MW_TYPE_1) {
 		struct ibv_mw_bind bind = {.wr_id = wr->wr_id, .send_flags = wr->send_flags, .bind_info = wr->bind_mw.bind_info};
+		// An unbind has no region, but the providers for rxe, mlx4, irdma and ionic
+		// read one without looking. irdma reads on, into what it keeps behind it.
+		struct {
+			struct ibv_mr mr;
+			char providers[256];
+		} none = {.mr = {.context = mw->context, .pd = mw->pd}};
+		if (!bind.bind_info.mr)
+			bind.bind_info.mr = &none.mr;
 		return ibv_bind_mw(qp, mw, &bind);
 	}
 	wr->next = NULL;
 	return ibv_post_send(qp, wr, &bad);
 }
 
+// Providers refuse a post with an errno, or its negative. mthca returns -1 and
+// sets nothing; of its reasons, only a full queue gets past package verbs.
+static int refusal(int code)
+{
+	if (code == -1)
+		return errno ? errno : ENOMEM;
+	return abs(code);
+}
+
 vb_posted vb_post_send(struct ibv_qp *qp, struct ibv_send_wr *wrs, int n)
 {
+	errno = 0;
 	for (int first = 0, last; first < n; first = last + 1) {
 		struct ibv_send_wr *bad = NULL;
 		int error;
@@ -154,7 +185,7 @@ vb_posted vb_post_send(struct ibv_qp *qp, struct ibv_send_wr *wrs, int n)
 			error = ibv_post_send(qp, &wrs[first], &bad);
 		}
 		if (error)
-			return (vb_posted){bad ? bad - wrs : first, error};
+			return (vb_posted){bad ? bad - wrs : first, refusal(error)};
 	}
 	return (vb_posted){n, 0};
 }
@@ -165,8 +196,9 @@ vb_posted vb_post_recv(struct ibv_qp *qp, struct ibv_srq *srq, struct ibv_recv_w
 
 	for (int i = 0; i < n; i++)
 		wrs[i].next = i + 1 < n ? &wrs[i + 1] : NULL;
+	errno = 0;
 	int error = srq ? ibv_post_srq_recv(srq, wrs, &bad) : ibv_post_recv(qp, wrs, &bad);
 	if (error)
-		return (vb_posted){bad ? bad - wrs : 0, error};
+		return (vb_posted){bad ? bad - wrs : 0, refusal(error)};
 	return (vb_posted){n, 0};
 }

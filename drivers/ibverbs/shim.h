@@ -36,7 +36,7 @@ typedef struct {
 	uint64_t element; // a cookie or a port
 } vb_event;
 
-int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, uint32_t *speed);
 vb_event vb_next_event(struct ibv_context *context);
 int vb_take_notification(struct ibv_comp_channel *channel);
 
