@@ -161,7 +161,7 @@ func explain(action string, err error) error {
 		kind = driver.ErrInvalid
 	case unix.ENOMEM, unix.EMFILE, unix.ENFILE:
 		kind = driver.ErrLimit
-	case unix.EIO: // the kernel has taken the ID off its device
+	case unix.ENXIO, unix.EIO: // the kernel has taken the ID off its device; older ones say EIO
 		kind = iface.ErrRemoved
 	default:
 		return fmt.Errorf("rdma_cm: %s: %w", action, err)

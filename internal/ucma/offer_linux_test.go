@@ -8,8 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/uverbs/sysfs"
 )
 
@@ -41,5 +43,12 @@ func TestAKernelDeviceRefusesLoopback(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:1", "[::1]:1"} {
 		_, err := new(device).listen(driver.ListenConfig{Local: netip.MustParseAddrPort(address), Protocol: driver.ProtocolTCP, Backlog: 1})
 		assert.ErrorIs(t, err, driver.ErrNoRoute, address)
+	}
+}
+
+// A request that has not been accepted gets no event of the removal.
+func TestACommandOnAnIDWithoutItsDeviceIsRemoval(t *testing.T) {
+	for _, errno := range []unix.Errno{unix.ENXIO, unix.EIO} {
+		assert.ErrorIs(t, explain("accept", errno), iface.ErrRemoved, errno)
 	}
 }
