@@ -147,3 +147,18 @@ func TestGIDTable(t *testing.T) {
 	tree["class/net/eth0/ifindex"] = "2"
 	require.Equal(t, []int{1}, indexes(kernel), "the neighbour's eth0 is another interface")
 }
+
+func TestOnlyTheEventsOfObjectsHaveACookie(t *testing.T) {
+	const speedChange = 20
+	d := deviceOf(t, sysfstest.RXE())
+	for _, want := range []driver.Event{
+		{Type: driver.EventCQError, Cookie: 1},
+		{Type: driver.EventLastWQE, Cookie: 1},
+		{Type: driver.EventGIDChange, Port: 1},
+		{Type: speedChange, Port: 1},
+	} {
+		event, err := d.Event(uint32(want.Type), 1)
+		require.NoError(t, err)
+		require.Equal(t, want, event)
+	}
+}

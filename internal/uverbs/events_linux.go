@@ -107,11 +107,12 @@ func (d *Device) Event(kind uint32, element uint64) (driver.Event, error) {
 		if d.Check() {
 			return driver.Event{}, iface.ErrRemoved
 		}
-	case driver.EventPortActive, driver.EventPortDown, driver.EventLIDChange, driver.EventPKeyChange,
-		driver.EventSMChange, driver.EventClientReregister, driver.EventGIDChange:
-		event.Port = uint8(element)
-	default:
+	case driver.EventCQError, driver.EventSRQError, driver.EventSRQLimit,
+		driver.EventQPFatal, driver.EventQPInvalidRequest, driver.EventQPAccessError, driver.EventEstablished,
+		driver.EventSQDrained, driver.EventPathMigrated, driver.EventMigrationError, driver.EventLastWQE:
 		event.Cookie = element
+	default: // also the types that newer kernels add, such as a change of speed
+		event.Port = uint8(element)
 	}
 	return event, nil
 }
