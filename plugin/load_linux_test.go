@@ -2,7 +2,11 @@ package plugin_test
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,6 +41,14 @@ func script(t *testing.T, commands string) string {
 	return write(t, filepath.Join(t.TempDir(), "script"), "#!/bin/sh\n"+commands+"\n", 0o700)
 }
 
+// certificate returns one as go-plugin puts it in a handshake.
+func certificate(t *testing.T) string {
+	public, private, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	der := must(x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, private))(t)
+	return base64.RawStdEncoding.EncodeToString(der)
+}
+
 func loadError(t *testing.T, o plugin.Options, paths ...string) error {
 	o.Registry, o.Logger = new(registry.Registry), slog.New(slog.DiscardHandler)
 	_, err := plugin.Load(deadline(t), o, paths...)
@@ -61,6 +73,7 @@ func TestFilesThatAreNoPlugins(t *testing.T) {
 		{"leaves a child", script(t, "sleep 600 &"), plugin.ErrNotPlugin, "exit status 0"},
 		{"other protocol", script(t, "echo '1|7|unix|socket|grpc|'"), plugin.ErrVersion, "protocol version 7, and this program has version 1"},
 		{"other address", script(t, "echo '1|1|unix|"+dir+"/socket|grpc|'; exec sleep 600"), plugin.ErrNotPlugin, "not in the directory that it was given"},
+		{"wants TLS", script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|`+certificate(t)+`"; exec sleep 600`), plugin.ErrNotPlugin, "asks for TLS"},
 		{"no server", script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|"; exec sleep 600`), plugin.ErrNotPlugin, "does not describe a driver"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -133,6 +146,19 @@ func TestPluginWithoutDevicesSaysWhy(t *testing.T) {
 	_, err := load(t, plugin.Options{}, binary(t, "none")).registry.Open(deadline(t), "plugin:")
 	assert.ErrorIs(t, err, registry.ErrNoDevice)
 	assert.ErrorContains(t, err, "not plugged in")
+}
+
+// A driver of Nomad or a provider of Terraform has such an environment.
+func TestAHostThatIsAPluginItself(t *testing.T) {
+	for name, value := range map[string]string{
+		"PLUGIN_CLIENT_CERT": "the parent's", "PLUGIN_MULTIPLEX_GRPC": "true",
+		"PLUGIN_UNIX_SOCKET_GROUP": "the parent's", "PLUGIN_UNIX_SOCKET_DIR": t.TempDir(),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, value)
+			loadRXE(t).open(t, "plugin:")
+		})
+	}
 }
 
 func TestClose(t *testing.T) {

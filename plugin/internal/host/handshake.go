@@ -11,15 +11,18 @@ import (
 )
 
 // checkHandshake reads go-plugin's first line before go-plugin does, to tell
-// better what is wrong with it: CORE|PROTOCOL|NETWORK|ADDRESS|grpc.
+// better what is wrong with it: CORE|PROTOCOL|NETWORK|ADDRESS|grpc|CERTIFICATE.
 func checkHandshake(line string) error {
 	parts := strings.Split(strings.TrimSpace(line), "|")
 	if len(parts) >= 5 {
 		switch version, err := strconv.Atoi(parts[1]); {
-		case err == nil && version == protocol.Version:
-			return nil
-		case err == nil:
+		case err != nil:
+		case version != protocol.Version:
 			return fmt.Errorf("%w: it has protocol version %d, and this program has version %d", ErrVersion, version, protocol.Version)
+		case len(parts) > 5 && parts[5] != "": // go-plugin panics on a certificate that it has not asked for
+			return fmt.Errorf("%w: it asks for TLS", ErrNotPlugin)
+		default:
+			return nil
 		}
 	}
 	return fmt.Errorf("%w: it printed %.80q in place of a handshake", ErrNotPlugin, strings.TrimSpace(line))

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -98,10 +100,17 @@ func (p *process) newClient() *goplugin.Client {
 		// The connection cannot be made again, so it must not be given up when idle.
 		GRPCDialOptions: []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessage))},
 		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (gorunner.Runner, error) {
-			p.runner.env, p.runner.dir = cmd.Env, dir
+			p.runner.env, p.runner.dir = slices.DeleteFunc(cmd.Env, isInheritedSetting), dir
 			return p.runner, nil
 		},
 	})
+}
+
+// isInheritedSetting reports whether a variable is one that go-plugin obeys in the
+// plugin and does not set for it here. A host that is itself a plugin has them.
+func isInheritedSetting(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return name == "PLUGIN_CLIENT_CERT" || name == "PLUGIN_MULTIPLEX_GRPC" || name == goplugin.EnvUnixSocketGroup
 }
 
 // supervise connects to the plugin, and frees everything once its life ends.
