@@ -161,6 +161,13 @@ func TestAHostThatIsAPluginItself(t *testing.T) {
 	}
 }
 
+func TestATemporaryDirectoryTooLongForASocket(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 25))
+	require.NoError(t, os.Mkdir(dir, 0o700))
+	t.Setenv("TMPDIR", dir)
+	loadRXE(t).open(t, "plugin:")
+}
+
 func TestClose(t *testing.T) {
 	host := load(t, plugin.Options{Name: "vendor"}, binary(t, "rxe"))
 	_, err := plugin.Load(deadline(t), plugin.Options{Registry: host.registry, Name: "vendor", Timeout: patience}, binary(t, "high"))

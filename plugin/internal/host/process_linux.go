@@ -97,6 +97,7 @@ func (p *process) newClient() *goplugin.Client {
 	return goplugin.NewClient(&goplugin.ClientConfig{
 		HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(nil), AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
 		Logger: hclog.NewNullLogger(), SyncStdout: &p.runner.stdout, SyncStderr: &p.runner.stderr,
+		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
 		// The connection cannot be made again, so it must not be given up when idle.
 		GRPCDialOptions: []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessage))},
 		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (gorunner.Runner, error) {
@@ -104,6 +105,16 @@ func (p *process) newClient() *goplugin.Client {
 			return p.runner, nil
 		},
 	})
+}
+
+// socketParent returns the temporary directory, unless the address of a socket has
+// no room for that and for the names that go-plugin adds.
+func socketParent() string {
+	const added = len("/plugin-dir4294967295/plugin4294967295")
+	if dir := os.TempDir(); len(dir)+added < len(unix.RawSockaddrUnix{}.Path) {
+		return dir
+	}
+	return "/tmp"
 }
 
 // isInheritedSetting reports whether a variable is one that go-plugin obeys in the
