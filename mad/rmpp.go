@@ -7,7 +7,7 @@ import (
 	"github.com/verbena/verbena/mad/driver"
 )
 
-// The reliable multi-packet protocol (IBA 13.6) carries a message that is longer
+// The reliable multi-packet protocol (RMPP) carries a message that is longer
 // than one datagram. Every segment repeats the headers of its class, and the
 // receiver acknowledges a window of them at a time.
 

@@ -110,7 +110,7 @@ func (r Reason) String() string {
 }
 
 // LookupReason returns the Reason that stands for the status of a failed
-// SIDR_REP message (12.11.2.1).
+// SIDR_REP message.
 func LookupReason(status uint8) Reason {
 	switch status {
 	case 1:

@@ -8,7 +8,7 @@ import (
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
-// Performance management (IBA 16.1).
+// Performance management.
 const (
 	perfClassPortInfo        = 0x0001
 	perfPortCounters         = 0x0012

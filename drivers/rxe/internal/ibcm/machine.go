@@ -66,8 +66,8 @@ func NewMachine(port Port, random func() uint64) *Machine {
 	}
 }
 
-// state is that of 12.9.5 and 12.9.6. The states after an MRA differ only in
-// their timers, and have no names here.
+// state is that of the specification's active and passive sides. The states after
+// an MRA differ only in their timers, and have no names here.
 type state uint8
 
 const (

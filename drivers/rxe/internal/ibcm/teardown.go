@@ -95,7 +95,7 @@ func (m *Machine) onDisconnect(now time.Time, from netip.AddrPort, msg *Message)
 }
 
 // endStale ends the connection to a QP that is being connected anew: its owner
-// has forgotten us (12.9.8.3.1). It reports whether there was one.
+// has forgotten us. It reports whether there was one.
 func (m *Machine) endStale(now time.Time, qp remoteQP) bool {
 	id := m.qps[qp]
 	switch {
