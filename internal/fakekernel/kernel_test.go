@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -125,6 +126,35 @@ func TestNoDoorbellIsLostOrReordered(t *testing.T) {
 	require.Len(t, seen, processes*threads)
 	for _, n := range seen {
 		require.Equal(t, uint64(stores), n)
+	}
+}
+
+// A driver lets go of a removed device by putting plain memory over its registers.
+func TestARegisterCanBeReplacedDuringAStore(t *testing.T) {
+	if !fakekernel.Inside() {
+		start(t, fakekernel.Model{}).Rerun()
+		return
+	}
+	c, size := mustOpen(t), os.Getpagesize()
+	for i := range 200 {
+		page, err := c.Map(0, size, unix.PROT_READ|unix.PROT_WRITE)
+		require.NoError(t, err)
+		var (
+			storing atomic.Bool
+			wg      sync.WaitGroup
+		)
+		wg.Go(func() {
+			storing.Store(true)
+			mmio.Store32((*uint32)(unsafe.Pointer(&page[0])), 1)
+		})
+		for !storing.Load() {
+			runtime.Gosched()
+		}
+		for begun := time.Now(); time.Since(begun) < time.Duration(i%20)*time.Microsecond; {
+		}
+		_, err = unix.MmapPtr(-1, 0, unsafe.Pointer(&page[0]), uintptr(size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_FIXED)
+		require.NoError(t, err)
+		wg.Wait()
 	}
 }
 

@@ -52,7 +52,9 @@ func ptrace(request, tid int, addr, data uintptr) error {
 
 // faultInfo is siginfo_t as SIGBUS fills it.
 type faultInfo struct {
-	_    [4]int32
+	_    [2]int32
+	code int32 // positive for a fault, and otherwise a process sent the signal
+	_    int32
 	addr uint64
 	_    [104]byte
 }
@@ -71,7 +73,7 @@ func (k *Kernel) fault(tid int) (handled bool) {
 	defer k.mu.Unlock()
 	ctx, offset := k.resolve(tid, info.addr)
 	if ctx == nil {
-		return false
+		return info.code > 0 && anonymous(tid, info.addr) // replaced since the fault, so the store can run again
 	}
 	var code [15]byte
 	n, _ := ctx.Memory.file.ReadAt(code[:], int64(regs.PC())) // short at the end of the text
@@ -122,4 +124,13 @@ func (k *Kernel) resolve(tid int, addr uint64) (*Context, uint64) {
 	}
 	m := k.mappings[key]
 	return m.ctx, m.offset + addr&pageMask
+}
+
+func anonymous(tid int, addr uint64) bool {
+	for area := range areas(tid) {
+		if area.start <= addr && addr < area.end {
+			return area.file == fileID{}
+		}
+	}
+	return false
 }
