@@ -205,7 +205,6 @@ func scribble(seed uint64, largest int64) error {
 		if _, err := fmt.Sscanf(line, "%x-%x", &start, &end); err != nil || end-start > largest || !strings.Contains(line, "memfd:verbena-ring") {
 			continue
 		}
-		rings++
 		// Wild positions are caught at once, so most rounds spare them, or move them
 		// only a little, and spoil what lies behind them.
 		at, noise := int64(1024), make([]byte, min(end-start, 17<<10)-1024)
@@ -221,7 +220,10 @@ func scribble(seed uint64, largest int64) error {
 				noise[i] = map[int]byte{0: 40, 8: byte(random.IntN(4)), 12: byte(random.IntN(6))}[i%64]
 			}
 		}
-		if _, err := memory.WriteAt(noise, start+at); err != nil {
+		switch _, err := memory.WriteAt(noise, start+at); {
+		case err == nil:
+			rings++
+		case !errors.Is(err, syscall.EIO): // unmapped since: the first garbage can cost the device
 			return err
 		}
 	}
