@@ -84,9 +84,9 @@ func (p *pump) pollOnce(q *watchedCQ) (more bool) {
 	for i := 0; i < n && len(p.refused) > 0; i++ {
 		wc := &p.scratch[i]
 		if status, ok := p.refused[wc.ID]; ok {
-			if delete(p.refused, wc.ID); wc.Status != driver.StatusFlushed {
-				wc.Status = status
-			}
+			// Even a flush is replaced: some devices report the stand-in's fault as one.
+			delete(p.refused, wc.ID)
+			wc.Status = status
 		}
 	}
 	q.held = append(q.held, p.scratch[:n]...)
