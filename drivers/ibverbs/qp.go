@@ -89,6 +89,11 @@ func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 		return uverbs.ModifyError(err, attr, mask)
 	}
 	q.tracker.Modified(attr, mask)
+	if mask&driver.AttrState != 0 && attr.State == driver.StateRTS && q.IsRXE() {
+		// Neither the kernel nor the provider starts on what waited in state SQD. This
+		// fails only on removal, which the next call reports.
+		_ = q.RingForeignQP(int(q.c.cmd_fd), uint32(q.qp.handle))
+	}
 	return nil
 }
 

@@ -76,6 +76,12 @@ func (d *Device) DestroyForeignQP(fd int, driverID, handle uint32) error {
 	return qp.destroy()
 }
 
+// RingForeignQP rings the doorbell of a QP of rdma_rxe that libibverbs has made.
+func (d *Device) RingForeignQP(fd int, handle uint32) error {
+	c := Context{Device: d, driverID: abi.DriverRXE, fd: fd}
+	return c.Command(abi.CmdPostSend, abi.Bytes(&abi.PostSend{QPHandle: handle, WQESize: abi.SendWRSize}), abi.Bytes(&abi.PostSendResp{}), UData{})
+}
+
 // createQP completes a QP that has its PD or its XRCD, through create.
 func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create func(*QP) error) (driver.QP, error) {
 	transport, err := c.CheckQP(&config, viaXRC)
