@@ -79,10 +79,10 @@ func TestEncodedSizesAndTimes(t *testing.T) {
 	for n, want := range map[int]string{255: "MTU(0)", 256: "256", 1500: "1024", 9000: "4096"} {
 		assert.Equal(t, want, driver.MTUFor(n).String())
 	}
-	for code, want := range []time.Duration{
+	for code, tens := range []int{
 		65536, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
 	} {
-		assert.Equal(t, want*10*time.Microsecond, driver.RNRDelay(uint8(code)), code)
+		assert.Equal(t, time.Duration(tens)*10*time.Microsecond, driver.RNRDelay(uint8(code)), code)
 	}
 	assert.Equal(t, []time.Duration{0, 8192, 67108864}, []time.Duration{driver.ACKTimeout(0), driver.ACKTimeout(1), driver.ACKTimeout(14)})
 }

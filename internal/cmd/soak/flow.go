@@ -174,7 +174,7 @@ func complete(cq *verbs.CQ, id uint64) (verbs.WC, error) {
 		return verbs.WC{}, err
 	}
 	if wcs[0].ID != id {
-		return verbs.WC{}, fmt.Errorf("%w: request %d completed in its place, with status %v", errWrong, wcs[0].ID, wcs[0].Status)
+		return verbs.WC{}, fmt.Errorf("%w: request %d completed in its place, with status %s", errWrong, wcs[0].ID, wcs[0].Status.String())
 	}
 	return wcs[0], wcs[0].Err()
 }
