@@ -3,11 +3,8 @@
 package conform
 
 import (
-	"flag"
-	"hash/crc32"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,24 +13,18 @@ import (
 	"github.com/verbena/verbena/conformance"
 	"github.com/verbena/verbena/conformance/conformancetest"
 	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/internal/interop/kernelsuite"
 	"github.com/verbena/verbena/internal/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, lab.Options{}) }
 
-// Every call to the guest's end is emulated, so all the cases take minutes.
-var oneIn = flag.Uint("one-in", 8, "face the kernel with one in `N` of the cases that have two ends")
-
-// sample selects among the cases in which a peer has a part. It goes by the ID,
-// so that a new case does not change which of the others run.
+// sample selects among the cases in which a peer has a part. Every call to the
+// guest's end is emulated, so all of them take minutes.
 func sample() *regexp.Regexp {
-	var ids []string
-	for _, c := range conformance.Cases() {
-		if c.TwoEnded && !slices.Contains(c.Needs, "xrc") && uint(crc32.ChecksumIEEE([]byte(c.ID)))%max(*oneIn, 1) == 0 {
-			ids = append(ids, regexp.QuoteMeta(c.ID))
-		}
-	}
-	return regexp.MustCompile("^(" + strings.Join(ids, "|") + ")$")
+	return regexp.MustCompile(kernelsuite.Pattern(slices.DeleteFunc(kernelsuite.Sample(8), func(c conformance.Case) bool {
+		return !c.TwoEnded || slices.Contains(c.Needs, "xrc")
+	})))
 }
 
 // Each case runs twice, so each device is once the requester and once the responder.
@@ -46,7 +37,7 @@ func TestUserspaceFacesTheKernel(t *testing.T) {
 
 	report := conformancetest.Run(t, conformance.Named("rxe:addr="+lab.HostIPv4.String()), conformance.Options{
 		Match: sample(), Peer: g.IPv4.String(), PeerDevice: lab.Device, Require: []string{"rc", "uc", "ud", "srq"}, Waivers: waivers,
-		Rerun: func(id string) string { return "go test -tags lab -one-in 1 -run '" + t.Name() + "/" + id + "$'" },
+		Rerun: func(id string) string { return "go test -tags lab -whole -run '" + t.Name() + "/" + id + "$'" },
 	})
 	assert.Equal(t, g.Kernel.Release, report.Peer.Host.Kernel)
 	assert.Equal(t, lab.Device, report.Peer.Name)
