@@ -21,7 +21,7 @@ func TestConformance(t *testing.T) {
 			kernelsuite.Run(t, g, conform(static, "rxe0"), conformance.Cases(), "linux.yaml", own)
 		})
 		t.Run("ibverbs", func(t *testing.T) {
-			kernelsuite.Run(t, g, conform(linked, "ibverbs:rxe0"), kernelsuite.Sample(4), "linux.yaml", own, "libibverbs.yaml")
+			kernelsuite.Run(t, g, conform(linked, "ibverbs:rxe0"), conformance.Cases(), "linux.yaml", own, "libibverbs.yaml")
 		})
 	})
 }
