@@ -43,6 +43,9 @@ func (c CRC) Add32(w uint32) CRC {
 
 // Add takes in b.
 func (c CRC) Add(b []byte) CRC {
+	if n := len(b) &^ (foldBlock - 1); n > 0 && canFold {
+		c, b = c.foldAdd(b[:n]), b[n:]
+	}
 	if len(b) >= 64 { // from which package crc32 uses the processor's help, 16 bytes at a time
 		whole := len(b) &^ 15
 		c, b = ^CRC(crc32.Update(c.Sum(), crc32.IEEETable, b[:whole])), b[whole:]

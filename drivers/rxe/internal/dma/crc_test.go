@@ -28,6 +28,19 @@ func TestEveryWayAgreesWithPackageCRC32(t *testing.T) {
 	}
 }
 
+func TestCopyMovesItsBytesAndNoOther(t *testing.T) {
+	data := make([]byte, 3000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for n := 2000; n < 2600; n++ {
+		for _, at := range []int{0, 1, 12, 63, n % 64} {
+			room, want := make([]byte, n+512), make([]byte, n+512)
+			Copy(room[at:][:n+at%2], data[n%67:][:n+1-at%2]) // either may be the longer
+			copy(want[at:], data[n%67:][:n])
+			require.True(t, bytes.Equal(want, room), "%d bytes to offset %d", n, at)
+		}
+	}
+}
+
 func BenchmarkCopyWithCRC(b *testing.B) {
 	dst, src := make([]byte, 4096+12)[12:], make([]byte, 4096)
 	for name, way := range map[string]func(CRC, []byte, []byte) CRC{"one-pass": CRC.Copy, "two-pass": CRC.copyThenAdd} {

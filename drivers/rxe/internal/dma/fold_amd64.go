@@ -32,7 +32,23 @@ func (c CRC) foldCopy(dst, src []byte) CRC {
 	return CRC(0).Add64(low).Add64(high)
 }
 
+// foldAdd is Add, for a multiple of foldBlock.
+func (c CRC) foldAdd(b []byte) CRC {
+	low, high := foldOnly(&b[0], len(b), uint64(c), &multipliers)
+	return CRC(0).Add64(low).Add64(high)
+}
+
 // fold copies n bytes, and returns 16 that have their remainder.
 //
 //go:noescape
 func fold(dst, src *byte, n int, crc uint64, k *[3][2]uint64) (low, high uint64)
+
+// foldOnly is fold without the copy.
+//
+//go:noescape
+func foldOnly(src *byte, n int, crc uint64, k *[3][2]uint64) (low, high uint64)
+
+// wideCopy copies at least 512 bytes between slices of one length.
+//
+//go:noescape
+func wideCopy(dst, src []byte)
