@@ -203,7 +203,7 @@ func (q *QP) sendPacket(w *sendWQE) bool {
 	packets := q.packets(size)
 	q.advance(w, uint64(packets))
 	e.countSent(int(packets), int(size))
-	if h.AckRequest = q.reliable && (last || q.wantsAck()); h.AckRequest {
+	if h.AckRequest = q.reliable && (last && !q.streamGoesOn() || q.wantsAck()); h.AckRequest {
 		r.askedAt = r.nextAt
 	}
 	if lend {
@@ -224,6 +224,22 @@ func (q *QP) wantsAck() bool {
 	r, p := &q.req, q.peer
 	return int(r.nextAt-r.askedAt) >= r.window/4 || r.flight() >= r.window || r.probing || p.flight >= p.budget || p.waiting.len() > 0
 }
+
+// streamGoesOn reports whether a long request follows the current one at once, so
+// that an ACK for a later packet can serve both. Over UDP each ACK costs the sender
+// as much as a few packets.
+func (q *QP) streamGoesOn() bool {
+	s, r := &q.sq, &q.req
+	if q.peer.local != nil || s.next+1 == s.tail || q.state != driver.StateRTS || r.fetching > 0 || q.mustAsk() {
+		return false
+	}
+	following := s.at(s.next + 1)
+	return following.op <= driver.OpSendImm && following.length > 1<<q.mtuShift
+}
+
+// mustAsk reports whether every message has to ask for its ACK, because the QP
+// could not recover one that the peer withheld, or has had to.
+func (q *QP) mustAsk() bool { return q.req.alwaysAsk || q.attr.Timeout == 0 || q.attr.Retries == 0 }
 
 // sendFetch sends an atomic, or asks for the next piece of a read.
 func (q *QP) sendFetch(w *sendWQE) bool {

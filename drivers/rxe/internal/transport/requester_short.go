@@ -95,7 +95,7 @@ func (q *QP) sentShort(n int, cost uint64, flags driver.SendFlags, end uint64) (
 	r.charged += int(cost)
 	q.peer.flight += int(cost)
 	s.begun, r.high, r.assigned, r.assignedAt = s.next, r.next, r.next, r.nextAt
-	ask = flags&driver.FlagSignaled != 0 || r.nextAt >= end || q.wantsAck() || r.alwaysAsk || q.attr.Timeout == 0 || q.attr.Retries == 0
+	ask = flags&driver.FlagSignaled != 0 || r.nextAt >= end || q.wantsAck() || q.mustAsk()
 	if ask {
 		r.askedAt = r.nextAt
 	}

@@ -61,3 +61,37 @@ func TestLostUnsignaledRequestFailsInTheEnd(t *testing.T) {
 		assert.Equal(t, []driver.Status{driver.StatusRetryExceeded}, statuses(p.a.cq))
 	}
 }
+
+func TestLongRequestsInARowShareAnACK(t *testing.T) {
+	const long = 4096
+	for name, c := range map[string]struct {
+		lengths []int
+		asks    int
+	}{
+		"another long one follows": {[]int{long, long, long}, 1},
+		"a short one follows":      {[]int{long, 8}, 2},
+		"nothing follows":          {[]int{long}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t, 1, driver.RC, long, usualAttr())
+			asks, asked := 0, false
+			p.intercept = func(from *host, h *wire.Header, _ []byte) bool {
+				if from == p.a {
+					if asked = h.AckRequest; asked {
+						asks++
+					}
+				}
+				return true
+			}
+			var wrs []driver.SendWR
+			for _, length := range c.lengths {
+				wrs = append(wrs, p.write(length))
+			}
+			p.send(p.qa, wrs...)
+			p.run(3 * latency)
+			assert.Equal(t, c.asks, asks)
+			assert.True(t, asked, "the last packet asks")
+			assert.Len(t, statuses(p.a.cq), len(wrs), "none waits for a timer")
+		})
+	}
+}
