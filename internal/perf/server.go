@@ -113,11 +113,29 @@ func (e *end) answer() error {
 	case SendBW, SendRate:
 		return e.sink(-1)
 	default:
-		// Nothing completes here, but polling lends a software device our processor.
-		for {
-			if _, err := e.await(); err != nil {
+		return e.lend()
+	}
+}
+
+// lendPolls is how many polls a server makes between two yields, when it cannot
+// tell those that move data from those that find nothing.
+const lendPolls = 16
+
+// lend serves one-sided requests. Nothing completes here, but polling lends a
+// software device our processor.
+func (e *end) lend() error {
+	for e.Events {
+		if _, err := e.await(); err != nil {
+			return err
+		}
+	}
+	for e.ctx.Err() == nil {
+		for range lendPolls {
+			if _, err := e.poll(); err != nil {
 				return err
 			}
 		}
+		e.backoff.yield()
 	}
+	return context.Cause(e.ctx)
 }

@@ -95,10 +95,7 @@ func (b *backoff) idle(ctx context.Context) error {
 	if b.empty++; b.empty <= spinPolls && b.eager == 0 {
 		return nil
 	}
-	spin.Yield()
-	if b.alone {
-		runtime.Gosched()
-	}
+	b.yield()
 	switch {
 	case b.empty <= spinPolls:
 	case ctx.Err() != nil:
@@ -109,6 +106,13 @@ func (b *backoff) idle(ctx context.Context) error {
 		return fmt.Errorf("%w: nothing came for %v", errStalled, b.patience)
 	}
 	return nil
+}
+
+func (b *backoff) yield() {
+	spin.Yield()
+	if b.alone {
+		runtime.Gosched()
+	}
 }
 
 // done ends a wait.
