@@ -29,6 +29,9 @@ func (l *loop) write() error {
 
 const batch, batches = 16, 32
 
+// warmUp outlasts the few milliseconds for which a plugin that slept is slower.
+const warmUp = 10 * time.Millisecond
+
 // stream writes batches of 64 KiB messages, with window batches in flight.
 func (l *loop) stream(window int) error {
 	for i := range batches {
@@ -55,14 +58,17 @@ func BenchmarkPlugin(b *testing.B) {
 
 	samples := map[string][]float64{}
 	measure := func(name string, repeats int, op func() error) {
-		var start time.Time
-		for i := -repeats / 10; i < repeats; i++ { // the first tenth warms up
-			if i == 0 {
-				start = time.Now()
-			}
+		run := func() {
 			if err := op(); err != nil {
 				b.Fatal(err)
 			}
+		}
+		for start := time.Now(); time.Since(start) < warmUp; {
+			run()
+		}
+		start := time.Now()
+		for range repeats {
+			run()
 		}
 		samples[name] = append(samples[name], float64(time.Since(start).Nanoseconds())/float64(repeats))
 	}
