@@ -43,7 +43,12 @@ func TestDataSurvivesABadNetwork(t *testing.T) {
 		p.Duplicate(0.1)
 		p.Delay(0, 100*time.Microsecond)
 		const size = 200_000
-		for round := range 20 {
+		// Over shared memory a write is a packet or two, so 20 may all be spared.
+		suffered := func() bool {
+			return counter(t, p.B, "drop_injected") > 0 && counter(t, p.B, "duplicate_requests") > 0 &&
+				counter(t, p.A, "retransmits") > 0
+		}
+		for round := 0; round < 20 || round < 1000 && !suffered(); round++ {
 			want := bytes.Repeat([]byte{byte(round), 1, 2, 3}, size/4)
 			copy(p.A.MR.Bytes(), want)
 			write(t, p, size)
