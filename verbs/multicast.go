@@ -14,6 +14,9 @@ type multicastGroup struct {
 // AttachMulticast makes a UD QP receive what is sent to a group. On RoCE the
 // group is an IP multicast address, and lid is 0. Attaching twice is the same as
 // once. Close detaches.
+//
+// NICs and switches learn of the join a moment after the call returns. What
+// other hosts send before then may be lost.
 func (qp *QP) AttachMulticast(group GID, lid uint16) error {
 	c, g := qp.obj.hca, multicastGroup{group, lid}
 	return failed("AttachMulticast", c.use(func() error {

@@ -56,7 +56,11 @@ func (cq *CQ) Next() driver.WC {
 // Expect waits for one completion, which must be that of the request with that
 // ID and have one of the statuses.
 func (cq *CQ) Expect(id uint64, statuses ...driver.Status) driver.WC {
-	wc := cq.Next()
+	return cq.Check(cq.Next(), id, statuses...)
+}
+
+// Check is Expect for a completion that has been polled.
+func (cq *CQ) Check(wc driver.WC, id uint64, statuses ...driver.Status) driver.WC {
 	t, name := cq.host.T, cq.host.name
 	if wc.ID != id {
 		t.Fail(name+"the next completion", fmt.Sprintf("that of request %#x", id), Describe(wc))

@@ -168,6 +168,9 @@ func TestUDTransfers(t *testing.T) {
 }
 
 func TestMulticast(t *testing.T) {
+	// The guest's NIC learns of a join a moment late, and would drop the first
+	// datagram. Its IP stack still takes only the groups that it has joined.
+	guest(t).Sh(t, "ip link set eth0 allmulticast on")
 	overBothIPVersions(t, func(t *testing.T, n network) {
 		inBothDirections(t, n, verbs.UD, verbs.MTU1024, func(t *testing.T, from, to side) {
 			group := verbs.Endpoint{GID: n.group.As16(), QPN: verbs.MulticastQPN}

@@ -163,6 +163,15 @@ var controlFaults = []fault{
 		t.AttachMulticast = func(driver.Handle, driver.GID, uint16) error { return nil }
 		t.DetachMulticast = t.AttachMulticast
 	})},
+	{"joins another group", "multicast/between-ports", "a datagram at the member", inTable(func(t *driver.Table) {
+		elsewhere := func(below func(driver.Handle, driver.GID, uint16) error) func(driver.Handle, driver.GID, uint16) error {
+			return func(qp driver.Handle, group driver.GID, lid uint16) error {
+				group[15] ^= 0x80
+				return below(qp, group, lid)
+			}
+		}
+		t.AttachMulticast, t.DetachMulticast = elsewhere(t.AttachMulticast), elsewhere(t.DetachMulticast)
+	})},
 	{"detaches late", "multicast/detached", "the next completion", inTable(func(t *driver.Table) {
 		detach, destroy := t.DetachMulticast, t.DestroyQP
 		late := map[driver.Handle]driver.GID{}

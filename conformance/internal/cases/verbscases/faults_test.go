@@ -52,6 +52,21 @@ func TestSeededFaultsAreCaught(t *testing.T) {
 	}
 }
 
+// A network drops a group's datagrams until it has learnt of the join. That is
+// no fault of the device.
+func TestAJoinMayTakeEffectLate(t *testing.T) {
+	sends := 0
+	losesThree := onSend(func(wr *driver.SendWR) {
+		if sends++; sends <= 3 {
+			wr.QKey++
+		}
+	})
+	env := &suite.Env{Device: losesThree(open(t, "rxe:path=udp")), Seed: 1}
+	result := suite.Run(t.Context(), env, caseNamed(t, "multicast/between-ports"))
+	assert.Equal(t, suite.Passed, result.Status, result.Message)
+	assert.Greater(t, sends, 3)
+}
+
 // The ways to break a driver. Each wraps the tables of a sound one.
 
 func inTable(change func(*driver.Table)) breakage {

@@ -42,9 +42,20 @@ func multicast(l *list) {
 			suite.Equal(t, "the source QP", p.A.QP.Num, x.Received.SrcQPN)
 		}
 	})
-	l.pair("between-ports", "On Ethernet, a datagram to a group reaches a member on the peer's port.", ud, func(_ *suite.T, p *rig.Pair) {
+	l.pair("between-ports", "On Ethernet, a datagram to a group reaches a member on the peer's port.", ud, func(t *suite.T, p *rig.Pair) {
 		p.B.QP.Attach(p.B.Group(0))
-		p.Do(toGroup(p, driver.OpSend, 100, 0))
+		x := toGroup(p, driver.OpSend, 100, 0)
+		p.PostRecvs(x)
+		// NICs and switches learn of a join a moment later, and drop until then.
+		// With one receive, copies after the first are dropped too.
+		var wcs []driver.WC
+		t.Eventually("a datagram at the member", func() bool {
+			p.PostSends(x)
+			x.CheckSent()
+			return t.Within(p.B.Quiet(), func() bool { wcs = p.B.RecvCQ.Poll(1); return len(wcs) > 0 })
+		})
+		x.Accept(p.B.RecvCQ.Check(wcs[0], x.Recv.ID, driver.StatusSuccess))
+		p.Verify()
 	}, hasMulticast, ethernet)
 	rule("immediate", "A datagram to a group can have immediate data.", func(_ *suite.T, p *rig.Pair) {
 		p.B.QP.Attach(p.B.Group(0))
