@@ -4,9 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +31,7 @@ const (
 var native = binary.NativeEndian
 
 func configureNetwork(s *agent.Setup) error {
-	if err := linkUp(loopback); err != nil || s.MAC == nil {
+	if err := setLink(loopback, unix.IFF_UP); err != nil || s.MAC == nil {
 		return err
 	}
 	text, err := os.ReadFile("/sys/class/net/" + nic + "/ifindex")
@@ -44,14 +44,36 @@ func configureNetwork(s *agent.Setup) error {
 	}
 	err = errors.Join(
 		os.WriteFile("/proc/sys/net/ipv6/conf/"+nic+"/accept_dad", []byte("0"), 0),
-		linkUp(index, attribute(unix.IFLA_ADDRESS, s.MAC), attribute(unix.IFLA_MTU, native.AppendUint32(nil, uint32(s.MTU)))),
-		addAddress(index, unix.AF_INET, s.IPv4[:], 24),
-		addAddress(index, unix.AF_INET6, s.IPv6[:], 64),
+		setLink(index, 0, attribute(unix.IFLA_ADDRESS, s.MAC), attribute(unix.IFLA_MTU, native.AppendUint32(nil, uint32(s.MTU)))),
 	)
-	if err != nil || !s.Rxe {
+	if err != nil {
 		return err
 	}
-	return addRxe()
+	// The kernel fills a GID table from a scan of the new device's addresses and
+	// from a queue of changes, and the two race. To get the same indices every
+	// time, rxe0 starts with no address and is given one at a time.
+	if s.Rxe {
+		if err := addRxe(); err != nil {
+			return err
+		}
+	}
+	if err := setLink(index, unix.IFF_UP); err != nil {
+		return err
+	}
+	for i, address := range []netip.Addr{netip.AddrFrom4(s.IPv4), netip.AddrFrom16(s.IPv6)} {
+		if err := addAddress(index, address); err != nil {
+			return err
+		}
+		if s.Rxe {
+			if err := awaitPort(fmt.Sprint("gids/", i+1), netip.AddrFrom16(address.As16()).StringExpanded()); err != nil {
+				return err
+			}
+		}
+	}
+	if s.Rxe {
+		return awaitPort("state", "4: ACTIVE")
+	}
+	return nil
 }
 
 func addRxe() error {
@@ -63,35 +85,41 @@ func addRxe() error {
 		return fmt.Errorf("adding rxe0: %w", err)
 	}
 	// As udev's rules do on a real system.
-	err = errors.Join(os.Chmod("/dev/infiniband/uverbs0", 0o666), os.Chmod("/dev/infiniband/rdma_cm", 0o666))
-	if err != nil {
-		return err
-	}
+	return errors.Join(os.Chmod("/dev/infiniband/uverbs0", 0o666), os.Chmod("/dev/infiniband/rdma_cm", 0o666))
+}
+
+// awaitPort waits until a file of rxe0's port in sysfs holds the given line.
+func awaitPort(name, want string) error {
+	var text []byte
 	for range 6000 {
-		state, _ := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/state")
-		gid, _ := os.ReadFile("/sys/class/infiniband/rxe0/ports/1/gids/2")
-		if strings.Contains(string(state), "ACTIVE") && strings.HasPrefix(string(gid), "2001:") {
+		text, _ = os.ReadFile("/sys/class/infiniband/rxe0/ports/1/" + name) // some kernels refuse to read an empty GID
+		if string(text) == want+"\n" {
 			return nil
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return errors.New("rxe0 did not become active with the IPv6 address as GID 2")
+	return fmt.Errorf("rxe0's %s is %q, not %q", name, text, want)
 }
 
-func linkUp(index uint32, attributes ...[]byte) error {
-	info, err := binary.Append(nil, native, unix.IfInfomsg{Index: int32(index), Flags: unix.IFF_UP, Change: unix.IFF_UP})
+// setLink sets the given flags and attributes of an interface.
+func setLink(index, flags uint32, attributes ...[]byte) error {
+	info, err := binary.Append(nil, native, unix.IfInfomsg{Index: int32(index), Flags: flags, Change: flags})
 	if err != nil {
 		return err
 	}
 	return request(unix.NETLINK_ROUTE, unix.RTM_SETLINK, 0, info, slices.Concat(attributes...))
 }
 
-func addAddress(index uint32, family uint8, address []byte, prefix uint8) error {
+func addAddress(index uint32, address netip.Addr) error {
+	family, prefix := uint8(unix.AF_INET6), uint8(64)
+	if address.Is4() {
+		family, prefix = unix.AF_INET, 24
+	}
 	info, err := binary.Append(nil, native, unix.IfAddrmsg{Family: family, Prefixlen: prefix, Flags: unix.IFA_F_NODAD, Index: index})
 	if err != nil {
 		return err
 	}
-	return request(unix.NETLINK_ROUTE, unix.RTM_NEWADDR, unix.NLM_F_CREATE, info, attribute(unix.IFA_LOCAL, address))
+	return request(unix.NETLINK_ROUTE, unix.RTM_NEWADDR, unix.NLM_F_CREATE, info, attribute(unix.IFA_LOCAL, address.AsSlice()))
 }
 
 func attribute(kind uint16, value []byte) []byte {
