@@ -36,6 +36,7 @@ func TestDrivers(t *testing.T) {
 		}{
 			{"agreement", lab.Cmd{}, "TestNativeDriverIsChosen TestDriversDescribeTheDeviceAlike TestIndexIsTheKernels TestDriversTalkToEachOther"},
 			{"process", lab.Cmd{}, "TestDroppedSliceStaysValid TestClosingLeavesNothingBehind TestSendAfterChangeOfCredentials"},
+			{"sqd", lab.Cmd{}, "TestChangeInSQDStartsNoSecondDrain"},
 			{"dmabuf", lab.Cmd{}, "TestCoreParsesOurDMABufCall"},
 			{"removal", lab.Cmd{}, "TestRemovalUnderLoad TestConformanceOfRemoval TestPortEvents"},
 			{"gids", lab.Cmd{}, "TestGIDTableWithHolesAndANeighbour"},

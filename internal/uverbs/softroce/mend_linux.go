@@ -178,6 +178,11 @@ func (m *mender) modifyQP(qp driver.Handle, attr driver.QPAttr, mask driver.Attr
 	if given.Retries == endlessRetries {
 		given.Retries--
 	}
+	// Linux 6.12 takes a move from SQD to SQD for a new drain: it raises the event
+	// again, and refuses RTS until its worker has run. Naming no state means the same.
+	if mask&driver.AttrState != 0 && attr.State == driver.StateSQD && m.drained(qp) {
+		mask &^= driver.AttrState
+	}
 	if err := m.inner.ModifyQP(qp, given, mask); err != nil {
 		return err
 	}
@@ -189,6 +194,13 @@ func (m *mender) modifyQP(qp driver.Handle, attr driver.QPAttr, mask driver.Attr
 		set.retries.Store(uint32(attr.Retries))
 	}
 	return nil
+}
+
+// drained reports whether the QP is in SQD with nothing running. A query fails
+// only on removal, which the change then reports.
+func (m *mender) drained(qp driver.Handle) bool {
+	attr, err := m.inner.QueryQP(qp)
+	return err == nil && attr.State == driver.StateSQD && !attr.Draining
 }
 
 func (m *mender) queryQP(qp driver.Handle) (driver.QPAttr, error) {
