@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/google/uuid"
 
@@ -72,6 +73,31 @@ func onSRQ(change func(*driver.SRQAttr)) breakage {
 			return below(srq, attr, mask)
 		}
 	})
+}
+
+// drainsAloudAndLate always asks for the drained event, and holds events back
+// until a request has been posted.
+func drainsAloudAndLate(p iface.Provider) iface.Provider {
+	posted := make(chan struct{})
+	post := sync.OnceFunc(func() { close(posted) })
+	return together(onSend(func(*driver.SendWR) { post() }), inTable(func(t *driver.Table) {
+		modify, next := t.ModifyQP, t.NextEvent
+		t.ModifyQP = func(qp driver.Handle, attr driver.QPAttr, mask driver.AttrMask) error {
+			if attr.State == driver.StateSQD {
+				attr.NotifyDrain, mask = true, mask|driver.AttrNotifyDrain
+			}
+			return modify(qp, attr, mask)
+		}
+		t.NextEvent = func(ctx context.Context, hca driver.Handle) (driver.Event, error) {
+			select {
+			case <-posted:
+				return next(ctx, hca)
+			default:
+				<-ctx.Done()
+				return driver.Event{}, ctx.Err()
+			}
+		}
+	}))(p)
 }
 
 // controlFaults are those of the calls of the tables.
@@ -148,6 +174,7 @@ var controlFaults = []fault{
 	{"loses the access error event", "event/access-error/write", "QPAccessError", loses(driver.EventQPAccessError)},
 	{"loses the overrun event", "cq/overrun/event", "CQError", loses(driver.EventCQError)},
 	{"loses the drained event", "sqd/rc/event", "SQDrained", loses(driver.EventSQDrained)},
+	{"raises the drained event unasked, and late", "sqd/no-event-unasked", "got SQDrained", drainsAloudAndLate},
 	{"loses the last-WQE event", "srq/rc/last-wqe", "LastWQE", loses(driver.EventLastWQE)},
 	{"keeps 32 bits of a cookie", "event/many", "LastWQE", onEvent(func(e *driver.Event) bool { e.Cookie &= 1<<32 - 1; return true })},
 	{"hides why a wait for events ended", "event/cancel", "context canceled", inTable(func(t *driver.Table) {

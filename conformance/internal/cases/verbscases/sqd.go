@@ -46,6 +46,9 @@ func sendQueueDrain(l *list) {
 	}, hasSQD, hasRead, hasWrite)
 	l.pair("no-event-unasked", "A move to SQD raises no event unless it asks for one.", rc, func(_ *suite.T, p *rig.Pair) {
 		pause(p.A)
+		// The event may trail the end of the drain, but not the next request.
+		p.A.QP.Move(driver.StateRTS)
+		p.Works()
 		p.A.NoEvent(p.A.QP.Cookie, driver.EventSQDrained)
 	}, hasSQD)
 	l.pair("under-traffic", "Requests in flight when a QP moves to SQD and back complete once each, in order.", rc.memory(160<<10), func(_ *suite.T, p *rig.Pair) {
