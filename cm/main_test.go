@@ -15,7 +15,7 @@ import (
 
 	"github.com/verbena/verbena/cm"
 	_ "github.com/verbena/verbena/drivers/rxe"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/leakcheck"
 	"github.com/verbena/verbena/internal/madmux"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/mad/driver"
 )

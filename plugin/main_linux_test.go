@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/plugin"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/doctor"
+	"github.com/verbena/verbena/internal/tool/doctor"
 )
 
 func newDoctorCommand(a *app) *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/doctor"
-	"github.com/verbena/verbena/internal/uverbs/sysfs/sysfstest"
+	"github.com/verbena/verbena/internal/rig/sysfstest"
+	"github.com/verbena/verbena/internal/tool/doctor"
 )
 
 func TestDoctorFailsOnADeviceThatCannotBeUsed(t *testing.T) {

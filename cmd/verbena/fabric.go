@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/fabric"
+	"github.com/verbena/verbena/internal/tool/fabric"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/registry"
 )

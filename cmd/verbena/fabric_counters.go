@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/fabric"
+	"github.com/verbena/verbena/internal/tool/fabric"
 )
 
 type counterFlags struct {

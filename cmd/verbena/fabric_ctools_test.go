@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/fabric"
-	"github.com/verbena/verbena/internal/fabric/fabrictest"
+	"github.com/verbena/verbena/internal/rig/fabrictest"
+	"github.com/verbena/verbena/internal/tool/fabric"
 )
 
 // These tests run the command on ibsim, beside OpenSM and the C tools.

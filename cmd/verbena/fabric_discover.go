@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/fabric"
+	"github.com/verbena/verbena/internal/tool/fabric"
 )
 
 func newFabricDiscoverCommand(a *app) *cobra.Command {

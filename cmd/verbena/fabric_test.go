@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/fabric"
-	"github.com/verbena/verbena/internal/fabric/fabrictest"
+	"github.com/verbena/verbena/internal/rig/fabrictest"
+	"github.com/verbena/verbena/internal/tool/fabric"
 	"github.com/verbena/verbena/registry"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/rendezvous"
+	"github.com/verbena/verbena/internal/tool/rendezvous"
 )
 
 // meeting holds the flags that say how two ends of a test find each other.

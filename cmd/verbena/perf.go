@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/perf"
+	"github.com/verbena/verbena/internal/tool/perf"
 )
 
 type perfCommand struct {

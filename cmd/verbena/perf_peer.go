@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/verbena/verbena/internal/perf"
+	"github.com/verbena/verbena/internal/tool/perf"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/verbena/verbena/internal/pingpong"
+	"github.com/verbena/verbena/internal/tool/pingpong"
 	"github.com/verbena/verbena/verbs"
 )
 

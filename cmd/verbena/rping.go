@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/verbena/verbena/cm"
-	"github.com/verbena/verbena/internal/rping"
 	"github.com/verbena/verbena/internal/termtext"
+	"github.com/verbena/verbena/internal/tool/rping"
 )
 
 type rpingCommand struct {

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/rping"
+	"github.com/verbena/verbena/internal/tool/rping"
 )
 
 // startRpingServer returns a server on loopback, and its port.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/verbena/verbena/drivers/ibsim"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/verbena/verbena/conformance"
 	_ "github.com/verbena/verbena/drivers/ibsim"
-	"github.com/verbena/verbena/internal/fabric/fabrictest"
+	"github.com/verbena/verbena/internal/rig/fabrictest"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/registry"
 )

@@ -6,7 +6,7 @@ package ibverbs
 import "C"
 
 import (
-	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

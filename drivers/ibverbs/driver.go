@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"

@@ -6,8 +6,8 @@ package ibverbs
 import "C"
 
 import (
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

@@ -6,8 +6,8 @@ import (
 	"context"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/softroce"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -19,7 +19,7 @@ import (
 	_ "github.com/verbena/verbena/drivers/ibverbs"
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
 	"github.com/verbena/verbena/drivers/mlx/internal/peer"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 	"github.com/verbena/verbena/verbs/driver"

@@ -17,7 +17,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 	"github.com/verbena/verbena/verbs/driver"

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

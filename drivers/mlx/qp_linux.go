@@ -6,8 +6,8 @@ import (
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

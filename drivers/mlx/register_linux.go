@@ -11,8 +11,8 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 )
 
 // maxBlueFlame is how many QPs of a context get a BlueFlame register. A device

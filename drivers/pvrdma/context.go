@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
-	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	"github.com/verbena/verbena/drivers/pvrdma/internal/model"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	_ "github.com/verbena/verbena/drivers/pvrdma"
 	"github.com/verbena/verbena/drivers/pvrdma/internal/model"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

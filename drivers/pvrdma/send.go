@@ -9,7 +9,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 	"github.com/verbena/verbena/verbs/verbstest"

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/umad"
-	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	"github.com/verbena/verbena/internal/kernel/umad"
 	"github.com/verbena/verbena/registry"
 )
 

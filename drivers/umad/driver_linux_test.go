@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	_ "github.com/verbena/verbena/drivers/umad"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/mad"
 	"github.com/verbena/verbena/registry"
 )

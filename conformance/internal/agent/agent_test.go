@@ -12,7 +12,7 @@ import (
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/filter"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )

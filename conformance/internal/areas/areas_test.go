@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/conformance/internal/areas"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 )
 
 func TestMain(m *testing.M) { leakcheck.Main(m) }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/verbena/verbena/conformance/internal/suite"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 )
 
 func TestMain(m *testing.M) { leakcheck.Main(m) }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/leakcheck"
+	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/plugin/bridge"
 	"github.com/verbena/verbena/verbs/driver"

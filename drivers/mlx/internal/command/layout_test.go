@@ -5,7 +5,7 @@ package command
 import (
 	"testing"
 
-	"github.com/verbena/verbena/internal/uverbs/layout"
+	"github.com/verbena/verbena/internal/kernel/uverbs/layout"
 )
 
 func TestLayoutsMatchTheKernelHeaders(t *testing.T) {

@@ -5,7 +5,7 @@ package model
 import (
 	"slices"
 
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

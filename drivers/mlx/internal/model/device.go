@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/fakekernel"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

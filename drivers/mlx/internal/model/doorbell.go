@@ -5,7 +5,7 @@ package model
 import (
 	"bytes"
 
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 )
 
 // uar is a page of doorbells.

@@ -5,8 +5,8 @@ package model
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/internal/fakekernel"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

@@ -2,7 +2,7 @@
 
 package model
 
-import "github.com/verbena/verbena/internal/fakekernel"
+import "github.com/verbena/verbena/internal/rig/fakekernel"
 
 // ring is an array of entries in a program's memory.
 type ring struct {

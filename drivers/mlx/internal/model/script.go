@@ -8,7 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 )
 
 // Improvise completes some of the outstanding requests of a device in mode

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/verbena/verbena/internal/fakekernel"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -3,7 +3,7 @@
 package model
 
 import (
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/uverbs/layout"
+	"github.com/verbena/verbena/internal/kernel/uverbs/layout"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

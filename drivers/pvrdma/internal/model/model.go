@@ -9,8 +9,8 @@ import (
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	_ "github.com/verbena/verbena/drivers/rxe" // the backend
-	"github.com/verbena/verbena/internal/fakekernel"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )

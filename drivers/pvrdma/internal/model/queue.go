@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/fakekernel"
+	"github.com/verbena/verbena/internal/rig/fakekernel"
 )
 
 // directory lists the addresses of the pages that the device was given.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 )
 
 // Tape makes the device record requests instead of carrying them out, and play

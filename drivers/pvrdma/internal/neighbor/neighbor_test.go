@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/neighbor"
-	"github.com/verbena/verbena/internal/netns"
+	"github.com/verbena/verbena/internal/rig/netns"
 )
 
 func TestMain(m *testing.M) {

@@ -4,8 +4,8 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/verbena/verbena/internal/uverbs"
-	"github.com/verbena/verbena/internal/uverbs/abi"
-	"github.com/verbena/verbena/internal/uverbs/softroce"
-	"github.com/verbena/verbena/internal/uverbs/sysfs"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
 )
 
 // Driver lists and opens the kernel's rdma_rxe devices.

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 )
 
 // ring is a queue shared with the kernel. Each side writes one index, after the

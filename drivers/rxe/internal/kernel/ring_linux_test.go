@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/uverbs"
+	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -1,0 +1,199 @@
+package ucma
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	verbs "github.com/verbena/verbena/verbs/driver"
+)
+
+// resolveTimeoutMS bounds the search for a neighbour, and that for a path.
+const resolveTimeoutMS = 5000
+
+// device is the kernel device that IDs must be on. rdma_cm itself serves all.
+type device struct {
+	guid    uint64
+	index   func() (uint32, bool)
+	removed <-chan struct{}
+}
+
+// Offer returns the cm interface of a kernel device, unless the kernel lacks
+// rdma_ucm or the device is an iWARP NIC, whose QPs the kernel must move itself.
+// removed is closed when the device goes away.
+func Offer(dev sysfs.Device, removed <-chan struct{}) (iface.Offer, bool) {
+	if _, err := os.Stat(filepath.Join(dev.Root(), "class", "misc", "rdma_cm")); err != nil || dev.NodeType != sysfs.NodeCA {
+		return iface.Offer{}, false
+	}
+	d := &device{guid: dev.GUID, index: sync.OnceValues(dev.Index), removed: removed}
+	return driver.Def.Offer(iface.V(1, 0), &driver.Table{
+		Listen:     d.listen,
+		Resolve:    d.resolve,
+		Connect:    func(h verbs.Handle, p driver.Params) error { return h.(*id).connect(p) },
+		Establish:  func(h verbs.Handle) error { return h.(*id).accept(connParam{}) },
+		Accept:     func(h verbs.Handle, p driver.Params) error { return h.(*id).accept(paramOf(p)) },
+		Reject:     func(h verbs.Handle, data []byte) error { return h.(*id).reject(data) },
+		Disconnect: func(h verbs.Handle) error { return h.(*id).disconnect() },
+		NextEvent:  func(ctx context.Context, h verbs.Handle) (driver.Event, error) { return h.(*id).nextEvent(ctx) },
+		Close: func(h verbs.Handle) error {
+			h.(*id).close()
+			return nil
+		},
+	}), true
+}
+
+func (d *device) isRemoved() bool {
+	select {
+	case <-d.removed:
+		return true
+	default:
+		return false
+	}
+}
+
+// notLoopback refuses what rdma_cm takes for a wildcard: a listener on 127.0.0.1
+// would hear the whole network.
+func notLoopback(addr netip.AddrPort) error {
+	if addr.Addr().IsLoopback() {
+		return fmt.Errorf("%w: a kernel device has no loopback address; use its own", driver.ErrNoRoute)
+	}
+	return nil
+}
+
+// ours describes an ID, if it is on this device.
+func (i *id) ours(c *channel) (driver.ID, error) {
+	described, err := i.describe(c)
+	if err == nil && described.OtherDevice {
+		err = fmt.Errorf("%w: %v belongs to another device", driver.ErrNoRoute, described.Local.Addr())
+	}
+	return described, err
+}
+
+func (d *device) listen(config driver.ListenConfig) (listener driver.ID, err error) {
+	if err := notLoopback(config.Local); err != nil {
+		return listener, err
+	}
+	var address bind
+	if address.AddrSize, err = address.Addr.set(config.Local); err != nil {
+		return listener, err
+	}
+	i, err := d.newID(config.Protocol, config.Layout)
+	if err != nil {
+		return listener, err
+	}
+	address.ID = i.num
+	err = i.do(func(c *channel) error {
+		if config.Local.Addr().Is6() {
+			if err := setIDOption(c, i.num, optionAFOnly, int32(0)); err != nil {
+				return err
+			}
+		}
+		if err := send(c, cmdBind, &address); err != nil {
+			return err
+		}
+		if listener, err = i.ours(c); err != nil {
+			return err
+		}
+		listener.Remote, i.listening = netip.AddrPort{}, true
+		return send(c, cmdListen, &listen{ID: i.num, Backlog: uint32(config.Backlog)})
+	})
+	if err != nil {
+		i.close()
+		return driver.ID{}, explain("listen", err)
+	}
+	return listener, nil
+}
+
+func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route driver.ID, err error) {
+	if err := notLoopback(config.Remote); err != nil {
+		return route, err
+	}
+	addresses := resolveAddr{TimeoutMS: resolveTimeoutMS}
+	if addresses.SrcSize, err = addresses.SrcAddr.set(config.Local); err != nil {
+		return route, err
+	}
+	if addresses.DstSize, err = addresses.DstAddr.set(config.Remote); err != nil {
+		return route, err
+	}
+	i, err := d.newID(config.Protocol, config.Layout)
+	if err != nil {
+		return route, err
+	}
+	addresses.ID = i.num
+	if err = i.do(func(c *channel) error { return i.startResolving(c, config, &addresses) }); err == nil {
+		err = i.await(ctx, func(c *channel, event *eventResp) (done bool, err error) {
+			switch event.Event {
+			case eventAddrResolved:
+				if route, err = i.ours(c); err == nil {
+					err = send(c, cmdResolveRoute, &resolveRoute{ID: i.num, TimeoutMS: resolveTimeoutMS})
+				}
+			case eventAddrError:
+				err = unix.Errno(-event.Status)
+			case eventRouteError:
+				err = fmt.Errorf("%w: the subnet has no path to it (%s)", driver.ErrUnreachable, unix.Errno(-event.Status).Error())
+			}
+			return event.Event == eventRouteResolved, err
+		})
+	}
+	if err != nil {
+		i.close()
+		return driver.ID{}, explain("resolve the address", err)
+	}
+	return route, nil
+}
+
+func (i *id) startResolving(c *channel, config driver.RouteConfig, addresses *resolveAddr) error {
+	// Left unset, each follows what the administrator chose for the device.
+	if config.TrafficClass != nil {
+		if err := setIDOption(c, i.num, optionTOS, *config.TrafficClass); err != nil {
+			return err
+		}
+	}
+	if config.Timeout != nil && config.Protocol != driver.ProtocolUDP {
+		if err := setIDOption(c, i.num, optionACKTimeout, *config.Timeout); err != nil {
+			return err
+		}
+	}
+	return send(c, cmdResolveAddr, addresses)
+}
+
+func paramOf(p driver.Params) connParam {
+	param := connParam{
+		Valid: 1, QPNum: p.QPN, FlowControl: 1, InitiatorDepth: p.InitiatorDepth, ResponderResources: p.ResponderResources,
+		RetryCount: p.Retries, RNRRetryCount: p.RNRRetries,
+	}
+	if p.SRQ {
+		param.SRQ, param.FlowControl = 1, 0 // a shared queue has no credits to give
+	}
+	param.PrivateDataLen = uint8(copy(param.PrivateData[:], p.PrivateData))
+	return param
+}
+
+func (i *id) connect(p driver.Params) error {
+	in := connect{ID: i.num, ConnParam: paramOf(p)}
+	return explain("connect", i.do(func(c *channel) error { return send(c, cmdConnect, &in) }))
+}
+
+// accept with a param that is not Valid confirms a reply.
+func (i *id) accept(param connParam) error {
+	in := accept{UID: anyUID, ID: i.num, ConnParam: param}
+	return explain("accept", i.do(func(c *channel) error { return send(c, cmdAccept, &in) }))
+}
+
+func (i *id) reject(data []byte) error {
+	in := reject{ID: i.num}
+	in.PrivateDataLen = uint8(copy(in.PrivateData[:], data))
+	return explain("reject", i.do(func(c *channel) error { return send(c, cmdReject, &in) }))
+}
+
+func (i *id) disconnect() error {
+	return explain("disconnect", i.do(func(c *channel) error { return send(c, cmdDisconnect, &disconnect{ID: i.num}) }))
+}

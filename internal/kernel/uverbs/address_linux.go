@@ -1,0 +1,83 @@
+package uverbs
+
+import (
+	"fmt"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// AH is an address handle. A driver that keeps the whole address in its own
+// requests need not call Create.
+type AH struct {
+	Object
+	PD   *PD
+	Attr driver.AHAttr
+}
+
+// Create makes the kernel's address handle.
+func (ah *AH) Create(u UData) error {
+	d := toDest(&ah.Attr)
+	cmd := abi.CreateAH{PDHandle: ah.PD.Handle, Attr: abi.AHAttr{
+		GRH:  abi.GlobalRoute{DGID: d.DGID, FlowLabel: d.FlowLabel, SGIDIndex: d.SGIDIndex, HopLimit: d.HopLimit, TrafficClass: d.TrafficClass},
+		DLID: d.DLID, SL: d.SL, SrcPathBits: d.SrcPathBits, StaticRate: d.StaticRate, IsGlobal: d.IsGlobal, PortNum: d.PortNum,
+	}}
+	var resp abi.CreateAHResp
+	if err := ah.Context.Command(abi.CmdCreateAH, abi.Bytes(&cmd), abi.Bytes(&resp), u); err != nil {
+		return PathError(err, &ah.Attr)
+	}
+	ah.created(resp.AHHandle, abi.CmdDestroyAH, abi.Bytes(&abi.DestroyAH{AHHandle: resp.AHHandle}), nil)
+	return nil
+}
+
+func (pd *PD) createAH(attr driver.AHAttr) (driver.Handle, error) {
+	if pd.Context.Gone() {
+		return nil, iface.ErrRemoved
+	}
+	if err := pd.Context.CheckPath(&attr); err != nil {
+		return nil, err
+	}
+	ah := &AH{Object: Object{Context: pd.Context}, PD: pd, Attr: attr}
+	if err := createWith(pd.Context.hooks.CreateAH, ah); err != nil {
+		return nil, ah.abandon(err)
+	}
+	return ah, nil
+}
+
+func toDest(path *driver.AHAttr) abi.QPDest {
+	d := abi.QPDest{DLID: path.LID, SL: path.ServiceLevel, SrcPathBits: path.PathBits, StaticRate: path.StaticRate, PortNum: path.Port}
+	if !path.GID.IsZero() {
+		d.IsGlobal, d.DGID, d.SGIDIndex = 1, path.GID, uint8(path.GIDIndex)
+		d.FlowLabel, d.HopLimit, d.TrafficClass = path.FlowLabel, path.HopLimit, path.TrafficClass
+	}
+	return d
+}
+
+func fromDest(d *abi.QPDest) driver.AHAttr {
+	path := driver.AHAttr{LID: d.DLID, ServiceLevel: d.SL, PathBits: d.SrcPathBits, StaticRate: d.StaticRate, Port: d.PortNum}
+	if d.IsGlobal != 0 {
+		path.GID, path.GIDIndex = d.DGID, int(d.SGIDIndex)
+		path.FlowLabel, path.HopLimit, path.TrafficClass = d.FlowLabel, d.HopLimit, d.TrafficClass
+	}
+	return path
+}
+
+// CheckMulticast checks that a QP of that type can be in the group.
+func CheckMulticast(kind driver.QPType, group driver.GID) error {
+	switch {
+	case kind != driver.UD:
+		return fmt.Errorf("%w: only a UD QP can be in a multicast group", driver.ErrInvalid)
+	case !group.Addr().IsMulticast():
+		return fmt.Errorf("%w: %v is not a multicast GID", driver.ErrInvalid, group.Addr())
+	}
+	return nil
+}
+
+// multicast attaches or detaches: the two commands have the same layout.
+func (qp *QP) multicast(cmd abi.Cmd, group driver.GID, lid uint16) error {
+	if err := CheckMulticast(qp.Config.Type, group); err != nil {
+		return err
+	}
+	return qp.Context.Command(cmd, abi.Bytes(&abi.AttachMcast{GID: group, QPHandle: qp.Handle, MLID: lid}), nil, UData{})
+}

@@ -1,0 +1,118 @@
+package uverbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// EventFile is a completion channel, or a context's stream of asynchronous
+// events, in Go's netpoller. One goroutine at a time waits on it.
+type EventFile struct {
+	device      *Device
+	file        *os.File
+	conn        syscall.RawConn
+	interrupted chan struct{}
+}
+
+// NewEventFile takes over the descriptor, even if it fails.
+func (d *Device) NewEventFile(fd int) (*EventFile, error) {
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	file := os.NewFile(uintptr(fd), d.Name+" events")
+	conn, err := file.SyscallConn()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &EventFile{device: d, file: file, conn: conn, interrupted: make(chan struct{}, 1)}, nil
+}
+
+// Close wakes the waiter. It is idempotent.
+func (f *EventFile) Close() { _ = f.file.Close() }
+
+// Wait calls take, which must not block, until it gives something other than
+// EAGAIN. An event that is there already is taken even if ctx has ended.
+func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
+	if f.device.Gone() {
+		return iface.ErrRemoved
+	}
+	var taken error
+	var stop func() bool
+	err := f.conn.Read(func(fd uintptr) bool {
+		if taken = take(int(fd)); !errors.Is(taken, unix.EAGAIN) || ctx.Err() != nil {
+			return true
+		}
+		if stop == nil && ctx.Done() != nil {
+			stop = context.AfterFunc(ctx, f.interrupt)
+		}
+		return false
+	})
+	if stop != nil && !stop() {
+		<-f.interrupted
+		_ = f.file.SetReadDeadline(time.Time{}) // fails only once the file is closed
+	}
+	switch {
+	case err == nil && taken == nil:
+		return nil
+	case errors.Is(err, os.ErrDeadlineExceeded), err == nil && errors.Is(taken, unix.EAGAIN):
+		return ctx.Err()
+	case f.device.Check():
+		return iface.ErrRemoved
+	case err == nil:
+		err = taken
+	}
+	return fmt.Errorf("wait for an event of %s: %w", f.device.Name, err)
+}
+
+func (f *EventFile) interrupt() {
+	_ = f.file.SetReadDeadline(time.Unix(1, 0)) // fails only once the file is closed, which wakes the waiter too
+	f.interrupted <- struct{}{}
+}
+
+// read waits for one event of the size of buf.
+func (f *EventFile) read(ctx context.Context, buf []byte) error {
+	return f.Wait(ctx, func(fd int) error {
+		n, err := unix.Read(fd, buf)
+		if err == nil && n != len(buf) {
+			return unix.EIO
+		}
+		return err
+	})
+}
+
+func (c *Context) nextEvent(ctx context.Context) (driver.Event, error) {
+	var desc abi.AsyncEventDesc
+	if err := c.async.read(ctx, abi.Bytes(&desc)); err != nil {
+		return driver.Event{}, err
+	}
+	return c.Device.Event(desc.EventType, desc.Element)
+}
+
+// Event decodes an asynchronous event, whose element is a port or a cookie.
+func (d *Device) Event(kind uint32, element uint64) (driver.Event, error) {
+	event := driver.Event{Type: driver.EventType(kind)}
+	switch event.Type {
+	case driver.EventDeviceFatal:
+		// This is also how the kernel announces removal, where it does.
+		if d.Check() {
+			return driver.Event{}, iface.ErrRemoved
+		}
+	case driver.EventCQError, driver.EventSRQError, driver.EventSRQLimit,
+		driver.EventQPFatal, driver.EventQPInvalidRequest, driver.EventQPAccessError, driver.EventEstablished,
+		driver.EventSQDrained, driver.EventPathMigrated, driver.EventMigrationError, driver.EventLastWQE:
+		event.Cookie = element
+	default: // also the types that newer kernels add, such as a change of speed
+		event.Port = uint8(element)
+	}
+	return event, nil
+}

@@ -1,0 +1,145 @@
+package uverbs
+
+import (
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// QP is a queue pair. What its type does not have is nil.
+type QP struct {
+	Object
+	PD             *PD
+	XRCD           *XRCD
+	SendCQ, RecvCQ *CQ
+	SRQ            *SRQ
+	// Config is what Create asks for. The driver may change its Cap before.
+	Config driver.QPConfig
+	// Create sets these two, and the driver may change Cap afterwards.
+	Num uint32
+	Cap driver.QPCap
+
+	// The driver sets a post function for each queue that the QP has.
+	PostSend func(wrs []driver.SendWR) (int, error)
+	PostRecv func(wrs []driver.RecvWR) (int, error)
+	// Modified, if set, is called after the kernel has accepted a change, such
+	// as the move to RESET on which the driver empties its rings.
+	Modified func(attr *driver.QPAttr, mask driver.AttrMask)
+
+	tracker Tracker
+}
+
+// Create makes the kernel's QP.
+func (qp *QP) Create(u UData) error {
+	size := qp.Config.Cap
+	cmd := abi.CreateQP{
+		UserHandle: qp.Config.Cookie, QPType: uint8(qp.Config.Type),
+		MaxSendWR: u32(size.SendDepth), MaxRecvWR: u32(size.RecvDepth),
+		MaxSendSGE: u32(size.SendSGE), MaxRecvSGE: u32(size.RecvSGE), MaxInlineData: u32(size.Inline),
+	}
+	if qp.XRCD != nil {
+		cmd.PDHandle = qp.XRCD.Handle
+	} else {
+		cmd.PDHandle, cmd.SendCQHandle = qp.PD.Handle, qp.SendCQ.Handle
+	}
+	if qp.RecvCQ != nil {
+		cmd.RecvCQHandle = qp.RecvCQ.Handle
+	}
+	if qp.SRQ != nil {
+		cmd.IsSRQ, cmd.SRQHandle = 1, qp.SRQ.Handle
+	}
+	return qp.obtain(abi.CmdCreateQP, abi.Bytes(&cmd), u)
+}
+
+// obtain runs a command that gives a handle to a QP.
+func (qp *QP) obtain(cmd abi.Cmd, in []byte, u UData) error {
+	var resp abi.CreateQPResp
+	if err := qp.Context.Command(cmd, in, abi.Bytes(&resp), u); err != nil {
+		return err
+	}
+	qp.Num = resp.QPN
+	qp.Cap = driver.QPCap{
+		SendDepth: int(resp.MaxSendWR), RecvDepth: int(resp.MaxRecvWR),
+		SendSGE: int(resp.MaxSendSGE), RecvSGE: int(resp.MaxRecvSGE), Inline: int(resp.MaxInlineData),
+	}
+	qp.createdQP(resp.QPHandle)
+	return nil
+}
+
+func (o *Object) createdQP(handle uint32) {
+	o.created(handle, abi.CmdDestroyQP, abi.Bytes(&abi.DestroyQP{QPHandle: handle}), abi.Bytes(&abi.DestroyQPResp{}))
+}
+
+// DestroyForeignQP destroys a QP of a context that libibverbs has open as fd.
+func (d *Device) DestroyForeignQP(fd int, driverID, handle uint32) error {
+	qp := Object{Context: &Context{Device: d, driverID: driverID, fd: fd}}
+	qp.createdQP(handle)
+	return qp.destroy()
+}
+
+// RingForeignQP rings the doorbell of a QP of rdma_rxe that libibverbs has made.
+func (d *Device) RingForeignQP(fd int, handle uint32) error {
+	c := Context{Device: d, driverID: abi.DriverRXE, fd: fd}
+	return c.Command(abi.CmdPostSend, abi.Bytes(&abi.PostSend{QPHandle: handle, WQESize: abi.SendWRSize}), abi.Bytes(&abi.PostSendResp{}), UData{})
+}
+
+// createQP completes a QP that has its PD or its XRCD, through create.
+func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create func(*QP) error) (driver.QP, error) {
+	transport, err := c.CheckQP(&config, viaXRC)
+	if err != nil {
+		return driver.QP{}, err
+	}
+	qp.Context, qp.Config, qp.tracker = c, config, Tracker{Transport: transport}
+	qp.SendCQ, _ = config.SendCQ.(*CQ)
+	qp.RecvCQ, _ = config.RecvCQ.(*CQ)
+	qp.SRQ, _ = config.SRQ.(*SRQ)
+	if err := create(qp); err != nil {
+		return driver.QP{}, qp.abandon(c.CreateQPError(err, &config))
+	}
+	return driver.QP{Handle: qp, Num: qp.Num, Cap: qp.Cap, PostSend: qp.PostSend, PostRecv: qp.PostRecv}, nil
+}
+
+func (qp *QP) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
+	if err := qp.Context.CheckModify(&qp.tracker, attr, mask, qp.query); err != nil {
+		return err
+	}
+	// The kernel, too, reads only what the mask names.
+	cmd := abi.ModifyQP{
+		QPHandle: qp.Handle, AttrMask: uint32(mask), QPState: uint8(attr.State), CurQPState: uint8(attr.CurrentState),
+		Dest: toDest(&attr.Path), PortNum: attr.Port, PkeyIndex: attr.PKeyIndex, PathMTU: uint8(attr.MTU), Timeout: attr.Timeout,
+		AltDest: toDest(&attr.AltPath), AltPortNum: attr.AltPath.Port, AltPkeyIndex: attr.AltPKeyIndex, AltTimeout: attr.AltTimeout,
+		PathMigState: uint8(attr.Migration), Qkey: attr.QKey, QPAccessFlags: uint32(attr.Access),
+		RQPSN: attr.RecvPSN, SQPSN: attr.SendPSN, DestQPNum: attr.RemoteQPN,
+		MaxRdAtomic: attr.InitiatorDepth, MaxDestRdAtomic: attr.ResponderResources,
+		MinRNRTimer: attr.RNRTimer, RetryCnt: attr.Retries, RNRRetry: attr.RNRRetries,
+	}
+	if attr.NotifyDrain {
+		cmd.EnSQDAsyncNotify = 1
+	}
+	if err := qp.Context.Command(abi.CmdModifyQP, abi.Bytes(&cmd), nil, UData{}); err != nil {
+		return ModifyError(err, attr, mask)
+	}
+	qp.tracker.Modified(attr, mask)
+	if qp.Modified != nil {
+		qp.Modified(attr, mask)
+	}
+	return nil
+}
+
+// AllAttrs asks a query for every attribute of a QP.
+const AllAttrs = driver.AttrRemoteQPN<<1 - 1
+
+func (qp *QP) query() (driver.QPAttr, error) {
+	var r abi.QueryQPResp
+	if err := qp.Context.Command(abi.CmdQueryQP, abi.Bytes(&abi.QueryQP{QPHandle: qp.Handle, AttrMask: uint32(AllAttrs)}), abi.Bytes(&r), UData{}); err != nil {
+		return driver.QPAttr{}, err
+	}
+	return driver.QPAttr{
+		State: driver.QPState(r.QPState), CurrentState: driver.QPState(r.QPState), Draining: r.SQDraining != 0, Cap: qp.Cap,
+		Path: fromDest(&r.Dest), Port: r.PortNum, PKeyIndex: r.PkeyIndex, MTU: driver.MTU(r.PathMTU), Timeout: r.Timeout,
+		AltPath: fromDest(&r.AltDest), AltPKeyIndex: r.AltPkeyIndex, AltTimeout: r.AltTimeout,
+		Migration: driver.MigrationState(r.PathMigState), QKey: r.Qkey, Access: driver.Access(r.QPAccessFlags),
+		RecvPSN: r.RQPSN, SendPSN: r.SQPSN, RemoteQPN: r.DestQPNum,
+		InitiatorDepth: r.MaxRdAtomic, ResponderResources: r.MaxDestRdAtomic,
+		RNRTimer: r.MinRNRTimer, Retries: r.RetryCnt, RNRRetries: r.RNRRetry,
+	}, nil
+}

@@ -1,0 +1,111 @@
+package uverbs
+
+import (
+	"context"
+	"errors"
+
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+func destroy(h driver.Handle) error { return h.(interface{ destroy() error }).destroy() }
+
+// table returns the verbs table of a device that is like the probe.
+func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
+	t := &driver.Table{
+		OpenContext: func() (driver.Handle, error) {
+			c, err := d.openContext(dev)
+			if err != nil {
+				return nil, err
+			}
+			return c, nil
+		},
+		CloseContext: func(h driver.Handle) error { return h.(*Context).close() },
+		QueryDevice: func(h driver.Handle) (driver.DeviceAttr, error) {
+			if dev.Gone() {
+				return driver.DeviceAttr{}, iface.ErrRemoved
+			}
+			return h.(*Context).Attr, nil
+		},
+		QueryPort: func(h driver.Handle, port uint8) (driver.PortAttr, error) { return h.(*Context).QueryPort(port) },
+		QueryGIDs: func(h driver.Handle, port uint8) ([]driver.GIDEntry, error) { return h.(*Context).QueryGIDs(port) },
+		QueryPKey: func(h driver.Handle, port uint8, i int) (uint16, error) {
+			return dev.QueryPKey(&h.(*Context).Limits, port, i)
+		},
+		QueryCounters: func(h driver.Handle, port uint8) (driver.Counters, error) {
+			return dev.QueryCounters(&h.(*Context).Limits, port)
+		},
+		NextEvent: func(ctx context.Context, h driver.Handle) (driver.Event, error) { return h.(*Context).nextEvent(ctx) },
+
+		AllocPD:      func(h driver.Handle) (driver.Handle, error) { return h.(*Context).allocPD() },
+		DeallocPD:    destroy,
+		RegisterMR:   func(h driver.Handle, config driver.MRConfig) (driver.MR, error) { return h.(*PD).registerMR(config) },
+		DeregisterMR: func(h driver.Handle) error { return DeregisterError(destroy(h)) },
+		AllocMW:      func(h driver.Handle, kind driver.MWType) (driver.MW, error) { return h.(*PD).allocMW(kind) },
+		DeallocMW:    destroy,
+
+		CreateCQ:  func(h driver.Handle, config driver.CQConfig) (driver.CQ, error) { return h.(*Context).createCQ(config) },
+		ResizeCQ:  func(h driver.Handle, depth int) (int, error) { return h.(*CQ).resize(depth) },
+		DestroyCQ: destroy,
+
+		CreateSRQ: func(h driver.Handle, config driver.SRQConfig) (driver.SRQ, error) {
+			srq, _, err := h.(*PD).createSRQ(config, nil, nil)
+			return srq, err
+		},
+		ModifySRQ: func(h driver.Handle, attr driver.SRQAttr, mask driver.SRQAttrMask) error {
+			return h.(*SRQ).modify(attr, mask)
+		},
+		QuerySRQ:   func(h driver.Handle) (driver.SRQAttr, error) { return h.(*SRQ).query() },
+		DestroySRQ: destroy,
+
+		CreateQP: func(h driver.Handle, config driver.QPConfig) (driver.QP, error) {
+			pd := h.(*PD)
+			return pd.Context.createQP(&QP{PD: pd}, config, false, pd.Context.hooks.CreateQP)
+		},
+		ModifyQP: func(h driver.Handle, attr driver.QPAttr, mask driver.AttrMask) error {
+			return h.(*QP).modify(&attr, mask)
+		},
+		QueryQP:   func(h driver.Handle) (driver.QPAttr, error) { return h.(*QP).query() },
+		DestroyQP: destroy,
+
+		CreateAH:  func(h driver.Handle, attr driver.AHAttr) (driver.Handle, error) { return h.(*PD).createAH(attr) },
+		DestroyAH: destroy,
+		AttachMulticast: func(h driver.Handle, group driver.GID, lid uint16) error {
+			return h.(*QP).multicast(abi.CmdAttachMcast, group, lid)
+		},
+		DetachMulticast: func(h driver.Handle, group driver.GID, lid uint16) error {
+			return UnlessRemoved(h.(*QP).multicast(abi.CmdDetachMcast, group, lid))
+		},
+	}
+	Trim(t, &probe.Attr)
+	if d.Adapt != nil {
+		d.Adapt(t, dev.Device)
+	}
+	return t
+}
+
+// UnlessRemoved returns the error of a call that takes something down, which
+// succeeds once the device has gone.
+func UnlessRemoved(err error) error {
+	if errors.Is(err, iface.ErrRemoved) {
+		return nil
+	}
+	return err
+}
+
+// Trim takes out of a full table the optional calls that the device lacks.
+func Trim(t *driver.Table, attr *driver.DeviceAttr) {
+	if attr.MaxMW == 0 {
+		t.AllocMW, t.DeallocMW = nil, nil
+	}
+	if attr.Features&driver.FeatureResizeCQ == 0 {
+		t.ResizeCQ = nil
+	}
+	if attr.MaxSRQ == 0 {
+		t.CreateSRQ, t.ModifySRQ, t.QuerySRQ, t.DestroySRQ = nil, nil, nil, nil
+	}
+	if attr.MaxMulticastGroups == 0 {
+		t.AttachMulticast, t.DetachMulticast = nil, nil
+	}
+}

@@ -1,0 +1,139 @@
+//go:build linux && (amd64 || arm64)
+
+package fakekernel
+
+import (
+	"errors"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/mirror"
+	"github.com/verbena/verbena/verbs/driver"
+	xrcdriver "github.com/verbena/verbena/xrc/driver"
+)
+
+func allocPD(c *Command, _ *abi.AllocPD, resp *abi.AllocPDResp) error {
+	pd, verbs := c.Object, c.Context.kernel.verbs
+	backend, err := verbs.AllocPD(c.Context.hca)
+	if err != nil {
+		return err
+	}
+	pd.paths = map[driver.AHAttr]driver.Handle{}
+	resp.PDHandle = pd.commit(backend, func(h driver.Handle) (err error) {
+		for _, ah := range pd.paths {
+			err = errors.Join(err, verbs.DestroyAH(ah))
+		}
+		clear(pd.paths)
+		return errors.Join(err, verbs.DeallocPD(h))
+	})
+	return nil
+}
+
+// The access flags of the core: those that it knows, and those that a driver may ignore.
+const knownAccess, optionalAccess = 0xff, 0x3ff << 20
+
+func checkRegMR(c *Command, req *abi.RegMR) {
+	access := driver.Access(req.AccessFlags)
+	c.require(req.Start&pageMask == req.HCAVA&pageMask)
+	c.require(access&(driver.RemoteWrite|driver.RemoteAtomic) == 0 || access&driver.LocalWrite != 0)
+	c.require(access&^(knownAccess|optionalAccess) == 0)
+	c.require(access&driver.OnDemand == 0)
+	c.create(&Object{Kind: MR, PD: c.lookup(PD, req.PDHandle)})
+}
+
+// regMR gives the backend a local copy of the region, at the same offset in its page.
+func regMR(c *Command, req *abi.RegMR, resp *abi.RegMRResp) error {
+	mr, memory, verbs := c.Object, c.Context.Memory, c.Context.kernel.verbs
+	access := driver.Access(req.AccessFlags) &^ optionalAccess
+	if err := memory.Check(req.Start, req.Length, access&(driver.LocalWrite|driver.WindowBind) != 0); err != nil {
+		return err
+	}
+	skip := req.Start & pageMask
+	pages, err := unix.Mmap(-1, 0, int(skip+req.Length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return err
+	}
+	region := mirror.New(pages[skip:], memory.file, req.Start)
+	drop := func() error {
+		region.Forget()
+		return unix.Munmap(pages)
+	}
+	made, err := verbs.RegisterMR(mr.PD.Backend, driver.MRConfig{
+		Addr: unsafe.Pointer(&pages[skip]), Length: req.Length, IOVA: req.HCAVA, FD: -1, Access: access,
+	})
+	if err != nil {
+		return errors.Join(err, drop())
+	}
+	mr.LKey, mr.RKey, resp.Lkey, resp.Rkey = made.LKey, made.RKey, made.LKey, made.RKey
+	resp.MRHandle = mr.commit(made.Handle, func(h driver.Handle) error {
+		if err := verbs.DeregisterMR(h); err != nil {
+			return err
+		}
+		return drop()
+	})
+	return nil
+}
+
+func checkAllocMW(c *Command, req *abi.AllocMW) {
+	c.create(&Object{Kind: MW, PD: c.lookup(PD, req.PDHandle)})
+	c.require(driver.MWType(req.MWType) == driver.MWType1 || driver.MWType(req.MWType) == driver.MWType2)
+}
+
+func allocMW(c *Command, req *abi.AllocMW, resp *abi.AllocMWResp) error {
+	mw, verbs := c.Object, c.Context.kernel.verbs
+	made, err := verbs.AllocMW(mw.PD.Backend, driver.MWType(req.MWType))
+	if err != nil {
+		return err
+	}
+	mw.RKey, resp.Rkey = made.RKey, made.RKey
+	resp.MWHandle = mw.commit(made.Handle, verbs.DeallocMW)
+	return nil
+}
+
+func checkCreateAH(c *Command, req *abi.CreateAH) {
+	c.requirePort(req.Attr.PortNum)
+	c.create(&Object{Kind: AH, PD: c.lookup(PD, req.PDHandle)})
+}
+
+func createAH(c *Command, req *abi.CreateAH, resp *abi.CreateAHResp) error {
+	k, a := c.Context.kernel, req.Attr
+	backend, err := k.verbs.CreateAH(c.Object.PD.Backend, k.pathOf(abi.QPDest{
+		DGID: a.GRH.DGID, FlowLabel: a.GRH.FlowLabel, SGIDIndex: a.GRH.SGIDIndex, HopLimit: a.GRH.HopLimit,
+		TrafficClass: a.GRH.TrafficClass, DLID: a.DLID, SL: a.SL, SrcPathBits: a.SrcPathBits,
+		StaticRate: a.StaticRate, IsGlobal: a.IsGlobal, PortNum: a.PortNum,
+	}))
+	if err != nil {
+		return err
+	}
+	resp.AHHandle = c.Object.commit(backend, k.verbs.DestroyAH)
+	return nil
+}
+
+func openXRCD(c *Command, req *abi.OpenXRCD, resp *abi.OpenXRCDResp) error {
+	xrc := c.Context.kernel.xrc
+	if xrc == nil {
+		return unix.EOPNOTSUPP
+	}
+	config := xrcdriver.DomainConfig{Create: true}
+	if req.FD != -1 {
+		if c.Context.caller.file(req.FD) == (fileID{}) {
+			return unix.EBADF
+		}
+		config = xrcdriver.DomainConfig{
+			Path: c.Context.caller.path(req.FD), Create: req.Oflags&unix.O_CREAT != 0, Exclusive: req.Oflags&unix.O_EXCL != 0,
+		}
+	}
+	backend, err := xrc.OpenDomain(c.Context.hca, config)
+	switch {
+	case err == nil:
+		resp.XRCDHandle = c.Object.commit(backend, xrc.CloseDomain)
+		return nil
+	case !config.Create: // the file has no domain
+		return unix.EAGAIN
+	case config.Exclusive: // it has one
+		return unix.EINVAL
+	}
+	return err
+}

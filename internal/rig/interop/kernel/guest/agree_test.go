@@ -1,0 +1,117 @@
+//go:build guest && linux
+
+package guest
+
+import (
+	"encoding/binary"
+	"os"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/verbena/verbena/internal/kernel/sysfs"
+	"github.com/verbena/verbena/registry"
+	"github.com/verbena/verbena/verbs"
+)
+
+func TestNativeDriverIsChosen(t *testing.T) {
+	for _, name := range []string{"", "hardware", "rxe0"} {
+		dev := must(registry.Open(patient(t), name))(t)
+		require.Equal(t, "rxe:rxe0", dev.String())
+		require.NoError(t, dev.Close())
+	}
+}
+
+func TestDriversDescribeTheDeviceAlike(t *testing.T) {
+	native, c := open(t, "rxe:rxe0"), open(t, "ibverbs:rxe0")
+	require.Equal(t, must(c.QueryDevice())(t), must(native.QueryDevice())(t))
+	require.Equal(t, must(c.QueryPort(1))(t), must(native.QueryPort(1))(t))
+	require.Equal(t, must(c.QueryGIDs(1))(t), must(native.QueryGIDs(1))(t))
+	require.Equal(t, uint16(0xffff), must(native.QueryPKey(1, 0))(t))
+	require.Contains(t, must(native.QueryCounters(1))(t), "sent_pkts")
+}
+
+func TestIndexIsTheKernels(t *testing.T) {
+	name, _ := spareDevice(t)
+	for _, d := range must(sysfs.Devices(sysfs.Root()))(t) {
+		index, ok := d.Index()
+		require.True(t, ok)
+		require.Equal(t, d.Name == name, index > 0)
+		sh(t, "rdma dev show "+d.Name+" | grep -q '^"+strconv.Itoa(int(index))+": '")
+	}
+}
+
+// Each driver's requests and completions are read by the other's, which a
+// mistake in byte order or layout would not survive.
+func TestDriversTalkToEachOther(t *testing.T) {
+	for _, names := range [][2]string{{"rxe:rxe0", "ibverbs:rxe0"}, {"ibverbs:rxe0", "rxe:rxe0"}} {
+		t.Run(names[0], func(t *testing.T) {
+			a, b := newPair(t, names[0], names[1])
+			mine, theirs := a.mr.Bytes(), b.mr.Bytes()
+			expect := func() { must(b.qp.PostRecv(verbs.RecvWR{ID: 7, SGL: b.sgl(100, 4000)}))(t) }
+
+			expect()
+			a.do(t, verbs.SendWR{Op: verbs.OpSendImm, Imm: 0x01020304, Inline: []byte("inline")})
+			wc := b.next(t)
+			require.Equal(t, verbs.WC{ID: 7, Op: verbs.WCRecv, Flags: verbs.WCWithImm, Imm: 0x01020304, Len: 6, QPN: b.qp.Num()}, wc)
+			require.Equal(t, "inline", string(theirs[100:106]))
+
+			copy(mine, strings.Repeat("0123456789", 300))
+			a.do(t, verbs.SendWR{Op: verbs.OpWrite, SGL: append(a.sgl(0, 5), a.sgl(5, 2995)...), Remote: b.mr.Remote()})
+			a.do(t, verbs.SendWR{Op: verbs.OpRead, SGL: a.sgl(4096, 3000), Remote: b.mr.Remote()})
+			require.Equal(t, mine[:3000], theirs[:3000])
+			require.Equal(t, mine[:3000], mine[4096:][:3000])
+
+			binary.NativeEndian.PutUint64(theirs, 40)
+			a.do(t, verbs.SendWR{Op: verbs.OpFetchAdd, Operand: 2, SGL: a.sgl(0, 8), Remote: b.mr.Remote()})
+			a.do(t, verbs.SendWR{Op: verbs.OpCompareSwap, Compare: 42, Operand: 1 << 40, SGL: a.sgl(0, 8), Remote: b.mr.Remote()})
+			require.Equal(t, [2]uint64{42, 1 << 40}, [2]uint64{binary.NativeEndian.Uint64(mine), binary.NativeEndian.Uint64(theirs)})
+
+			mw := must(b.pd.AllocMW(verbs.MWType2))(t)
+			b.do(t, verbs.SendWR{Op: verbs.OpBindMW, Bind: &verbs.Bind{Window: mw, Region: b.mr, Offset: 8192, Length: 64, Access: verbs.RemoteWrite}})
+			a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("window"), Remote: mw.Remote()})
+			require.Equal(t, "window", string(theirs[8192:][:6]))
+			expect()
+			a.do(t, verbs.SendWR{Op: verbs.OpSendInv, Invalidate: mw.Remote().RKey})
+			require.Equal(t, verbs.WC{ID: 7, Op: verbs.WCRecv, Flags: verbs.WCWithInv, Imm: mw.Remote().RKey, QPN: b.qp.Num()}, b.next(t))
+		})
+	}
+}
+
+func TestDroppedSliceStaysValid(t *testing.T) {
+	eachDriver(t, func(t *testing.T, prefix string) {
+		a, b := newPair(t, prefix+"rxe0", prefix+"rxe0")
+		mr := must(b.pd.Register(make([]byte, 5000), allAccess))(t)
+		runtime.GC()
+		sh(t, "true") // a child process must not take the pages away either
+		a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("kept"), Remote: mr.Remote()})
+		require.Equal(t, "kept", string(mr.Bytes()[:4]))
+	})
+}
+
+func TestClosingLeavesNothingBehind(t *testing.T) {
+	eachDriver(t, func(t *testing.T, prefix string) {
+		t.Run("once, for what the runtime opens", func(t *testing.T) { newPair(t, prefix+"rxe0", prefix+"rxe0") })
+		before := descriptors(t)
+		t.Run("again", func(t *testing.T) {
+			a, _ := newPair(t, prefix+"rxe0", prefix+"rxe0")
+			must(a.pd.CreateSRQ(verbs.SRQConfig{Depth: 4}))(t)
+			require.Contains(t, string(must(os.ReadFile("/proc/self/maps"))(t)), "uverbs")
+		})
+		require.Equal(t, before, descriptors(t))
+		require.NotContains(t, string(must(os.ReadFile("/proc/self/maps"))(t)), "uverbs")
+	})
+}
+
+// From here on the kernel refuses write() on descriptors that were open before,
+// which is how libibverbs rings this device's doorbell.
+func TestSendAfterChangeOfCredentials(t *testing.T) {
+	a, b := newPair(t, "rxe:rxe0", "rxe:rxe0")
+	require.NoError(t, syscall.Setgid(os.Getgid()))
+	a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("still"), Remote: b.mr.Remote()})
+	require.Equal(t, "still", string(b.mr.Bytes()[:5]))
+}
