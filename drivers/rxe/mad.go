@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"net/netip"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/hca"
-	"github.com/verbena/verbena/drivers/rxe/internal/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/device"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/madmux"
 	mad "github.com/verbena/verbena/mad/driver"
@@ -26,14 +26,14 @@ const (
 
 // madPort is QP1 of the userspace device.
 type madPort struct {
-	device      *hca.Device
+	device      *device.Device
 	mux         *madmux.Mux
 	performance performanceAgent
 }
 
 // madOffer starts the device's answers to management datagrams, and returns the
 // interface through which programs send their own.
-func madOffer(d *hca.Device) iface.Offer {
+func madOffer(d *device.Device) iface.Offer {
 	p := &madPort{device: d, performance: performanceAgent{read: d.Counters}}
 	p.mux = madmux.New(madmux.Link{Ports: p.ports, Admit: admitBinding, Transmit: p.transmit, Gone: d.Gone()})
 	for class := uint8(madClassSubnet + 1); class <= madClassLast; class++ {
@@ -72,13 +72,13 @@ func (p *madPort) transmit(_ uint8, packet *mad.Packet) error {
 	case a.PKeyIndex != 0 || a.HasGIDIndex && a.GIDIndex != 0:
 		return fmt.Errorf("%w: the port has only P_Key index 0 and GID index 0", mad.ErrInvalid)
 	}
-	return p.device.SendMAD(hca.MAD{
+	return p.device.SendMAD(device.MAD{
 		Peer: netip.AddrPortFrom(packet.Addr.GID.Addr(), packet.Addr.UDPPort),
 		QPN:  packet.Addr.QPN, QKey: packet.Addr.QKey, TrafficClass: packet.Addr.TrafficClass, Data: packet.Data[:],
 	})
 }
 
-func (p *madPort) receive(m hca.MAD) {
+func (p *madPort) receive(m device.MAD) {
 	const baseVersion = 1
 	if m.Data[0] != baseVersion {
 		return

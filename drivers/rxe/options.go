@@ -9,45 +9,45 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/hca"
-	"github.com/verbena/verbena/drivers/rxe/internal/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/device"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
 // options reads each option of the userspace device into its configuration.
-var options = map[string]func(c *hca.Config, value string) error{
-	"addr": func(c *hca.Config, value string) (err error) {
+var options = map[string]func(c *device.Config, value string) error{
+	"addr": func(c *device.Config, value string) (err error) {
 		c.Addr, err = netip.ParseAddr(strings.Trim(value, "[]"))
 		return require(err == nil && !c.Addr.Unmap().IsUnspecified() && !c.Addr.IsMulticast(), "one IPv4 or IPv6 address of this host")
 	},
-	"port": func(c *hca.Config, value string) error {
+	"port": func(c *device.Config, value string) error {
 		n, err := strconv.ParseUint(value, 10, 16)
 		c.Port = new(uint16(n))
 		return require(err == nil && (n == 0 || wire.CanListen(uint16(n))), "a port from 1 to 49151, or 0 for any")
 	},
-	"mtu": func(c *hca.Config, value string) error {
+	"mtu": func(c *device.Config, value string) error {
 		n, err := strconv.Atoi(value)
 		c.MTU = driver.MTUFor(n)
 		return require(err == nil && c.MTU != 0 && c.MTU.Bytes() == n, "256, 512, 1024, 2048 or 4096")
 	},
-	"path": func(c *hca.Config, value string) error {
+	"path": func(c *device.Config, value string) error {
 		c.UDPOnly = value == "udp"
 		return require(c.UDPOnly || value == "auto", "udp or auto")
 	},
-	"pcap": func(c *hca.Config, value string) error {
+	"pcap": func(c *device.Config, value string) error {
 		c.Capture = value
 		return require(value != "", "the name of a file")
 	},
-	"rcvbuf": func(c *hca.Config, value string) (err error) {
+	"rcvbuf": func(c *device.Config, value string) (err error) {
 		c.ReceiveBuffer, err = strconv.Atoi(value)
 		return require(err == nil && c.ReceiveBuffer >= 64<<10 && c.ReceiveBuffer <= 1<<30, "a number of bytes from 65536 to 1073741824")
 	},
-	"loss": func(c *hca.Config, value string) (err error) {
+	"loss": func(c *device.Config, value string) (err error) {
 		c.Faults.Loss, err = strconv.ParseFloat(value, 64)
 		return require(err == nil && c.Faults.Loss >= 0 && c.Faults.Loss <= 1, "a share from 0 to 1, such as 0.01")
 	},
-	"seed": func(c *hca.Config, value string) (err error) {
+	"seed": func(c *device.Config, value string) (err error) {
 		c.Faults.Seed, err = strconv.ParseUint(value, 10, 64)
 		return require(err == nil, "a whole number")
 	},
@@ -60,7 +60,7 @@ func require(ok bool, want string) error {
 	return errors.New("it must be " + want)
 }
 
-func parseSpec(spec string) (name string, config hca.Config, err error) {
+func parseSpec(spec string) (name string, config device.Config, err error) {
 	keys := slices.Sorted(maps.Keys(options))
 	name, given, err := registry.ParseSpec(spec, keys...)
 	if err != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/hca"
+	"github.com/verbena/verbena/drivers/rxe/internal/device"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/registry"
@@ -40,7 +40,7 @@ func open(ctx context.Context, spec string) (*registry.Device, error) {
 }
 
 // offers lists the interfaces of the userspace device.
-func offers(d *hca.Device) []iface.Offer {
+func offers(d *device.Device) []iface.Offer {
 	return []iface.Offer{
 		verbs.Def.Offer(iface.V(1, 0), d.VerbsTable()),
 		xrc.Def.Offer(iface.V(1, 0), d.XRCTable()),
@@ -50,8 +50,8 @@ func offers(d *hca.Device) []iface.Offer {
 	}
 }
 
-func openUser(config hca.Config) (*registry.Device, error) {
-	d, err := hca.Open(config)
+func openUser(config device.Config) (*registry.Device, error) {
+	d, err := device.Open(config)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/internal/pcap"
 	"github.com/verbena/verbena/verbs"
 	"github.com/verbena/verbena/xrc"

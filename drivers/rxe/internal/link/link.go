@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"sync/atomic"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 )
 
 // Route says where a packet goes, and how.

@@ -1,0 +1,71 @@
+package device
+
+import (
+	"context"
+
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// maxUnreadEvents is more than all objects can raise without the application's
+// help, so only a context whose events nobody reads reaches it.
+const maxUnreadEvents = 1 << 20
+
+// owner is a verbs context: the queue of its objects' events.
+type owner struct {
+	events []driver.Event
+	raised chan struct{}
+}
+
+func (d *Device) openContext() (driver.Handle, error) {
+	return get(d, func() (driver.Handle, error) { return &owner{raised: make(chan struct{}, 1)}, nil })
+}
+
+// raiser returns the function with which the transport raises an object's events.
+func (o *owner) raiser(cookie uint64) func(driver.EventType) {
+	return func(event driver.EventType) {
+		if len(o.events) < maxUnreadEvents {
+			o.events = append(o.events, driver.Event{Type: event, Cookie: cookie})
+		}
+		signal(o.raised)
+	}
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (d *Device) nextEvent(ctx context.Context, hca driver.Handle) (driver.Event, error) {
+	o := hca.(*owner)
+	for {
+		d.mu.Lock()
+		events, err := o.events, d.err
+		if len(events) > 0 {
+			o.events = events[1:]
+		}
+		d.mu.Unlock()
+		if err != nil {
+			return driver.Event{}, err
+		}
+		if len(events) > 0 {
+			return events[0], nil
+		}
+		select {
+		case <-o.raised:
+		case <-d.gone:
+		case <-ctx.Done():
+			return driver.Event{}, ctx.Err()
+		}
+	}
+}
+
+func (d *Device) lendProcessor(driver.Handle) {
+	d.mu.Lock()
+	worked := d.err != nil || d.poll()
+	d.mu.Unlock()
+	if !worked {
+		d.serveNeighbours()
+	}
+}

@@ -1,0 +1,132 @@
+package device
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/verbs/driver"
+	xrc "github.com/verbena/verbena/xrc/driver"
+)
+
+// domain is an XRC domain, which the contexts that name its file share.
+type domain struct {
+	roce.Domain
+	file      *os.File // held open, so that no other file gets its identity
+	identity  fs.FileInfo
+	handles   int
+	receivers map[uint32]*qp
+}
+
+type domainHandle struct {
+	*domain
+	owner *owner
+}
+
+// XRCTable returns the table of the XRC interface.
+func (d *Device) XRCTable() *xrc.Table {
+	return &xrc.Table{
+		OpenDomain: d.openDomain, CloseDomain: d.closeDomain, CreateSRQ: d.createXRCSRQ,
+		CreateSendQP: d.createSendQP, CreateRecvQP: d.createRecvQP, OpenRecvQP: d.openRecvQP,
+	}
+}
+
+func (d *Device) openDomain(hca driver.Handle, config xrc.DomainConfig) (driver.Handle, error) {
+	fresh := &domain{receivers: map[uint32]*qp{}}
+	if config.Path != "" {
+		if err := fresh.identify(config.Path); err != nil {
+			return nil, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+		}
+	}
+	var opened *domain
+	handle, err := create(d, kindDomain, func() (driver.Handle, error) {
+		switch i := slices.IndexFunc(d.domains, func(x *domain) bool { return os.SameFile(x.identity, fresh.identity) }); {
+		case fresh.file == nil:
+			opened = fresh
+		case i >= 0 && config.Create && config.Exclusive:
+			return nil, fmt.Errorf("%w: %s has a domain already: %w", driver.ErrInvalid, config.Path, fs.ErrExist)
+		case i >= 0:
+			opened = d.domains[i]
+		case !config.Create:
+			return nil, fmt.Errorf("%w: %s has no domain on this device; set Create: %w", driver.ErrInvalid, config.Path, fs.ErrNotExist)
+		default:
+			opened, d.domains = fresh, append(d.domains, fresh)
+		}
+		opened.handles++
+		return &domainHandle{opened, hca.(*owner)}, nil
+	})
+	if opened != fresh {
+		fresh.release()
+	}
+	return handle, err
+}
+
+func (x *domain) identify(path string) (err error) {
+	if x.file, err = os.Open(path); err != nil {
+		return err
+	}
+	if x.identity, err = x.file.Stat(); err != nil {
+		x.release()
+	}
+	return err
+}
+
+func (x *domain) release() {
+	if x.file != nil {
+		_ = x.file.Close() // it was only read
+	}
+}
+
+func (d *Device) closeDomain(handle driver.Handle) error {
+	return d.destroy(kindDomain, func() error {
+		x := handle.(*domainHandle).domain
+		if x.handles--; x.handles == 0 {
+			d.domains = slices.DeleteFunc(d.domains, func(other *domain) bool { return other == x })
+			x.release()
+		}
+		return nil
+	})
+}
+
+func (d *Device) createXRCSRQ(domain, protection, cq driver.Handle, config driver.SRQConfig) (xrc.SRQ, error) {
+	srq, err := d.newSRQ(protection.(*pd), config, &domain.(*domainHandle).Domain, queueOf(cq))
+	if err != nil {
+		return xrc.SRQ{}, err
+	}
+	return xrc.SRQ{SRQ: srq, Num: srq.Handle.(*roce.SRQ).Num()}, nil
+}
+
+func (d *Device) createSendQP(protection driver.Handle, config driver.QPConfig) (driver.QP, error) {
+	p := protection.(*pd)
+	return create(d, kindQP, func() (driver.QP, error) {
+		return d.newQP(p.owner, config.Cookie, roce.QPConfig{
+			Transport: xrc.SendTransport(), Service: wire.XRC, PD: &p.PD, SendCQ: queueOf(config.SendCQ), Cap: config.Cap,
+		})
+	})
+}
+
+func (d *Device) createRecvQP(domain driver.Handle, config driver.QPConfig) (driver.QP, error) {
+	x := domain.(*domainHandle)
+	return create(d, kindQP, func() (driver.QP, error) {
+		made, err := d.newQP(x.owner, config.Cookie, roce.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: &x.Domain})
+		if err == nil {
+			q := made.Handle.(*qpHandle).qp
+			q.domain, x.receivers[made.Num] = x.domain, q
+		}
+		return made, err
+	})
+}
+
+func (d *Device) openRecvQP(domain driver.Handle, num uint32, config driver.QPConfig) (driver.QP, error) {
+	x := domain.(*domainHandle)
+	return create(d, kindQP, func() (driver.QP, error) {
+		q := x.receivers[num]
+		if q == nil {
+			return driver.QP{}, fmt.Errorf("%w: the domain has no receive QP %#x", driver.ErrInvalid, num)
+		}
+		return q.open(x.owner, config.Cookie), nil
+	})
+}

@@ -1,0 +1,151 @@
+package gsi
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/verbena/verbena/cm/driver"
+	verbs "github.com/verbena/verbena/verbs/driver"
+)
+
+// addressesLen is where the user's data starts in a request's private data.
+const addressesLen = driver.IPHeaderLen - driver.MaxRequestData
+
+// The status of a SIDR_REP.
+const (
+	lookupValid       = 0
+	lookupUnsupported = 1
+	lookupRejected    = 2
+	lookupVersion     = 5
+)
+
+func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
+	key := requestKey{from, msg.LocalID, msg.Kind == SIDRReq}
+	if id := m.requests[key]; id != nil {
+		m.onDuplicate(id)
+		return
+	}
+	listener, header, reason := m.screen(from, msg)
+	qp := remoteQP{from, msg.GUID, msg.QPN}
+	switch {
+	case reason != 0:
+		m.refuse(from, msg, reason)
+		return
+	case !key.lookup && m.endStale(now, qp):
+		m.refuse(from, msg, driver.ReasonStale)
+		return
+	case len(listener.events) >= listener.backlog:
+		return // the sender tries again, as with TCP
+	}
+	id := newID(listener.protocol, listener.layout)
+	id.state, id.listener, id.peer = reqReceived, listener, from
+	id.local, id.remote = netip.AddrPortFrom(header.Destination, listener.local.Port()), header.Source
+	id.remoteID, id.tid = msg.LocalID, msg.TID
+	m.number(id)
+	m.requests[key] = id
+	if !key.lookup {
+		id.remoteQP, m.qps[qp] = qp, id
+		id.attr = verbs.QPAttr{
+			Path: m.pathTo(from, msg.TrafficClass), MTU: msg.MTU, RemoteQPN: msg.QPN,
+			SendPSN: msg.PSN, RecvPSN: uint32(m.random()) & psnMask,
+			Timeout: msg.Timeout, Retries: msg.Retries, RNRRetries: msg.RNRRetries,
+		}
+	}
+	listener.post(driver.Event{Type: driver.EventRequest, Request: id.Describe(), Peer: peerParams(msg, msg.Private[addressesLen:]), Attr: id.attr})
+	m.schedule(id, now.Add(verbs.ACKTimeout(serviceCode)))
+}
+
+// screen finds the listener of a request, or the reason to refuse it.
+func (m *Machine) screen(from netip.AddrPort, msg *Message) (listener *ID, header driver.IPHeader, reason driver.Reason) {
+	reason = driver.ReasonNoListener
+	for _, id := range m.bound[msg.Service] {
+		switch {
+		case id.state != listening:
+		case header.Decode(msg.Private, id.layout) != nil || header.Major != 0:
+			reason = driver.ReasonUnsupported
+		case m.owns(header.Destination) && covers(id.local.Addr(), header.Destination):
+			return id, header, m.checkRequest(id, from, msg)
+		}
+	}
+	return nil, header, reason
+}
+
+func (m *Machine) checkRequest(listener *ID, from netip.AddrPort, msg *Message) driver.Reason {
+	switch {
+	case listener.isLookup() != (msg.Kind == SIDRReq) || msg.Transport != transportRC:
+		return driver.ReasonInvalidTransport
+	case msg.Kind == SIDRReq:
+		return 0
+	case msg.LocalGID != verbs.GIDFromAddr(from.Addr()) || msg.RemoteGID != verbs.GIDFromAddr(m.port.Addr.Addr()):
+		// Otherwise a request could point our QP at a third host.
+		return driver.ReasonInvalidGID
+	case msg.MTU < verbs.MTU256 || msg.MTU > m.port.MTU:
+		return driver.ReasonInvalidMTU
+	case !usableQPN(msg.QPN):
+		return driver.ReasonUnsupported
+	}
+	return 0
+}
+
+// refuse rejects a request, and keeps nothing of it.
+func (m *Machine) refuse(from netip.AddrPort, req *Message, reason driver.Reason) {
+	msg := &Message{Kind: REJ, About: aboutREQ, Reason: reason}
+	switch {
+	case req.Kind == SIDRReq && reason == driver.ReasonClassVersion:
+		msg = &Message{Kind: SIDRRep, Status: lookupVersion, Service: req.Service}
+	case req.Kind == SIDRReq:
+		msg = &Message{Kind: SIDRRep, Status: lookupUnsupported, Service: req.Service}
+	case reason == driver.ReasonInvalidMTU:
+		msg.InfoLen, msg.Info[0] = 1, byte(m.port.MTU)<<4
+	case reason == driver.ReasonClassVersion:
+		msg.InfoLen, msg.Info[0] = 1, classVersion
+	}
+	m.answer(from, req, msg)
+}
+
+func (m *Machine) onDuplicate(id *ID) {
+	switch {
+	case id.state == reqReceived && !id.isLookup():
+		m.send(id, &Message{Kind: MRA, About: aboutREQ, ServiceTimeout: serviceCode})
+	case id.state == repSent, id.state == timeWait && id.last != nil && (id.last.Kind == REJ || id.last.Kind == SIDRRep):
+		m.repeat(id)
+	}
+}
+
+// Accept sends a REP, or a SIDR_REP.
+func (m *Machine) Accept(now time.Time, id *ID, p driver.Params) error {
+	if id.state != reqReceived {
+		return id.wrongState()
+	}
+	if id.isLookup() {
+		return m.answerLookup(now, id, &Message{Status: lookupValid, QPN: p.QPN, QKey: driver.QKey, Private: p.PrivateData})
+	}
+	if err := checkData(p.PrivateData, driver.MaxReplyData); err != nil {
+		return err
+	}
+	msg := m.ownMessage(REP, id, p)
+	msg.Timeout, msg.Private = ackDelayCode, slices.Clone(p.PrivateData)
+	id.state = repSent
+	m.send(id, msg)
+	m.startRetries(now, id)
+	return nil
+}
+
+func (m *Machine) answerLookup(now time.Time, id *ID, msg *Message) error {
+	if err := checkData(msg.Private, driver.MaxLookupReplyData); err != nil {
+		return err
+	}
+	msg.Kind, msg.Service, msg.Private = SIDRRep, id.protocol.Service(id.local.Port()), slices.Clone(msg.Private)
+	m.send(id, msg)
+	m.finish(now, id, driver.Event{})
+	return nil
+}
+
+func (m *Machine) onReady(from netip.AddrPort, msg *Message) {
+	if id := m.find(from, msg); id != nil && id.state == repSent {
+		id.state, id.last = established, nil
+		m.unschedule(id)
+		id.post(driver.Event{Type: driver.EventEstablished})
+	}
+}

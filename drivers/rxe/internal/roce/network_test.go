@@ -1,0 +1,254 @@
+package roce
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// network is a seeded simulation of a bad network, with its own clock. Packets
+// cross it as bytes, with their ICRC.
+type network struct {
+	t      require.TestingT
+	random *rand.Rand
+	now    time.Duration
+	hosts  []*host
+	flying []datagram
+
+	loss, duplication, reordering, corruption float64
+	// intercept sees each packet that is sent, and loses it by returning false.
+	intercept func(from *host, h *wire.Header, payload []byte) bool
+	corrupted int
+}
+
+type datagram struct {
+	at       time.Duration
+	from, to netip.AddrPort
+	bytes    []byte
+}
+
+// host is an engine with one PD, CQ and region.
+type host struct {
+	*Engine
+	net    *network
+	addr   netip.AddrPort
+	out    []datagram
+	pd     *PD
+	cq     *CQ
+	mem    []byte
+	region *Region
+	events []driver.EventType
+}
+
+const (
+	hostBase  = 0x10000
+	latency   = 10 * time.Microsecond
+	allRights = driver.LocalWrite | driver.RemoteAccess | driver.WindowBind
+)
+
+func newNetwork(t require.TestingT, seed uint64) *network {
+	return &network{t: t, random: rand.New(rand.NewPCG(seed, 0))}
+}
+
+func (n *network) newHost(memory int) *host {
+	h := &host{net: n, pd: new(PD), mem: make([]byte, memory)}
+	h.addr = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0: 0x20, 1: 1, 2: 0xd, 3: 0xb8, 15: byte(len(n.hosts) + 1)}), wire.Port)
+	h.Engine = New(Config{
+		Network: h, MTU: driver.MTU4096, Budget: 256 << 10, Random: n.random,
+		Clock: func() time.Duration { return n.now }, Management: func(*link.Packet) {},
+	})
+	for i := 0; i < memory; i += 8 {
+		binary.LittleEndian.PutUint64(h.mem[i:], n.random.Uint64())
+	}
+	h.region = h.Register(h.pd, h.mem, hostBase, allRights, nil)
+	h.cq = h.newCQ()
+	n.hosts = append(n.hosts, h)
+	return h
+}
+
+func (h *host) raise(event driver.EventType) { h.events = append(h.events, event) }
+
+func (h *host) newCQ() *CQ {
+	cq, err := NewCQ(1024)
+	require.NoError(h.net.t, err)
+	cq.Raise = h.raise
+	return cq
+}
+
+func (h *host) Send(route *link.Route, header *wire.Header, payload []byte) {
+	var flow wire.Flow
+	flow.Set(h.addr, route.To)
+	b := make([]byte, header.Len(len(payload))+wire.ICRCLen)
+	flow.Build(b, header, payload, 0)
+	h.out = append(h.out, datagram{from: h.addr, to: route.To, bytes: b})
+}
+
+func (h *host) sge(offset, length int) driver.SGE {
+	return driver.SGE{Addr: hostBase + uint64(offset), Length: uint32(length), LKey: h.region.Key()}
+}
+
+func (h *host) newQP(kind driver.QPType) *QP {
+	rules, err := kind.Transport()
+	require.NoError(h.net.t, err)
+	service := map[driver.QPType]wire.Service{driver.RC: wire.RC, driver.UC: wire.UC, driver.UD: wire.UD}[kind]
+	return h.qpOf(QPConfig{Transport: rules, Service: service, PD: h.pd, SendCQ: h.cq, RecvCQ: h.cq})
+}
+
+func (h *host) qpOf(config QPConfig) *QP {
+	config.Cap = driver.QPCap{SendDepth: 128, RecvDepth: 128, SendSGE: 4, RecvSGE: 4, Inline: 512}
+	q, err := h.NewQP(config)
+	require.NoError(h.net.t, err)
+	q.Raise = h.raise
+	return q
+}
+
+func usualAttr() driver.QPAttr {
+	return driver.QPAttr{
+		Port: 1, Access: driver.RemoteAccess, MTU: driver.MTU1024, Timeout: 14, Retries: 7, RNRRetries: 7, RNRTimer: 12,
+		InitiatorDepth: 4, ResponderResources: 4, SendPSN: 100, RecvPSN: 100,
+	}
+}
+
+func (h *host) start(q *QP, to netip.AddrPort, qpn uint32, attr driver.QPAttr) {
+	attr.RemoteQPN = qpn
+	for attr.State = driver.StateInit; attr.State <= driver.StateRTS; attr.State++ {
+		mask, _, _ := q.transport.Transition(attr.State-1, attr.State)
+		require.NoError(h.net.t, q.Modify(&attr, mask|driver.AttrState, Path{link.Route{To: to}, h.NewPeer()}))
+	}
+}
+
+func connect(a, b *host, qa, qb *QP, attr driver.QPAttr) {
+	a.start(qa, b.addr, qb.Num(), attr)
+	b.start(qb, a.addr, qa.Num(), attr)
+}
+
+// pair is the usual scene: two hosts, with a connected QP each.
+type pair struct {
+	*network
+	a, b   *host
+	qa, qb *QP
+}
+
+func newPair(t require.TestingT, seed uint64, kind driver.QPType, memory int, attr driver.QPAttr) *pair {
+	p := &pair{network: newNetwork(t, seed)}
+	p.a, p.b = p.newHost(memory), p.newHost(memory)
+	p.qa, p.qb = p.a.newQP(kind), p.b.newQP(kind)
+	connect(p.a, p.b, p.qa, p.qb, attr)
+	return p
+}
+
+func (n *network) send(q *QP, wrs ...driver.SendWR) {
+	_, err := q.PostSend(wrs)
+	require.NoError(n.t, err)
+}
+
+func (n *network) receive(q *QP, id uint64, sgl ...driver.SGE) {
+	_, err := q.PostRecv([]driver.RecvWR{{ID: id, SGL: sgl}})
+	require.NoError(n.t, err)
+}
+
+func completions(cq *CQ) []driver.WC {
+	wcs := make([]driver.WC, cq.Len())
+	n, _ := cq.Poll(wcs)
+	return wcs[:n]
+}
+
+func statuses(cq *CQ) (list []driver.Status) {
+	for _, wc := range completions(cq) {
+		list = append(list, wc.Status)
+	}
+	return list
+}
+
+// launch puts what a host has sent on the wire.
+func (n *network) launch(h *host) {
+	for _, d := range h.out {
+		var header wire.Header
+		payload, err := header.Decode(d.bytes[:len(d.bytes)-wire.ICRCLen])
+		require.NoError(n.t, err, "we sent a malformed packet")
+		if n.intercept != nil && !n.intercept(h, &header, payload) || n.random.Float64() < n.loss {
+			continue
+		}
+		n.fly(d)
+		if n.random.Float64() < n.duplication {
+			n.fly(d)
+		}
+	}
+	h.out = nil
+}
+
+func (n *network) fly(d datagram) {
+	d.at, d.bytes = n.now+latency, bytes.Clone(d.bytes)
+	if n.random.Float64() < n.reordering {
+		d.at += time.Duration(n.random.Int64N(int64(100 * latency)))
+	}
+	if n.random.Float64() < n.corruption {
+		d.bytes[n.random.IntN(len(d.bytes))] ^= byte(1 + n.random.IntN(255))
+	}
+	at, _ := slices.BinarySearchFunc(n.flying, d.at+1, func(d datagram, t time.Duration) int { return cmp.Compare(d.at, t) })
+	n.flying = slices.Insert(n.flying, at, d)
+}
+
+func (n *network) deliver(d datagram) {
+	var flow wire.Flow
+	flow.Set(d.from, d.to)
+	if _, ok := flow.Verify(d.bytes, 0); !ok {
+		n.corrupted++
+		return
+	}
+	for _, h := range n.hosts {
+		if h.addr == d.to {
+			h.inject(d.from, d.bytes[:len(d.bytes)-wire.ICRCLen], false)
+		}
+	}
+}
+
+// inject hands the engine a packet that has no ICRC, if it parses.
+func (h *host) inject(from netip.AddrPort, raw []byte, local bool) {
+	p := link.Packet{Envelope: wire.Envelope{From: from, To: h.addr}, Local: local}
+	var err error
+	if p.Payload, err = p.Decode(raw); err == nil {
+		h.Receive(&p)
+	}
+}
+
+// run lets that much time pass, or less if nothing is left to happen.
+func (n *network) run(limit time.Duration) {
+	for end := n.now + limit; ; {
+		next := Never
+		for _, h := range n.hosts {
+			h.Expire(n.now)
+			for h.Run() {
+			}
+			h.SendDeferred()
+			n.launch(h)
+			next = min(next, h.Deadline())
+		}
+		if len(n.flying) > 0 {
+			next = min(next, n.flying[0].at)
+		}
+		if next == Never {
+			return
+		}
+		if n.now = min(next, end); next > end {
+			return
+		}
+		for len(n.flying) > 0 && n.flying[0].at <= n.now {
+			d := n.flying[0]
+			n.flying = n.flying[1:]
+			n.deliver(d)
+		}
+	}
+}
+
+func (n *network) settle() { n.run(time.Minute) }
