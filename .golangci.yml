@@ -66,6 +66,19 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/verbena/verbena/drivers, desc: the suite knows no driver}
+        rigs:
+          # The device models of mlx and pvrdma are rigs too.
+          files: ["!${base-path}/internal/rig/**", "!${base-path}/drivers/*/internal/model/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/internal/rig, desc: only tests use a rig}
+            - {pkg: github.com/verbena/verbena/drivers/mlx/internal/model, desc: only tests use a model}
+            - {pkg: github.com/verbena/verbena/drivers/pvrdma/internal/model, desc: only tests use a model}
+        tools:
+          files: ["!${base-path}/cmd/**", "!${base-path}/internal/tool/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/internal/tool, desc: only the commands use a tool}
         rpc:
           files: ["!${base-path}/plugin/**", "!$test"]
           list-mode: lax
