@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/verbena/verbena/internal/spin"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -27,7 +28,8 @@ const (
 
 // CQ is a completion queue.
 type CQ struct {
-	obj object
+	obj    object
+	waiter spin.Waiter
 
 	mu      sync.Mutex
 	drv     driver.CQ

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/verbena/verbena/internal/spin"
 )
 
-// Wait is Poll that blocks until there is at least one completion. It spins for
-// some microseconds if a processor is spare, and then sleeps. When the context
-// ends first it returns ctx.Err(); the requests are still outstanding then.
+// Wait is Poll that blocks until there is at least one completion. It polls for
+// up to 60 µs if that has paid lately, letting other goroutines run, and then
+// sleeps. When the context ends first it returns ctx.Err(); the requests are
+// still outstanding then.
+//
 // Many goroutines may wait on one CQ, and each completion goes to one of them.
 func (cq *CQ) Wait(ctx context.Context, wcs []WC) (n int, err error) {
 	if len(wcs) == 0 {
@@ -20,7 +20,7 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (n int, err error) {
 		n, err = cq.Poll(wcs)
 		return n > 0 || err != nil
 	}
-	if polled() || spin.Until(polled) {
+	if cq.waiter.Spin(ctx, polled) {
 		return n, err
 	}
 	waitErr := cq.obj.block(ctx, func(ctx context.Context) error {

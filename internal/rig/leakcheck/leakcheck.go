@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"go.uber.org/goleak"
+
+	"github.com/verbena/verbena/internal/spin"
 )
 
 // Main is the whole of a TestMain.
@@ -39,6 +41,7 @@ func descriptors() (open []string) {
 	if r, w, err := os.Pipe(); err == nil { // this starts the netpoller, which keeps two
 		_, _ = r.Close(), w.Close()
 	}
+	spin.Cede() // this keeps one
 	entries, _ := os.ReadDir("/proc/self/fd")
 	for _, entry := range entries {
 		if target, err := os.Readlink("/proc/self/fd/" + entry.Name()); err == nil {

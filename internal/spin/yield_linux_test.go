@@ -1,0 +1,63 @@
+package spin
+
+import (
+	"os"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// reader parks a goroutine in the netpoller of a process with one P. Calling wake
+// makes its descriptor ready, and woken is set once it has run.
+func reader(t *testing.T) (wake func(), woken *atomic.Bool) {
+	procs := runtime.GOMAXPROCS(1)
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		runtime.GOMAXPROCS(procs)
+		assert.NoError(t, r.Close())
+		assert.NoError(t, w.Close())
+	})
+	raw, err := r.SyscallConn()
+	require.NoError(t, err)
+	woken = new(atomic.Bool)
+	var parked atomic.Bool
+	go func() {
+		_ = raw.Read(func(uintptr) bool { return parked.Swap(true) })
+		woken.Store(true)
+	}()
+	for !parked.Load() {
+		runtime.Gosched()
+	}
+	return func() { _, _ = w.Write([]byte{0}) }, woken
+}
+
+func TestCedeRunsAGoroutineThatWaitsInTheNetpoller(t *testing.T) {
+	wake, woken := reader(t)
+	wake()
+	for range 4 { // the two are woken together, and either may run first
+		Cede()
+	}
+	assert.True(t, woken.Load())
+}
+
+func TestSpinsThatAllHitDoNotStarveTheNetpoller(t *testing.T) {
+	for name, hitAt := range map[string]int{"at once": 1, "in the pure rounds": 3, "after yielding": pureRounds + 3} {
+		t.Run(name, func(t *testing.T) {
+			wake, woken := reader(t)
+			// With the clock stopped, only the count of waits decides.
+			synctest.Test(t, func(t *testing.T) {
+				var w Waiter
+				wake()
+				for range 5 * int(cedeAlone/waitCost) {
+					polls(t.Context(), &w, hitAt)
+				}
+				assert.True(t, woken.Load())
+			})
+		})
+	}
+}
