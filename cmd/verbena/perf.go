@@ -59,6 +59,7 @@ Tests:
 	f.Int64VarP(&c.Iterations, "iters", "n", 0, "measure this `NUMBER` of messages instead")
 	f.IntVar(&c.Depth, "depth", 0, "the `NUMBER` of messages in flight (default 128, or 512 for send-rate, up to 16 MiB)")
 	f.IntVar(&c.Batch, "batch", 0, "the `NUMBER` of messages in one post (default 1, or 64 for send-rate)")
+	f.IntVar(&c.Signal, "signal", 0, "signal one message in this `NUMBER`, a multiple of --batch (default the last of each batch)")
 	f.IntVarP(&c.QPs, "qps", "q", 1, "the `NUMBER` of queue pairs, which take batches in turn")
 	f.IntVarP(&c.MTU, "mtu", "m", 0, "the path MTU in `BYTES` (default the largest that both ports carry)")
 	f.BoolVar(&c.Verify, "verify", false, "check every byte of every message, which slows the test")

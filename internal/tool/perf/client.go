@@ -91,6 +91,8 @@ func (e *end) measure(ctx context.Context) (Result, int64, error) {
 		return Result{}, 0, err
 	}
 	r, err := loop(full)
-	r.Test, r.Size, r.Verified = e.Test, e.Size, e.Verify
+	r.Test = e.Test
+	r.Size = e.Size
+	r.Verified = e.Verify
 	return r, before.Messages + r.Messages, err
 }

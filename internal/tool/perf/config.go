@@ -67,15 +67,18 @@ type Config struct {
 	Test Test `json:"test"`
 	Size int  `json:"size"`
 
-	// The test runs for Iterations messages, rounded up to whole batches, or if
+	// The test runs for Iterations messages, rounded up to whole groups, or if
 	// that is 0, for Duration. A tenth as much comes first, to warm up.
 	Duration   time.Duration `json:"duration"`
 	Iterations int64         `json:"iterations"`
 
 	// These are for the tests of bandwidth and rate, and 0 means the default.
 	Depth int `json:"depth"` // messages in flight, over all QPs
-	Batch int `json:"batch"` // messages in one post, of which the last is signaled
-	QPs   int `json:"qps"`   // which take batches in turn
+	Batch int `json:"batch"` // messages in one post
+	// Signal is the number of messages in a group, of which only the last is
+	// signaled. It is a multiple of Batch, and by default equal to it.
+	Signal int `json:"signal"`
+	QPs    int `json:"qps"` // which take groups in turn
 
 	MTU    int  `json:"mtu"`    // bytes; 0 is the largest that both ports carry
 	Verify bool `json:"verify"` // give each message its own bytes, and compare them all
@@ -97,16 +100,21 @@ func (c Config) Validate() error {
 		return fmt.Errorf("depth %d is not between 1 and %d", c.Depth, MaxDepth)
 	case c.Batch < 0 || c.Batch > cmp.Or(c.Depth, MaxDepth):
 		return fmt.Errorf("batch %d is not between 1 and the depth, %d", c.Batch, cmp.Or(c.Depth, MaxDepth))
+	case c.Signal < 0 || c.Signal > cmp.Or(c.Depth, MaxDepth):
+		return fmt.Errorf("signal %d is not between 1 and the depth, %d", c.Signal, cmp.Or(c.Depth, MaxDepth))
+	case c.Batch > 0 && c.Signal%c.Batch != 0:
+		return fmt.Errorf("signal %d is not a multiple of the batch, %d", c.Signal, c.Batch)
 	case c.QPs < 0 || c.QPs > MaxQPs:
 		return fmt.Errorf("%d queue pairs are not between 1 and %d", c.QPs, MaxQPs)
-	case c.Test.IsLatency() && max(c.Depth, c.Batch, c.QPs) > 1:
-		return fmt.Errorf("%s has one message in flight: depth, batch and queue pairs do not apply", c.Test)
+	case c.Test.IsLatency() && max(c.Depth, c.Batch, c.Signal, c.QPs) > 1:
+		return fmt.Errorf("%s has one message in flight: depth, batch, signal and queue pairs do not apply", c.Test)
 	case c.Test == WriteLat && c.Events:
 		return errors.New("write-lat watches memory, so it has no event to wait for")
 	case c.MTU != 0 && verbs.MTUFor(c.MTU).Bytes() != c.MTU:
 		return fmt.Errorf("MTU %d is none of 256, 512, 1024, 2048 and 4096", c.MTU)
 	}
-	if c = c.withDefaults(); int64(c.slots())*int64(c.stride()) > MaxMemory {
+	c = c.withDefaults()
+	if int64(c.slots())*int64(c.stride()) > MaxMemory {
 		return fmt.Errorf("verifying %d messages of %d bytes at a time needs more than %d GiB; lower the depth", c.Depth, c.Size, MaxMemory>>30)
 	}
 	return nil
@@ -121,11 +129,16 @@ func (c Config) withDefaults() Config {
 		depth = min(max(16<<20/c.Size, 2), 512)
 		batch = min(64, (cmp.Or(c.Depth, depth)+1)/2)
 	}
-	c.QPs, c.Batch = cmp.Or(c.QPs, 1), cmp.Or(c.Batch, batch)
-	if c.Depth == 0 && !c.Test.IsLatency() {
-		depth = min(max(depth, 2*c.Batch), MaxDepth)
+	for c.Signal%batch != 0 { // a group is made of whole batches
+		batch--
 	}
-	c.Depth = cmp.Or(c.Depth, depth) / c.Batch * c.Batch
+	c.QPs = cmp.Or(c.QPs, 1)
+	c.Batch = cmp.Or(c.Batch, batch)
+	c.Signal = cmp.Or(c.Signal, c.Batch)
+	if c.Depth == 0 && !c.Test.IsLatency() {
+		depth = min(max(depth, 2*c.Signal), MaxDepth)
+	}
+	c.Depth = cmp.Or(c.Depth, depth) / c.Signal * c.Signal
 	return c
 }
 
@@ -167,5 +180,6 @@ type Throughput struct {
 	MmsgPerSecond float64 `json:"mmsg_per_s"`
 	Depth         int     `json:"depth"`
 	Batch         int     `json:"batch"`
+	Signal        int     `json:"signal"`
 	QPs           int     `json:"qps"`
 }

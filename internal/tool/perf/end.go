@@ -80,7 +80,7 @@ func (e *end) queues(device verbs.DeviceAttr) (sends, receives int) {
 	case e.Test.IsLatency():
 		return pingDepth, 0
 	case !e.server:
-		return e.batchesPerQP() * e.requestsPerBatch(), 0
+		return e.groupsPerQP() * e.requestsPerGroup(), 0
 	case e.Test.opcode() != verbs.OpSend:
 		return 1, 0
 	case e.Verify: // one for each incoming slot
@@ -147,7 +147,8 @@ func (e *end) open(hca *verbs.Context, source rendezvous.Source) error {
 		}
 		e.qps = append(e.qps, qp)
 	}
-	if e.postRecv = e.qps[0].PostRecv; config.SRQ != nil {
+	e.postRecv = e.qps[0].PostRecv
+	if config.SRQ != nil {
 		e.postRecv = config.SRQ.PostRecv
 	}
 	for i := range receives {

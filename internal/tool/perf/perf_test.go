@@ -60,7 +60,9 @@ func TestEveryTestMovesItsMessages(t *testing.T) {
 			configs = append(configs, Config{Test: test, Size: 1, Verify: true}, Config{Test: test, Size: 2051, Verify: true, MTU: 1024})
 		}
 		if !test.IsLatency() {
-			configs = append(configs, Config{Test: test, Size: 100, Verify: true, QPs: 3, Depth: 32, Batch: 4})
+			configs = append(configs, Config{Test: test, Size: 100, Verify: true, QPs: 3, Depth: 32, Batch: 4},
+				Config{Test: test, Size: 100, Verify: true, QPs: 3, Depth: 32, Batch: 2, Signal: 8},
+				Config{Test: test, Size: 8, Signal: 48})
 		}
 	}
 	conn, server := startServer(t.Context(), t)
@@ -174,6 +176,8 @@ func TestServerRefusesBadRequests(t *testing.T) {
 		`{"verbena_perf":1}`:                                   "names no test",
 		start + `"size":4294967296}}`:                          "size",
 		start + `"size":8,"qps":-1}}`:                          "queue pairs",
+		start + `"size":8,"batch":4,"signal":6}}`:              "not a multiple",
+		start + `"size":8,"depth":4,"signal":8}}`:              "signal 8 is not between",
 		start + `"size":8}}`:                                   "the peer has 0 queue pairs",
 		start + `"size":1073741824,"depth":64,"verify":true}}`: "lower the depth",
 	} {
@@ -202,7 +206,7 @@ func TestLoopsDoNotAllocate(t *testing.T) {
 }
 
 func FuzzRequest(f *testing.F) {
-	f.Add([]byte(`{"verbena_perf":1,"config":{"test":"send-rate","size":8,"iterations":1,"depth":7,"batch":2,"qps":3}}`))
+	f.Add([]byte(`{"verbena_perf":1,"config":{"test":"send-rate","size":8,"iterations":1,"depth":7,"batch":2,"signal":4,"qps":3}}`))
 	f.Add([]byte(`{"verbena_perf":1,"config":{"test":"read-lat","size":99,"duration":1,"verify":true},"endpoints":["00"]}`))
 	f.Fuzz(func(t *testing.T, line []byte) {
 		m, err := parseMessage(line)
@@ -212,6 +216,6 @@ func FuzzRequest(f *testing.F) {
 		c := m.Config.withDefaults()
 		require.NoError(t, c.Validate())
 		assert.Equal(t, c, c.withDefaults(), "both ends apply the defaults")
-		assert.GreaterOrEqual(t, c.Depth, c.Batch)
+		assert.GreaterOrEqual(t, c.Depth, c.Signal)
 	})
 }

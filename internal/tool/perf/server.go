@@ -91,7 +91,7 @@ func (e *end) answerUntilTold(c *control) error {
 	case SendBW, SendRate:
 		// A message may be acknowledged before its completion can be polled.
 		e.begin(c.ctx)
-		e.backoff.patience = stallLimit
+		e.backoff.timeout = stallLimit
 		if err := e.sink(sent); err != nil {
 			return err
 		}

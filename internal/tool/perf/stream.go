@@ -9,11 +9,13 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
-// noBatch is the ID of a request that does not end its batch.
-const noBatch = math.MaxUint64
+// noGroup is the ID of a request that does not end its group.
+const noGroup = math.MaxUint64
 
-// A batch is a list of requests that is posted again and again.
-type batch struct {
+// A group is Signal messages that go to one QP, Batch to a post. Only its last
+// request is signaled, and the group is not posted again until that completion
+// has been polled, which is when a device frees the slots of its send queue.
+type group struct {
 	requests []verbs.SendWR
 	first    int // the number of its first slot
 	qp       int
@@ -23,49 +25,43 @@ type batch struct {
 // A stream keeps Depth messages in flight.
 type stream struct {
 	*end
-	batches []batch
-	free    []int // batches that are not in flight
-	// turns holds a QP's index once for each batch that it has room for, and
+	groups  []group
+	free    []int // groups that are not in flight
+	perPost int   // requests
+	// turns holds a QP's index once for each group that it has room for, and
 	// gives them out in turn.
 	turns      []int
 	head, tail int
 	seeds      []uint64 // for each QP, of its next message
 }
 
-func (c Config) batchesPerQP() int { return (c.Depth/c.Batch + c.QPs - 1) / c.QPs }
+func (c Config) groupsPerQP() int { return (c.Depth/c.Signal + c.QPs - 1) / c.QPs }
 
 // A write is verified by reading it back.
-func (c Config) requestsPerBatch() int {
+func (c Config) requestsPerGroup() int {
 	if c.Verify && c.Test == WriteBW {
-		return 2 * c.Batch
+		return 2 * c.Signal
 	}
-	return c.Batch
+	return c.Signal
 }
 
 // firstSeed keeps the QPs' messages apart.
 func firstSeed(qp int) uint64 { return uint64(qp+1) << 48 }
 
 func newStream(e *end) *stream {
-	s := &stream{end: e, batches: make([]batch, e.Depth/e.Batch)}
-	for id := range s.batches {
-		b := &s.batches[id]
-		b.first = id * e.Batch
-		for i := range e.Batch {
-			b.requests = append(b.requests, e.request(e.Test.opcode(), b.first+i))
+	s := &stream{end: e, groups: make([]group, e.Depth/e.Signal)}
+	s.perPost = e.requestsPerGroup() / (e.Signal / e.Batch)
+	for id := range s.groups {
+		g := &s.groups[id]
+		g.first = id * e.Signal
+		if e.Verify || id == 0 {
+			g.requests = e.groupRequests(g.first)
+		} else { // all use one buffer, so one list serves, and stays in the cache
+			g.requests = s.groups[0].requests
 		}
-		for i := range e.requestsPerBatch() - e.Batch {
-			wr := e.request(verbs.OpRead, b.first+i)
-			wr.Remote = b.requests[i].Remote
-			b.requests = append(b.requests, wr)
-		}
-		for i := range b.requests {
-			b.requests[i].ID, b.requests[i].Flags = noBatch, verbs.Unsignaled
-		}
-		last := &b.requests[len(b.requests)-1]
-		last.ID, last.Flags = uint64(id), 0
 		s.free = append(s.free, id)
 	}
-	for i := range e.batchesPerQP() * e.QPs {
+	for i := range e.groupsPerQP() * e.QPs {
 		s.turns = append(s.turns, i%e.QPs)
 	}
 	for qp := range e.QPs {
@@ -74,17 +70,41 @@ func newStream(e *end) *stream {
 	return s
 }
 
+// groupRequests returns the requests of the group whose slots begin at first.
+func (e *end) groupRequests(first int) []verbs.SendWR {
+	var requests []verbs.SendWR
+	for i := range e.Signal {
+		requests = append(requests, e.request(e.Test.opcode(), first+i))
+	}
+	for i := range e.requestsPerGroup() - e.Signal {
+		wr := e.request(verbs.OpRead, first+i)
+		wr.Remote = requests[i].Remote
+		requests = append(requests, wr)
+	}
+	for i := range len(requests) - 1 {
+		requests[i].ID = noGroup
+		requests[i].Flags = verbs.Unsignaled
+	}
+	return requests
+}
+
+// clockShare spaces a stream's readings of the clock, each of which costs as
+// much as a small message. The next comes when the count of messages has grown
+// by one part in clockShare, so a run overshoots its time by about that share.
+const clockShare = 64
+
 // run streams for a span. The time ends with the last completion.
 func (s *stream) run(limit span) (Result, error) {
-	var n int64
+	var n, nextReading int64
 	start := time.Now()
 	for {
-		for more := n == 0 || time.Since(start) < limit.time; more && n < limit.messages && len(s.free) > 0; n += int64(s.Batch) {
+		for n < limit.messages && len(s.free) > 0 {
 			if err := s.post(); err != nil {
 				return Result{}, err
 			}
+			n += int64(s.Signal)
 		}
-		if len(s.free) == len(s.batches) {
+		if len(s.free) == len(s.groups) {
 			break
 		}
 		if err := s.reap(); err != nil {
@@ -93,62 +113,90 @@ func (s *stream) run(limit span) (Result, error) {
 		if s.ctx.Err() != nil {
 			return Result{}, context.Cause(s.ctx)
 		}
+		if n >= nextReading {
+			nextReading = n + n/clockShare
+			if time.Since(start) >= limit.time {
+				limit.messages = n
+			}
+		}
 	}
 	seconds := max(time.Since(start), 1).Seconds()
 	return Result{Messages: n, Seconds: seconds, Throughput: &Throughput{
 		GBPerSecond: float64(n) * float64(s.Size) / seconds / 1e9, MmsgPerSecond: float64(n) / seconds / 1e6,
-		Depth: s.Depth, Batch: s.Batch, QPs: s.QPs,
+		Depth: s.Depth, Batch: s.Batch, Signal: s.Signal, QPs: s.QPs,
 	}}, nil
 }
 
+// post sends one free group.
 func (s *stream) post() error {
-	b := &s.batches[s.free[len(s.free)-1]]
+	id := s.free[len(s.free)-1]
 	s.free = s.free[:len(s.free)-1]
-	b.qp, s.head = s.turns[s.head], (s.head+1)%len(s.turns)
+	g := &s.groups[id]
+	g.qp = s.turns[s.head]
+	s.head = s.nextTurn(s.head)
 	if s.Verify {
-		b.seed = s.seeds[b.qp]
-		s.seeds[b.qp] += uint64(s.Batch)
-		for i := range s.Batch {
-			if s.Test == ReadBW {
-				clear(s.bytes(s.inSlot(b.first + i)))
-			} else {
-				fill(s.bytes(s.outSlot(b.first+i)), b.seed+uint64(i))
-			}
+		s.prepare(g)
+	}
+	g.requests[len(g.requests)-1].ID = uint64(id)
+	qp := s.qps[g.qp]
+	for rest := g.requests; len(rest) > 0; rest = rest[s.perPost:] {
+		if _, err := qp.PostSend(rest[:s.perPost]...); err != nil {
+			return err
 		}
 	}
-	_, err := s.qps[b.qp].PostSend(b.requests...)
-	return err
+	return nil
+}
+
+func (s *stream) nextTurn(i int) int {
+	if i+1 == len(s.turns) {
+		return 0
+	}
+	return i + 1
+}
+
+// prepare gives each message of a group its own bytes, or clears their place.
+func (s *stream) prepare(g *group) {
+	g.seed = s.seeds[g.qp]
+	s.seeds[g.qp] += uint64(s.Signal)
+	for i := range s.Signal {
+		if s.Test == ReadBW {
+			clear(s.bytes(s.inSlot(g.first + i)))
+		} else {
+			fill(s.bytes(s.outSlot(g.first+i)), g.seed+uint64(i))
+		}
+	}
 }
 
 func (s *stream) reap() error {
 	wcs, err := s.await()
 	for i := range wcs {
 		id := wcs[i].ID
-		if id == noBatch { // some devices signal everything
+		if id == noGroup { // some devices signal everything
 			continue
 		}
-		if id >= uint64(len(s.batches)) || len(s.free) == len(s.batches) {
+		if id >= uint64(len(s.groups)) || len(s.free) == len(s.groups) {
 			return fmt.Errorf("the device completed a request that was not posted: ID %d", id)
 		}
-		b := &s.batches[id]
+		g := &s.groups[id]
 		if s.Verify && s.Test.opcode() != verbs.OpSend {
-			if err := s.verify(b); err != nil {
+			if err := s.verify(g); err != nil {
 				return err
 			}
 		}
 		s.free = append(s.free, int(id))
-		s.turns[s.tail], s.tail = b.qp, (s.tail+1)%len(s.turns)
+		s.turns[s.tail] = g.qp
+		s.tail = s.nextTurn(s.tail)
 	}
 	return err
 }
 
-func (s *stream) verify(b *batch) error {
-	seed := b.seed
+func (s *stream) verify(g *group) error {
+	seed := g.seed
 	if s.Test == ReadBW { // the server filled each slot once
-		seed = uint64(b.first)
+		seed = uint64(g.first)
 	}
-	for i := range s.Batch {
-		if err := compare(s.bytes(s.inSlot(b.first+i)), seed+uint64(i)); err != nil {
+	for i := range s.Signal {
+		if err := compare(s.bytes(s.inSlot(g.first+i)), seed+uint64(i)); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,7 @@ const stallLimit = time.Minute
 func (e *end) begin(ctx context.Context) {
 	e.ctx, e.backoff = ctx, backoff{alone: runtime.GOMAXPROCS(0) == 1}
 	if !e.server {
-		e.backoff.patience = stallLimit
+		e.backoff.timeout = stallLimit
 	}
 }
 
@@ -83,8 +83,8 @@ var errStalled = errors.New("the test has stalled")
 // A backoff paces a polling loop. Yielding costs a system call, which would
 // show in the latency, so it yields only where spinning has proved useless.
 type backoff struct {
-	alone    bool          // there is no other P for the program's other goroutines
-	patience time.Duration // for one wait; 0 is for ever
+	alone   bool          // there is no other P for the program's other goroutines
+	timeout time.Duration // for one wait; 0 is for ever
 
 	empty, slow, eager int
 	since              time.Time
@@ -92,7 +92,8 @@ type backoff struct {
 
 // idle follows a poll that found nothing.
 func (b *backoff) idle(ctx context.Context) error {
-	if b.empty++; b.empty <= spinPolls && b.eager == 0 {
+	b.empty++
+	if b.empty <= spinPolls && b.eager == 0 {
 		return nil
 	}
 	b.yield()
@@ -102,8 +103,8 @@ func (b *backoff) idle(ctx context.Context) error {
 		return context.Cause(ctx)
 	case b.empty == spinPolls+1:
 		b.since = time.Now()
-	case b.empty%1024 == 0 && b.patience > 0 && time.Since(b.since) > b.patience:
-		return fmt.Errorf("%w: nothing came for %v", errStalled, b.patience)
+	case b.empty%1024 == 0 && b.timeout > 0 && time.Since(b.since) > b.timeout:
+		return fmt.Errorf("%w: nothing came for %v", errStalled, b.timeout)
 	}
 	return nil
 }
@@ -124,7 +125,8 @@ func (b *backoff) done() {
 	case b.empty <= spinPolls:
 		b.slow = 0
 	default:
-		if b.slow++; b.slow >= slowWaits {
+		b.slow++
+		if b.slow >= slowWaits {
 			b.eager = eagerWaits
 		}
 	}

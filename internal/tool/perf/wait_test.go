@@ -31,7 +31,7 @@ func TestBackoffYieldsAtOnceOnlyWhileSpinningIsUseless(t *testing.T) {
 }
 
 func TestBackoffGivesUp(t *testing.T) {
-	b := backoff{patience: time.Nanosecond}
+	b := backoff{timeout: time.Nanosecond}
 	var err error
 	for err == nil {
 		err = b.idle(t.Context())
