@@ -84,6 +84,11 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/hashicorp/go-plugin, desc: only package plugin links it}
+        grpc:
+          # peerbench measures gRPC over rsocket.
+          files: ["!${base-path}/plugin/**", "!${base-path}/internal/rig/peerbench/**", "!$test"]
+          list-mode: lax
+          deny:
             - {pkg: google.golang.org/grpc, desc: only package plugin links it}
   exclusions:
     generated: strict

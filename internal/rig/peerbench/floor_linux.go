@@ -26,7 +26,8 @@ func (b *bench) bareUDP(p probe) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if addrs[i], err = unix.Getsockname(fd); err != nil {
+		addrs[i], err = unix.Getsockname(fd)
+		if err != nil {
 			return 0, err
 		}
 		fds[i] = fd
@@ -59,9 +60,11 @@ func bounce(fd int, to *unix.SockaddrInet4, first bool, p probe) (time.Duration,
 		if turn == 0 {
 			start = time.Now()
 		}
-		call, addr, addrLen := uintptr(unix.SYS_RECVFROM), (*unix.RawSockaddrInet4)(nil), uintptr(0)
+		call := uintptr(unix.SYS_RECVFROM)
+		addr, addrLen := (*unix.RawSockaddrInet4)(nil), uintptr(0)
 		if (turn%2 == 0) == first {
-			call, addr, addrLen = unix.SYS_SENDTO, &name, unix.SizeofSockaddrInet4
+			call = unix.SYS_SENDTO
+			addr, addrLen = &name, unix.SizeofSockaddrInet4
 		}
 		errno := unix.EAGAIN
 		for tries := 0; errno == unix.EAGAIN && tries < giveUp; tries++ {

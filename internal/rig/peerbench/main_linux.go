@@ -14,15 +14,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/internal/rig/netns"
+	"github.com/verbena/verbena/internal/rig/worker"
 )
 
 func main() {
 	log.SetFlags(0)
 	log.SetPrefix("peerbench: ")
+	worker.Serve(new(Node), Stream{})
 	var b bench
 	filter := regexp.MustCompile("")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to take each measurement")
-	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of each of Verbena's runs")
+	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of each run but those of UCX and libfabric")
+	list := flag.Bool("list", false, "print the names of the chosen rows, and measure nothing")
 	flag.Func("run", "measure only the rows whose `name`, such as udp/write-bw/1M, matches this regular expression", func(s string) (err error) {
 		filter, err = regexp.Compile(s)
 		return err
@@ -36,6 +39,12 @@ func main() {
 			fmt.Fprintln(os.Stderr, " ", r.name)
 		}
 		os.Exit(2)
+	}
+	if *list {
+		for _, r := range chosen {
+			fmt.Println(r.name)
+		}
+		return
 	}
 	if !netns.Inside() {
 		if err := goTool("mod", "download"); err != nil { // while there is a network
@@ -92,7 +101,7 @@ func (b *bench) run(rows []row) error {
 				log.Printf("round %d: %v: %v", round+1, p, err)
 				continue
 			}
-			log.Printf("round %d: %v: %.4g µs a message", round+1, p, us)
+			log.Printf("round %d: %v: %.4g µs each", round+1, p, us)
 			taken[p] = append(taken[p], us)
 		}
 		slices.Reverse(probes) // so that drift favours nobody

@@ -1,134 +1,144 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/verbena/verbena/internal/tool/perf"
-)
-
-type tool int
-
-const (
-	verbenaPerf tool = iota
-	ucxPerftest
-	fiPingpong
-	systemCalls
+	"github.com/verbena/verbena/internal/rig/worker"
+	"github.com/verbena/verbena/verbs"
 )
 
 const (
-	firstPort = 13337
 	loopback  = "127.0.0.1"
 	timeLimit = time.Minute // for one measurement, beyond -duration
 )
 
-// commands returns the command lines of the two ends.
-func (p probe) commands(port string, duration time.Duration) (server, client []string) {
-	size, count := strconv.Itoa(p.size), strconv.Itoa(p.count)
-	switch p.tool {
-	case verbenaPerf:
-		both := []string{verbenaPath, "perf", "--device", p.config, "--port", port}
-		return slices.Concat(both, []string{"--listen", "--bind", loopback}),
-			append(both, p.test, loopback, "--size", size, "--qps", strconv.Itoa(p.qps), "--duration", duration.String(),
-				"--events="+strconv.FormatBool(p.events), "--json")
-	case ucxPerftest:
-		server = []string{"ucx_perftest", "-t", p.test, "-s", size, "-n", count, "-w", strconv.Itoa(p.count / 10), "-f", "-v", "-p", port}
-		return server, slices.Concat(server, []string{loopback})
-	default:
-		both := []string{"fi_pingpong", "-p", p.config, "-e", "rdm", "-S", size, "-I", count}
-		return slices.Concat(both, []string{"-B", port}), append(both, "-P", port, loopback)
-	}
-}
+// twoProcessors starts a worker as an ordinary program on a small machine: it is
+// not pinned, and Go's scheduler has two processors to share out.
+var twoProcessors = worker.Options{Env: []string{"GOMAXPROCS=2"}}
 
-// parse returns the microseconds a message from a client's output. For a
-// ping-pong that is half a round trip.
-func (t tool) parse(out []byte) (us float64, err error) {
-	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
-	last := lines[len(lines)-1]
-	switch t {
-	case verbenaPerf:
-		var r perf.Result
-		if err = json.Unmarshal(out, &r); r.Latency != nil {
-			us = r.Mean
-		} else if r.Throughput != nil {
-			us = 1 / r.MmsgPerSecond
-		}
-	case ucxPerftest: // the last column is the overall message rate
-		var perSecond float64
-		if perSecond, err = strconv.ParseFloat(last[strings.LastIndex(last, ",")+1:], 64); perSecond > 0 {
-			us = 1e6 / perSecond
-		}
-	default: // bytes, #sent, #ack, total, time, MB/sec, usec/xfer, Mxfers/sec
-		if columns := strings.Fields(last); len(columns) == 8 {
-			us, err = strconv.ParseFloat(columns[6], 64)
-		}
-	}
-	if err != nil || us <= 0 {
-		return 0, fmt.Errorf("no figure in the output %q", out)
-	}
-	return us, nil
-}
+// pinnedTo returns the start of a command line that runs on one processor.
+func pinnedTo(cpu int) []string { return []string{"taskset", "--cpu-list", strconv.Itoa(cpu)} }
 
-// take runs a probe's two ends, each pinned to its processor.
+// take measures a probe once, and returns the microseconds for a message or a call.
 func (b *bench) take(p probe) (float64, error) {
-	if p.tool == systemCalls {
-		return b.bareUDP(p)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), timeLimit+2*b.duration)
+	limit := timeLimit + 2*b.duration
+	ctx, cancel := context.WithTimeoutCause(context.Background(), limit, fmt.Errorf("no result after %v", limit))
 	defer cancel()
-	b.port++ // the last one may linger in TIME-WAIT
-	port := firstPort + b.port%10_000
-	pinned := func(cpu int, args []string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, "taskset", append([]string{"--cpu-list", strconv.Itoa(cpu)}, args...)...)
-		cmd.Env = slices.Concat(os.Environ(), strings.Fields(p.env),
-			[]string{"LC_ALL=C", "UCX_NET_DEVICES=lo", "UCX_TLS=" + p.config, "FI_UDP_IFACE=lo"})
-		return cmd
+	switch p.tool {
+	case systemCalls:
+		return b.bareUDP(p)
+	case goroutines:
+		return b.takeGoroutines(ctx, p)
+	case idlePeers:
+		return b.takeIdlePeers(ctx, p)
+	case busyTarget:
+		return b.takeBusyTarget(ctx, p)
+	case streams:
+		return b.takeStream(ctx, p)
+	default:
+		return b.takeCommand(ctx, p)
 	}
-	serverArgs, clientArgs := p.commands(strconv.Itoa(port), b.duration)
-	server, client := pinned(b.cpus[0], serverArgs), pinned(b.cpus[1], clientArgs)
-	if p.oneCore {
-		client = pinned(b.cpus[0], clientArgs)
-	}
-	var serverSaid, clientSaid bytes.Buffer
-	server.Stdout, server.Stderr, client.Stderr = &serverSaid, &serverSaid, &clientSaid
-	if err := server.Start(); err != nil {
+}
+
+func (b *bench) takeGoroutines(ctx context.Context, p probe) (us float64, err error) {
+	node, err := worker.Start(ctx, twoProcessors)
+	if err != nil {
 		return 0, err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- server.Wait() }()
-	for !listening(port) {
-		select {
-		case err := <-ended:
-			return 0, fmt.Errorf("the server did not listen: %w", errors.Join(err, errors.New(serverSaid.String())))
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
-	out, err := client.Output()
-	if err != nil {
-		cancel()
-	}
-	if serverErr := <-ended; err != nil || serverErr != nil {
-		return 0, fmt.Errorf("%w\nclient: %s%s\nserver: %s", errors.Join(err, serverErr), out, &clientSaid, &serverSaid)
-	}
-	return p.tool.parse(out)
+	defer node.Close()
+	err = node.Call("Node.RoundTrips", Team{Device: p.config, Goroutines: p.count, Duration: b.duration}, &us)
+	return us, err
 }
 
-func listening(port int) bool {
-	v4, _ := os.ReadFile("/proc/net/tcp") // without either, the server's time limit ends the wait
-	v6, _ := os.ReadFile("/proc/net/tcp6")
-	for line := range strings.Lines(string(v4) + string(v6)) {
-		if f := strings.Fields(line); len(f) > 3 && strings.HasSuffix(f[1], fmt.Sprintf(":%04X", port)) && f[3] == "0A" {
-			return true
+// takeIdlePeers times round trips between two pinned processes. The server's
+// device is also connected to count devices in a third process, and has
+// exchanged one message with each, so that the path to each is fully made.
+func (b *bench) takeIdlePeers(ctx context.Context, p probe) (us float64, err error) {
+	var nodes worker.Group
+	defer func() { nodes.Close() }()
+	for _, options := range []worker.Options{{Prefix: pinnedTo(b.cpus[0])}, {Prefix: pinnedTo(b.cpus[1])}, twoProcessors} {
+		node, err := worker.Start(ctx, options)
+		if err != nil {
+			return 0, err
 		}
+		nodes = append(nodes, node)
 	}
-	return false
+	server, client := nodes[0], nodes[1]
+	idlers := nodes[2]
+
+	var ofServer, ofClient, ofIdlers []verbs.Endpoint
+	err = errors.Join(
+		server.Call("Node.Open", Layout{Device: p.config, Devices: 1, EachHas: 1 + p.count}, &ofServer),
+		client.Call("Node.Open", Layout{Device: p.config, Devices: 1, EachHas: 1}, &ofClient),
+		idlers.Call("Node.Open", Layout{Device: p.config, Devices: p.count, EachHas: 1}, &ofIdlers))
+	if err != nil {
+		return 0, err
+	}
+	err = errors.Join(
+		server.Call("Node.Connect", slices.Concat(ofClient, ofIdlers), nil),
+		client.Call("Node.Connect", ofServer[:1], nil),
+		idlers.Call("Node.Connect", ofServer[1:], nil))
+	if err != nil {
+		return 0, err
+	}
+	// The idlers greet on all their ends, and the server on all but its first.
+	err = worker.Group{idlers, server}.Each(func(skip int, node *worker.Process) error { return node.Call("Node.Greet", skip, nil) })
+	if err != nil {
+		return 0, err
+	}
+
+	// Echo returns only if it fails, so the first call to end decides.
+	var figure float64
+	ended := make(chan error, 2)
+	go func() { ended <- server.Call("Node.Echo", worker.None{}, nil) }()
+	go func() { ended <- client.Call("Node.Ping", b.duration, &figure) }()
+	if err := <-ended; err != nil {
+		return 0, err
+	}
+	// Peers that had died would have cost the server nothing.
+	return figure, idlers.Call("Node.Check", worker.None{}, nil)
+}
+
+func (b *bench) takeBusyTarget(ctx context.Context, p probe) (us float64, err error) {
+	nodes, err := worker.StartMany(ctx, 2, twoProcessors)
+	if err != nil {
+		return 0, err
+	}
+	defer nodes.Close()
+	target, writer := nodes[0], nodes[1]
+	layout := Layout{Device: p.config, Devices: 1, EachHas: 1}
+	var ofTarget, ofWriter []verbs.Endpoint
+	if err := errors.Join(target.Call("Node.Open", layout, &ofTarget), writer.Call("Node.Open", layout, &ofWriter)); err != nil {
+		return 0, err
+	}
+	writes := Writes{Duration: b.duration}
+	err = errors.Join(
+		target.Call("Node.Connect", ofWriter, nil),
+		writer.Call("Node.Connect", ofTarget, nil),
+		target.Call("Node.Compute", p.count, &writes.To))
+	if err != nil {
+		return 0, err
+	}
+	err = writer.Call("Node.Write", writes, &us)
+	return us, err
+}
+
+func (b *bench) takeStream(ctx context.Context, p probe) (us float64, err error) {
+	ends, err := worker.StartMany(ctx, 2, twoProcessors)
+	if err != nil {
+		return 0, err
+	}
+	defer ends.Close()
+	server, client := ends[0], ends[1]
+	c := Calls{Network: p.config, Test: p.test, Size: p.size, Duration: b.duration}
+	if err := server.Call("Stream.Serve", c, &c.Address); err != nil {
+		return 0, err
+	}
+	err = client.Call("Stream.Time", c, &us)
+	return us, err
 }

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // samples holds each probe's microseconds a message, one for each round.
@@ -28,6 +29,14 @@ func median(values []float64) float64 {
 // figure has three significant digits and no exponent.
 func figure(v float64) string {
 	return strconv.FormatFloat(v, 'f', max(0, 2-int(math.Floor(math.Log10(v)))), 64)
+}
+
+// ratio has two decimals, or as many as two significant digits need.
+func ratio(v float64) string {
+	if math.IsNaN(v) {
+		return ""
+	}
+	return strconv.FormatFloat(v, 'f', max(2, 1-int(math.Floor(math.Log10(v)))), 64)
 }
 
 // cell returns a probe's median in the row's unit, and that with its range as text.
@@ -54,9 +63,8 @@ func printTable(w io.Writer, rows []row, taken samples) {
 			var theirs float64
 			theirs, theirText = r.cell(best, taken)
 			which = fmt.Sprintf("%s, `%s`", best.label, best.test)
-			if judged /= theirs; !math.IsNaN(judged) {
-				ratioText = fmt.Sprintf("%.2f", judged)
-			}
+			judged /= theirs
+			ratioText = ratio(judged)
 		}
 		goal, verdict := r.judge(judged)
 		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, r.unit, ourText, theirText, which, ratioText, goal, verdict)
@@ -69,6 +77,9 @@ func (r row) judge(value float64) (goal, verdict string) {
 		bound, met = "≤", value <= r.goal
 	}
 	goal = fmt.Sprint(bound, " ", r.goal)
+	if r.aim != 0 {
+		goal += fmt.Sprint(", aim ", r.aim)
+	}
 	switch {
 	case math.IsNaN(value):
 		return goal, "**not measured**"
@@ -80,29 +91,44 @@ func (r row) judge(value float64) (goal, verdict string) {
 	return goal, "**missed**"
 }
 
+const versionPattern = `(\d+\.\d+(?:\.\d+)?)`
+
+// find returns what the pattern's group matches.
+func find(text []byte, pattern string) string {
+	if m := regexp.MustCompile(pattern).FindSubmatch(text); m != nil {
+		return string(m[1])
+	}
+	return "(unknown)"
+}
+
 func (b *bench) printMethod(w io.Writer) {
 	// What cannot be read shows as unknown.
-	find := func(text []byte, pattern string) string {
-		if m := regexp.MustCompile(pattern).FindSubmatch(text); m != nil {
-			return string(m[1])
-		}
-		return "(unknown)"
-	}
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo")
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	ucx, _ := exec.Command("ucx_info", "-v").Output()
 	libfabric, _ := exec.Command("fi_info", "--version").Output()
-	const version = `(\d+\.\d+(?:\.\d+)?)`
-	fmt.Fprintf(w, `
-Hardware: %s, %d processors. Linux %s, %s, UCX %s, libfabric %s.
+	fmt.Fprintf(w, "\nHardware: %s, %d processors. Linux %s, %s, UCX %s, libfabric %s.\n",
+		find(cpuinfo, `model name\s*: (.*)`), runtime.NumCPU(), find(release, versionPattern), runtime.Version(),
+		ucxVersion(), find(libfabric, versionPattern))
+	fmt.Fprintf(w, method, b.rounds, b.duration)
+}
 
+// method has angle brackets where Markdown needs backquotes, which a raw string cannot hold.
+var method = strings.NewReplacer("<", "`", ">", "`").Replace(`
 Method: two processes in a network namespace that has only loopback, each pinned to a processor of its own. Each
 figure is the median of %d interleaved rounds, with the lowest and highest in brackets. The ratio is Verbena's
-median over the peer's. Verbena runs "verbena perf" for %v, and the peers run ucx_perftest and fi_pingpong for
-a fixed count. Over TCP, UCX runs with its default and with larger segments, and the better one counts. Latency is
-the mean half round trip, and a GB is 10^9 bytes. Verbena's send-rate posts 64 requests at a time; UCX has no such
-call. fi_pingpong has one message in flight, where the others stream. Loopback does no real segmentation, so the
-UDP rows say nothing of a NIC.
-`, find(cpuinfo, `model name\s*: (.*)`), runtime.NumCPU(), find(release, version), runtime.Version(),
-		find(ucx, version), find(libfabric, version), b.rounds, b.duration)
-}
+median over the peer's. Verbena runs for %v, mostly as <verbena perf>, and <ucx_perftest> and <fi_pingpong> run for
+a fixed count. Over TCP, UCX runs with its default and with larger segments, and the better one counts. <send-lat> is
+the mean half round trip, and a GB is 10^9 bytes. <fi_pingpong> has one message in flight, where the others stream.
+Loopback does no real segmentation, so the UDP rows say nothing of a NIC.
+
+- <send-rate> posts 64 requests at a time; UCX has no such call. <single> posts one at a time, as UCX does. Both
+  signal one in 64 and keep 512 in flight, and the receiver replaces its receives in batches.
+- <2-goroutines> is one process with one pair of devices. Each goroutine polls both ends of a connection that has
+  its own PDs and CQs, and the figure is the round trips of all.
+- <1000-idle-peers> is a whole round trip to a device that has also exchanged one message with each of 1,000 devices
+  in a third process.
+- <busy-target> keeps 32 writes in flight to a process that makes no calls, and in which 4 goroutines compute.
+- <rsocket> makes one call at a time, with default settings. A gRPC request has 64 bytes, and the row names the size
+  of the answer. <dial-echo-close> has no other connection open.
+- The processes of <2-goroutines>, <busy-target> and <rsocket> are not pinned, and have <GOMAXPROCS=2>.
+`)

@@ -27,9 +27,16 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestASmallRatioKeepsItsDigits(t *testing.T) {
+	for value, want := range map[float64]string{16: "16.00", 0.5: "0.50", 0.081: "0.081", 0.00042: "0.00042"} {
+		assert.Equal(t, want, ratio(value))
+	}
+}
+
 func TestTableTakesTheBetterPeerAndShowsLosses(t *testing.T) {
 	rows := allRows()[:3]
-	lat, rate, bw := rows[0], rows[1], rows[2]
+	lat, rate := rows[0], rows[1]
+	bw := rows[2]
 	var out strings.Builder
 	printTable(&out, rows, samples{
 		lat.ours: {9, 6, 7}, lat.peers[0]: {14}, lat.peers[1]: {10},
@@ -37,9 +44,9 @@ func TestTableTakesTheBetterPeerAndShowsLosses(t *testing.T) {
 		bw.ours: {32}, bw.peers[0]: {32},
 	})
 	assert.Equal(t, []string{
-		"| udp/send-lat/8 | µs | 7.00 (6.00–9.00) | 10.0 (10.0–10.0) | UCX, tuned TCP, `tag_lat` | 0.70 | ≤ 0.75 | met |",
+		"| udp/send-lat/8 | µs | 7.00 (6.00–9.00) | 10.0 (10.0–10.0) | UCX, tuned TCP, `tag_lat` | 0.70 | ≤ 0.8 | met |",
 		"| udp/send-rate/8 | Mmsg/s | 0.500 (0.500–0.500) | 0.125 (0.125–0.125) | UCX, TCP, `tag_bw` | 4.00 | ≥ 8 | **missed** |",
-		"| udp/write-bw/64K | GB/s | 2.05 (2.05–2.05) | failed | UCX, tuned TCP, `tag_bw` |  | ≥ 0.7 | **not measured** |",
+		"| udp/write-bw/64K | GB/s | 2.05 (2.05–2.05) | failed | UCX, tuned TCP, `tag_bw` |  | ≥ 0.85, aim 1 | **not measured** |",
 		"",
 	}, strings.Split(out.String(), "\n")[2:])
 }

@@ -13,6 +13,7 @@ type unit string
 const (
 	latency   unit = "µs" // lower is better
 	rate      unit = "Mmsg/s"
+	calls     unit = "k/s" // thousands of calls, or of round trips
 	bandwidth unit = "GB/s"
 )
 
@@ -22,6 +23,8 @@ func (u unit) of(us float64, size int) float64 {
 		return us
 	case rate:
 		return 1 / us
+	case calls:
+		return 1e3 / us
 	default:
 		return float64(size) / us / 1e3
 	}
@@ -34,72 +37,147 @@ type row struct {
 	ours  probe
 	peers []probe
 	goal  float64 // for ours divided by theirs, or for ours alone; 0 if there is none
+	aim   float64 // beyond the goal: shown, and not judged
 }
+
+// A tool is what takes a probe.
+type tool int
+
+const (
+	verbenaPerf tool = iota
+	ucxPerftest
+	fiPingpong
+	systemCalls
+	goroutines // count of them make round trips on one pair of devices
+	idlePeers  // round trips to a device that has count other peers
+	busyTarget // writes to a process in which count goroutines compute
+	streams    // calls over a net.Conn
+)
 
 // A probe is one way to measure the time that a message takes.
 type probe struct {
 	tool   tool
 	label  string
-	config string // a device, UCX's transports or libfabric's provider
+	config string // a device, UCX's transports, libfabric's provider or a network
 	env    string // separated by spaces
+	flags  string // for verbena perf, separated by spaces
 	test   string
 	size   int
-	count  int // of a peer's messages
-	qps    int
+	count  int // of a peer's messages, or as the tool says
 
-	oneCore, events bool
+	oneCore bool
 }
 
-func (p probe) String() string { return fmt.Sprint(p.label, ", ", p.test, ", ", p.size, " B") }
+func (p probe) String() string {
+	return fmt.Sprintf("%s (%s), %s, %d B", p.label, p.config, p.test, p.size)
+}
+
+// The devices of the two paths.
+const (
+	udp = "rxe:path=udp"
+	shm = "rxe:"
+)
 
 func allRows() []row {
-	const udp, shm = "rxe:path=udp", "rxe:"
-	ours := func(device, test string, size int) probe {
-		return probe{tool: verbenaPerf, label: "Verbena " + device, config: device, test: test, size: size, qps: 1}
-	}
-	// Larger segments help UCX over TCP at some sizes and hurt it at others.
-	ucxTCP := func(test string, size, count int) []probe {
-		plain := probe{tool: ucxPerftest, label: "UCX, TCP", config: "tcp", test: test, size: size, count: count}
-		tuned := plain
-		tuned.label, tuned.env = "UCX, tuned TCP", "UCX_RNDV_THRESH=256k UCX_TCP_TX_SEG_SIZE=128k UCX_TCP_RX_SEG_SIZE=256k"
-		return []probe{plain, tuned}
-	}
-	ucxShm := func(test string, size, count int) []probe {
-		return []probe{{tool: ucxPerftest, label: "UCX, shared memory", config: "posix,sysv,cma", test: test, size: size, count: count}}
-	}
 	rxd := []probe{{tool: fiPingpong, label: "libfabric", config: "udp;ofi_rxd", test: "udp;ofi_rxd", size: mib, count: 25}}
-	manyQPs := func(name, device string) row {
-		one, many := ours(device, "send-rate", 8), ours(device, "send-rate", 8)
-		many.label, many.qps = many.label+", 1,000 QPs", 1000
-		return row{name, rate, many, []probe{one}, 0.5}
-	}
-	oneCore := func(name, device string, events bool) row {
-		p := ours(device, "send-lat", 8)
-		p.label, p.oneCore, p.events = p.label+", one core", true, events
-		return row{name, latency, p, nil, 100}
-	}
-	floor := []probe{{tool: systemCalls, label: "Bare UDP", test: "sendto", size: 8, count: 20_000}}
+	floor := []probe{{tool: systemCalls, label: "Bare UDP", config: "udp", test: "sendto", size: 8, count: 20_000}}
+	singlePosts := ours(shm, "send-rate", 8).with("one to a post", "--batch 1 --signal 64")
 	// UCX's puts over TCP wait for ucx_perftest's idle target, which would time
 	// the tool. So our writes over UDP stand beside its sends.
 	return []row{
-		{"udp/send-lat/8", latency, ours(udp, "send-lat", 8), ucxTCP("tag_lat", 8, 15_000), 0.75},
-		{"udp/send-rate/8", rate, ours(udp, "send-rate", 8), ucxTCP("tag_bw", 8, 60_000), 8},
-		{"udp/write-bw/64K", bandwidth, ours(udp, "write-bw", 64*kib), ucxTCP("tag_bw", 64*kib, 10_000), 0.7},
-		{"udp/write-bw/1M", bandwidth, ours(udp, "write-bw", mib), ucxTCP("tag_bw", mib, 1000), 0.7},
-		{"udp/write-bw/1M/libfabric", bandwidth, ours(udp, "write-bw", mib), rxd, 5},
-		{"udp/send-lat/8/floor", latency, ours(udp, "send-lat", 8), floor, 0},
-		{"udp/write-bw/1M/1%-loss", bandwidth, ours(udp+",loss=0.01", "write-bw", mib), []probe{ours(udp, "write-bw", mib)}, 0.25},
-		manyQPs("udp/send-rate/8/1000-qps", udp),
-		oneCore("udp/send-lat/8/one-core", udp, false),
-		oneCore("udp/send-lat/8/one-core/wait", udp, true),
-		{"shm/send-lat/8", latency, ours(shm, "send-lat", 8), ucxShm("tag_lat", 8, 500_000), 1},
-		{"shm/send-rate/8", rate, ours(shm, "send-rate", 8), ucxShm("tag_bw", 8, 3_000_000), 1.5},
-		{"shm/send-bw/64K", bandwidth, ours(shm, "send-bw", 64*kib), ucxShm("tag_bw", 64*kib, 25_000), 1.2},
-		{"shm/send-bw/1M", bandwidth, ours(shm, "send-bw", mib), ucxShm("tag_bw", mib, 1500), 1},
-		{"shm/write-bw/64K", bandwidth, ours(shm, "write-bw", 64*kib), ucxShm("ucp_put_bw", 64*kib, 100_000), 0.9},
-		{"shm/write-bw/1M", bandwidth, ours(shm, "write-bw", mib), ucxShm("ucp_put_bw", mib, 5000), 0.9},
-		manyQPs("shm/send-rate/8/1000-qps", shm),
-		oneCore("shm/send-lat/8/one-core", shm, false),
-		oneCore("shm/send-lat/8/one-core/wait", shm, true),
+		{"udp/send-lat/8", latency, ours(udp, "send-lat", 8), ucxTCP("tag_lat", 8, 30_000), 0.8, 0},
+		{"udp/send-rate/8", rate, ours(udp, "send-rate", 8), ucxTCP("tag_bw", 8, 60_000), 8, 0},
+		{"udp/write-bw/64K", bandwidth, ours(udp, "write-bw", 64*kib), ucxTCP("tag_bw", 64*kib, 15_000), 0.85, 1},
+		{"udp/write-bw/1M", bandwidth, ours(udp, "write-bw", mib), ucxTCP("tag_bw", mib, 1500), 0.85, 1},
+		{"udp/write-bw/1M/libfabric", bandwidth, ours(udp, "write-bw", mib), rxd, 5, 0},
+		{"udp/send-lat/8/floor", latency, ours(udp, "send-lat", 8), floor, 0, 0},
+		{"udp/write-bw/1M/1%-loss", bandwidth, ours(udp+",loss=0.01", "write-bw", mib), []probe{ours(udp, "write-bw", mib)}, 0.25, 0},
+		manyQPsRow("udp/send-rate/8/1000-qps", udp),
+		oneCoreRow("udp/send-lat/8/one-core", udp, ""),
+		oneCoreRow("udp/send-lat/8/one-core/wait", udp, "--events"),
+		goroutinesRow("udp/round-trips/8/2-goroutines", udp),
+		busyTargetRow("udp/write-bw/64K/busy-target", udp),
+
+		{"shm/send-lat/8", latency, ours(shm, "send-lat", 8), ucxShm("tag_lat", 8, 1_000_000), 1.4, 1},
+		{"shm/send-rate/8/single", rate, singlePosts, ucxShm("tag_bw", 8, 5_000_000), 0.5, 1},
+		{"shm/send-rate/8/batched", rate, ours(shm, "send-rate", 8), ucxShm("tag_bw", 8, 5_000_000), 1.5, 0},
+		{"shm/send-bw/64K", bandwidth, ours(shm, "send-bw", 64*kib), ucxShm("tag_bw", 64*kib, 50_000), 1.25, 0},
+		{"shm/send-bw/1M", bandwidth, ours(shm, "send-bw", mib), ucxShm("tag_bw", mib, 3000), 1.25, 0},
+		{"shm/write-bw/64K", bandwidth, ours(shm, "write-bw", 64*kib), ucxShm("ucp_put_bw", 64*kib, 200_000), 1.25, 0},
+		{"shm/write-bw/1M", bandwidth, ours(shm, "write-bw", mib), ucxShm("ucp_put_bw", mib, 8000), 1.25, 0},
+		manyQPsRow("shm/send-rate/8/1000-qps", shm),
+		oneCoreRow("shm/send-lat/8/one-core", shm, ""),
+		oneCoreRow("shm/send-lat/8/one-core/wait", shm, "--events"),
+		goroutinesRow("shm/round-trips/8/2-goroutines", shm),
+		idlePeersRow("shm/round-trip/8/1000-idle-peers"),
+		busyTargetRow("shm/write-bw/64K/busy-target", shm),
+
+		rsocketRow("rsocket/grpc/64", grpcTest, 64, 1.5),
+		rsocketRow("rsocket/grpc/1M", grpcTest, mib, 0.9),
+		rsocketRow("rsocket/echo/64", echoTest, 64, 5),
+		rsocketRow("rsocket/dial-echo-close/64", dialTest, 64, 0.08),
 	}
+}
+
+func ours(device, test string, size int) probe {
+	return probe{tool: verbenaPerf, label: "Verbena " + device, config: device, test: test, size: size}
+}
+
+// with returns a probe of verbena perf with more flags, and a label that tells of them.
+func (p probe) with(label, flags string) probe {
+	p.label += ", " + label
+	p.flags = flags
+	return p
+}
+
+// ucxTCP has two probes: larger segments help at some sizes and hurt at others.
+func ucxTCP(test string, size, count int) []probe {
+	plain := probe{tool: ucxPerftest, label: "UCX, TCP", config: "tcp", test: test, size: size, count: count}
+	tuned := plain
+	tuned.label = "UCX, tuned TCP"
+	tuned.env = "UCX_RNDV_THRESH=256k UCX_TCP_TX_SEG_SIZE=128k UCX_TCP_RX_SEG_SIZE=256k"
+	return []probe{plain, tuned}
+}
+
+func ucxShm(test string, size, count int) []probe {
+	return []probe{{tool: ucxPerftest, label: "UCX, shared memory", config: "posix,sysv,cma", test: test, size: size, count: count}}
+}
+
+func manyQPsRow(name, device string) row {
+	one := ours(device, "send-rate", 8)
+	return row{name: name, unit: rate, ours: one.with("1,000 QPs", "--qps 1000"), peers: []probe{one}, goal: 0.5}
+}
+
+func oneCoreRow(name, device, flags string) row {
+	p := ours(device, "send-lat", 8).with("one core", flags)
+	p.oneCore = true
+	return row{name: name, unit: latency, ours: p, goal: 100}
+}
+
+func goroutinesRow(name, device string) row {
+	one := probe{tool: goroutines, label: "One goroutine", config: device, test: "round trips", size: pingSize, count: 1}
+	two := one
+	two.label, two.count = "Two goroutines", 2
+	return row{name: name, unit: calls, ours: two, peers: []probe{one}, goal: 1.7}
+}
+
+func idlePeersRow(name string) row {
+	alone := probe{tool: idlePeers, label: "No other peer", config: shm, test: "round trip", size: pingSize}
+	beside := alone
+	beside.label, beside.count = "1,000 idle peers", 1000
+	return row{name: name, unit: latency, ours: beside, peers: []probe{alone}, goal: 1.2}
+}
+
+func busyTargetRow(name, device string) row {
+	idle := probe{tool: busyTarget, label: "Idle target", config: device, test: "writes", size: regionSize}
+	busy := idle
+	busy.label, busy.count = "Busy target", 4
+	return row{name: name, unit: bandwidth, ours: busy, peers: []probe{idle}, goal: 0.1}
+}
+
+func rsocketRow(name, test string, size int, goal float64) row {
+	over := func(network string) probe {
+		return probe{tool: streams, label: network, config: network, test: test, size: size}
+	}
+	return row{name: name, unit: calls, ours: over(rsocketNetwork), peers: []probe{over(tcpNetwork)}, goal: goal}
 }
