@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -20,6 +21,7 @@ type Context struct {
 	attr     DeviceAttr
 	progress func(driver.Handle) // nil if the driver has none
 	events   eventQueue
+	memory   *shmem.Pool // for PD.Alloc
 
 	// mu guards the graph of objects. No driver call is made under it, and it is
 	// the last lock taken.
@@ -50,6 +52,7 @@ func Open(device iface.Provider) (*Context, error) {
 	}
 	c := &Context{provider: device, ref: ref, table: ref.Table, attr: attr, objects: map[uint64]*object{}, qps: map[uint32]*QP{}}
 	c.settled.L = &c.mu
+	c.memory = shmem.NewPool("verbena-region")
 	c.obj = object{hca: c, owner: c, kind: "Context", stage: stageContext, handle: handle, destroy: c.destroy, state: lifeOpen}
 	if ref.Has("Progress") {
 		c.progress = ref.Table.Progress
@@ -75,6 +78,7 @@ func (c *Context) destroy() error {
 	if err := gone(c.table.CloseContext(c.obj.handle)); err != nil {
 		return err
 	}
+	c.memory.Close()
 	c.ref.Release()
 	return nil
 }

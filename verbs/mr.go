@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"unsafe"
 
-	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -24,23 +23,21 @@ type MR struct {
 
 // Alloc returns a region of size zeroed bytes. They are page-aligned, outside
 // the Go heap and shareable, so Alloc works on every driver and is the fastest
-// memory on some. Close frees the pages but keeps their addresses, so a stale
-// slice does not fault.
+// memory on some. Close frees the pages but never reuses their addresses, so a
+// stale slice neither faults nor reaches another region.
 func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 	if err := pd.checkRegion(size, access); err != nil {
 		return nil, failed("Alloc", err)
 	}
-	mem, fd, err := shmem.New("verbena-region", size)
+	pool := pd.obj.hca.memory
+	block, err := pool.Alloc(size)
 	if err != nil {
 		return nil, failed("Alloc", fmt.Errorf("%w: %w", ErrLimit, err))
 	}
-	defer shmem.CloseFD(fd)
-	config := driver.MRConfig{Kind: driver.MemoryShared, IOVA: address(mem), FD: fd, Access: access}
-	mr, err := pd.register(mem[:size:size], size, config, func() {
-		_ = shmem.Retire(mem) // if this fails the pages stay mapped, which is safe
-	})
+	config := driver.MRConfig{Kind: driver.MemoryShared, IOVA: address(block.Mem), FD: block.FD, Offset: uint64(block.Offset), Access: access}
+	mr, err := pd.register(block.Mem[:size:size], size, config, func() { pool.Free(block) })
 	if err != nil {
-		shmem.Unmap(mem)
+		pool.Cancel(block)
 		return nil, failed("Alloc", err)
 	}
 	return mr, nil

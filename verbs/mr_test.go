@@ -52,6 +52,42 @@ func TestAStaleSliceDoesNotFault(t *testing.T) {
 	assert.Equal(t, []byte{0, 1}, mem[9_998:])
 }
 
+func TestAStaleSliceReachesNoLaterRegion(t *testing.T) {
+	h := newHost(t)
+	for _, size := range []int{1, 1 << 20, 5 << 20} {
+		var stale [][]byte
+		for range 10 {
+			mr := must(h.pd.Alloc(size, verbs.LocalWrite))
+			for _, mem := range stale {
+				mem[0] = 1
+			}
+			require.Zero(t, mr.Bytes()[0])
+			stale = append(stale, mr.Bytes())
+			require.NoError(t, mr.Close())
+		}
+	}
+}
+
+func TestRegionsShareAFile(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has the files")
+	}
+	files, offsets := map[int]bool{}, map[uint64]bool{}
+	h := newHost(t, func(table *driver.Table) {
+		inner := table.RegisterMR
+		table.RegisterMR = func(pd driver.Handle, config driver.MRConfig) (driver.MR, error) {
+			files[config.FD] = true
+			offsets[config.Offset] = true
+			return inner(pd, config)
+		}
+	})
+	for range 1000 {
+		must(h.pd.Alloc(1, 0))
+	}
+	assert.Len(t, files, 1)
+	assert.Len(t, offsets, 1001)
+}
+
 func TestBadRegionsAreNamed(t *testing.T) {
 	h := newHost(t)
 	page := h.mr.Bytes()

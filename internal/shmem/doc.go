@@ -1,5 +1,14 @@
 // Package shmem provides page-aligned memory that another process can map. On
 // systems other than Linux it is ordinary heap memory, with no descriptor.
+//
+// [New] makes one file with one mapping, as for a ring. A [Pool] is for memory
+// that comes in many pieces and is handed to the application:
+//
+//	pool := shmem.NewPool("verbena-region")
+//	defer pool.Close()
+//	block, err := pool.Alloc(4096) // block.Mem is at block.Offset in block.FD
+//	...
+//	pool.Free(block)
 package shmem
 
 import "os"

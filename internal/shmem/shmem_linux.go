@@ -13,20 +13,33 @@ import (
 // file would turn every access by a process that maps it into a SIGBUS.
 func New(name string, size int) (mem []byte, fd int, err error) {
 	size = RoundUp(size)
-	if fd, err = unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING); err != nil {
-		return nil, -1, fmt.Errorf("memfd_create: %w", err)
+	fd, err = newSealed(name, int64(size))
+	if err != nil {
+		return nil, -1, err
 	}
-	if err = unix.Ftruncate(fd, int64(size)); err == nil {
-		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
-	}
-	if err == nil {
-		mem, err = mapShared(fd, 0, size, readWrite)
-	}
+	mem, err = mapShared(fd, 0, size, readWrite)
 	if err != nil {
 		CloseFD(fd)
 		return nil, -1, fmt.Errorf("map %d bytes: %w", size, err)
 	}
 	return mem, fd, nil
+}
+
+// newSealed returns a sparse memfd whose size cannot change.
+func newSealed(name string, size int64) (int, error) {
+	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		return -1, fmt.Errorf("memfd_create: %w", err)
+	}
+	err = unix.Ftruncate(fd, size)
+	if err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK|unix.F_SEAL_GROW|unix.F_SEAL_SEAL)
+	}
+	if err != nil {
+		CloseFD(fd)
+		return -1, fmt.Errorf("make a memfd of %d bytes: %w", size, err)
+	}
+	return fd, nil
 }
 
 // Map maps size bytes, rounded up to pages, of a descriptor that came from
@@ -43,17 +56,33 @@ func MapReadOnly(fd int, offset int64, size int) ([]byte, error) {
 const readWrite = unix.PROT_READ | unix.PROT_WRITE
 
 func mapForeign(fd int, offset int64, size, prot int) ([]byte, error) {
-	if seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || seals&unix.F_SEAL_SHRINK == 0 {
-		return nil, errors.New("shared memory is not a memfd that is sealed against shrinking")
-	}
-	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil {
-		return nil, fmt.Errorf("fstat: %w", err)
-	}
-	if offset < 0 || size <= 0 || offset > st.Size || int64(size) > st.Size-offset {
-		return nil, fmt.Errorf("shared memory has %d bytes, so none are at %d+%d", st.Size, offset, size)
+	if _, err := checkForeign(fd, offset, size); err != nil {
+		return nil, err
 	}
 	return mapShared(fd, offset, RoundUp(size), prot)
+}
+
+// checkForeign refuses a file whose owner could make an access raise SIGBUS.
+func checkForeign(fd int, offset int64, size int) (st unix.Stat_t, err error) {
+	if seals, err := unix.FcntlInt(uintptr(fd), unix.F_GET_SEALS, 0); err != nil || seals&unix.F_SEAL_SHRINK == 0 {
+		return st, errors.New("shared memory is not a memfd that is sealed against shrinking")
+	}
+	// The other kind of memfd is on hugetlbfs. No seal on its size stops its owner
+	// from punching a hole, which the system may have no huge page to fill.
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(fd, &fs); err != nil {
+		return st, fmt.Errorf("fstatfs: %w", err)
+	}
+	if uint32(fs.Type) == unix.HUGETLBFS_MAGIC {
+		return st, errors.New("shared memory is made of huge pages, so an access could fault")
+	}
+	if err := unix.Fstat(fd, &st); err != nil {
+		return st, fmt.Errorf("fstat: %w", err)
+	}
+	if offset < 0 || size <= 0 || offset > st.Size || int64(size) > st.Size-offset {
+		return st, fmt.Errorf("shared memory has %d bytes, so none are at %d+%d", st.Size, offset, size)
+	}
+	return st, nil
 }
 
 func mapShared(fd int, offset int64, size, prot int) ([]byte, error) {
@@ -69,13 +98,19 @@ func Unmap(mem []byte) {
 	_ = unix.MunmapPtr(unsafe.Pointer(unsafe.SliceData(mem)), uintptr(cap(mem))) // cannot fail on a whole mapping
 }
 
-// Retire frees memory from New or Map but keeps its addresses, as private zero
-// pages, so that a stale slice cannot fault.
-func Retire(mem []byte) error {
-	_, err := unix.MmapPtr(-1, 0, unsafe.Pointer(unsafe.SliceData(mem)), uintptr(cap(mem)),
-		readWrite, unix.MAP_FIXED|unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+// mapOver replaces the mapping of mem in one step, so that no access to it can
+// fault meanwhile. The kernel frees the page tables that served only mem, which
+// MADV_DONTNEED does only since Linux 6.14, and then only on the lowest level.
+func mapOver(mem []byte, fd int, offset int64, prot, flags int) error {
+	_, err := unix.MmapPtr(fd, offset, unsafe.Pointer(unsafe.SliceData(mem)), uintptr(len(mem)), prot, flags|unix.MAP_FIXED)
 	return err
 }
+
+const anonymous = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+
+// retire turns mem into private zero pages, so that a stale slice neither faults
+// nor reaches a file. Retired neighbours merge into one mapping.
+func retire(mem []byte) error { return mapOver(mem, -1, 0, readWrite, anonymous) }
 
 // CloseFD closes a descriptor from New.
 func CloseFD(fd int) { _ = unix.Close(fd) }

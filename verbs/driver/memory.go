@@ -56,7 +56,9 @@ const (
 	MemoryPrivate MemoryKind = iota
 	// MemoryShared is at Addr too, is page-aligned, and on Linux is a shared
 	// mapping of FD at Offset. FD is then a memfd that is sealed against
-	// shrinking; elsewhere it is -1. Every driver accepts it.
+	// shrinking; elsewhere it is -1. Every driver accepts it. The file may be
+	// large and sparse, and hold other regions. Once a region is deregistered,
+	// its part of the file may go to another.
 	MemoryShared
 	// MemoryDMABuf is the dma-buf FD at Offset. Addr is nil.
 	MemoryDMABuf

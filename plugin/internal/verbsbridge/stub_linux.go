@@ -24,7 +24,8 @@ type stub struct {
 	s *bridge.Server
 
 	attaching sync.Mutex
-	mappings  sync.Map // the handle of a region → []byte
+	views     shmem.Views
+	regions   sync.Map // the handle of a region → shmem.View
 }
 
 func verbsStub(s *bridge.Server, t *driver.Table) error {
@@ -69,10 +70,7 @@ func (st *stub) attach(call *bridge.Call, _ none) (none, error) {
 
 func (st *stub) shutDown() {
 	st.close()
-	for _, mem := range st.mappings.Range {
-		// The host left this region registered, so the device may still use it.
-		_ = shmem.Retire(mem.([]byte)) // if this fails the pages stay mapped, which is safe
-	}
+	st.views.Retire() // the device may still use the regions that the host left registered
 }
 
 func serveQueries(s *bridge.Server, t *driver.Table) {
@@ -100,8 +98,8 @@ func (st *stub) serveMemory() {
 		if err := t.DeregisterMR(c.Object); err != nil {
 			return err
 		}
-		if mem, ok := st.mappings.LoadAndDelete(c.Handle); ok {
-			shmem.Unmap(mem.([]byte))
+		if view, ok := st.regions.LoadAndDelete(c.Handle); ok {
+			st.views.Unmap(view.(shmem.View))
 		}
 		return nil
 	})
@@ -125,7 +123,7 @@ func (st *stub) registerMR(c object.Call, in regionArg) (_ madeKeys, err error) 
 		return madeKeys{}, errFiles
 	}
 	config := driver.MRConfig{Kind: in.Kind, Length: in.Length, IOVA: in.IOVA, FD: c.Files[0], Offset: in.Offset, Access: in.Access}
-	var mem []byte
+	var view shmem.View
 	switch {
 	case in.Kind == driver.MemoryDMABuf:
 	case in.Kind != driver.MemoryShared:
@@ -133,19 +131,20 @@ func (st *stub) registerMR(c object.Call, in regionArg) (_ madeKeys, err error) 
 	case in.Length == 0 || in.Length > math.MaxInt || in.Offset > math.MaxInt64 || in.Offset%uint64(os.Getpagesize()) != 0:
 		return madeKeys{}, fmt.Errorf("%w: %d bytes of shared memory at offset %d", driver.ErrInvalid, in.Length, in.Offset)
 	default:
-		if mem, err = shmem.Map(config.FD, int64(in.Offset), int(in.Length)); errors.Is(err, unix.ENOMEM) {
+		view, err = st.views.Map(config.FD, int64(in.Offset), int(in.Length))
+		if errors.Is(err, unix.ENOMEM) {
 			return madeKeys{}, fmt.Errorf("%w: %w", driver.ErrLimit, err)
 		} else if err != nil {
 			return madeKeys{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 		}
-		config.Addr = unsafe.Pointer(&mem[0]) // mapped until the region is deregistered
+		config.Addr = unsafe.Pointer(&view.Mem[0]) // mapped until the region is deregistered
 	}
 	mr, err := st.table.RegisterMR(c.Object, config)
 	h, err := object.Put(st.s, kindMR, mr.Handle, err)
-	if mem != nil && err != nil {
-		shmem.Unmap(mem)
-	} else if mem != nil {
-		st.mappings.Store(h, mem)
+	if view.Mem != nil && err != nil {
+		st.views.Unmap(view)
+	} else if view.Mem != nil {
+		st.regions.Store(h, view)
 	}
 	return madeKeys{h, mr.LKey, mr.RKey}, err
 }
