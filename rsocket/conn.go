@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/cm"
-	"github.com/verbena/verbena/internal/spin"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -24,11 +23,10 @@ const linger = 30 * time.Second
 // Conn is a stream of bytes over one RC QP. It is a net.Conn, whose addresses
 // are of type *net.TCPAddr.
 type Conn struct {
-	conn    *cm.Conn
-	cq      *verbs.CQ
-	cancel  context.CancelFunc
-	stopped chan struct{}
+	conn   *cm.Conn
+	dialed bool
 
+	// mu guards the other fields.
 	mu        sync.Mutex
 	changed   sync.Cond
 	stream    *stream
@@ -37,64 +35,37 @@ type Conn struct {
 	writeShut bool
 	closed    bool
 
-	readBy, writeBy deadline
-	keepAlive       *time.Timer
+	reads, writes direction
+	keepAlive     *time.Timer
+
+	waiting   int             // calls that poll or sleep
+	sleeping  bool            // one of them sleeps on the CQ
+	awake     context.Context // ends that sleep
+	interrupt context.CancelFunc
+	swept     bool // the device's sweeper has the connection
 }
 
 var _ net.Conn = (*Conn)(nil)
 
 func newConn(conn *cm.Conn, s *stream, peer hello, keepAlive time.Duration) *Conn {
-	ctx, cancel := context.WithCancel(context.Background())
-	c := &Conn{conn: conn, cq: s.qp.SendCQ(), stream: s, cancel: cancel, stopped: make(chan struct{})}
+	c := &Conn{conn: conn, stream: s}
 	c.changed.L = &c.mu
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.setSwept(true)
 	c.check(s.start(peer))
 	if keepAlive > 0 {
 		c.keepAlive = time.AfterFunc(keepAlive, func() {
 			c.mu.Lock()
 			defer c.mu.Unlock()
+			c.poll() // the answer to the last probe may be there
 			if !c.closed && c.broken == nil && !s.peerClosed {
 				c.check(s.probe())
 				c.keepAlive.Reset(keepAlive)
 			}
 		})
 	}
-	go c.serve(ctx)
 	return c
-}
-
-// serve handles completions while no Read or Write does.
-func (c *Conn) serve(ctx context.Context) {
-	defer close(c.stopped)
-	for {
-		// Arming comes first, so that a completion after the poll is notified.
-		err := c.cq.Arm(false)
-		c.mu.Lock()
-		c.poll()
-		c.check(err)
-		broken := c.broken != nil
-		c.mu.Unlock()
-		if broken {
-			return
-		}
-		if err := c.cq.WaitNotification(ctx); err != nil {
-			c.mu.Lock()
-			c.check(err)
-			c.mu.Unlock()
-			return
-		}
-	}
-}
-
-func (c *Conn) poll() {
-	if c.broken != nil {
-		return
-	}
-	progress, err := c.stream.poll()
-	if c.check(err); progress {
-		c.changed.Broadcast()
-	}
 }
 
 // check records the first failure, in the terms of a socket.
@@ -103,7 +74,8 @@ func (c *Conn) check(err error) {
 		return
 	}
 	if _, completion := errors.AsType[verbs.Status](err); completion {
-		switch err = c.stream.qp.Err(); {
+		err = c.stream.qp.Err()
+		switch {
 		case err == nil:
 			err = syscall.ECONNRESET // flushed by a disconnection
 		case errors.Is(err, verbs.StatusRetryExceeded):
@@ -113,45 +85,8 @@ func (c *Conn) check(err error) {
 		}
 	}
 	c.broken = err
-	c.changed.Broadcast()
-}
-
-// await returns once ready is true, or with why it will not be. It polls for
-// some microseconds before it sleeps. The caller holds c.mu.
-func (c *Conn) await(by *deadline, ready func() bool) error {
-	var err error
-	settled := func() bool {
-		switch {
-		case c.closed:
-			err = net.ErrClosed
-		case by.passed():
-			err = os.ErrDeadlineExceeded
-		case ready():
-		case c.broken != nil:
-			err = c.broken
-		default:
-			return false
-		}
-		return true
-	}
-	if settled() {
-		return err
-	}
-	if c.poll(); settled() {
-		return err
-	}
-	c.mu.Unlock()
-	spin.Until(func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.poll()
-		return settled()
-	})
-	c.mu.Lock()
-	for err = nil; !settled(); {
-		c.changed.Wait()
-	}
-	return err
+	c.setSwept(false)
+	c.wake()
 }
 
 // Read returns io.EOF once the peer has closed its side and all its data is
@@ -161,13 +96,20 @@ func (c *Conn) Read(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.stream
-	if err := c.await(&c.readBy, func() bool { return s.readable() || s.peerShut || len(p) == 0 }); err != nil {
+	var stalledAt time.Time
+	if s.in.betweenSegments() {
+		stalledAt = time.Now()
+	}
+	if err := c.await(&c.reads, func() bool { return s.in.readable() || s.peerShut || len(p) == 0 }); err != nil {
 		return 0, c.failed("read", err)
 	}
-	if !s.readable() && len(p) > 0 {
+	if !s.in.readable() && len(p) > 0 {
 		return 0, io.EOF
 	}
-	n := s.take(p)
+	if !stalledAt.IsZero() {
+		s.in.tuner.stall(time.Since(stalledAt))
+	}
+	n := s.in.take(p)
 	if c.broken == nil {
 		c.check(s.sendControls())
 	}
@@ -179,8 +121,14 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) Write(p []byte) (n int, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if err := c.await(&c.writeBy, func() bool { return !c.writing }); err != nil {
+	for c.writing && c.refusal(&c.writes) == nil {
+		c.changed.Wait()
+	}
+	if err := c.refusal(&c.writes); err != nil {
 		return 0, c.failed("write", err)
+	}
+	if c.waiting == 0 {
+		c.poll() // to learn whether the peer has gone
 	}
 	c.writing = true
 	for first := true; err == nil && (first || n < len(p)); first = false {
@@ -189,13 +137,14 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 		n += sent
 	}
 	c.writing = false
+	c.setSwept(c.broken == nil)
 	c.changed.Broadcast()
 	return n, c.failed("write", err)
 }
 
 func (c *Conn) writeSome(p []byte) (int, error) {
 	s := c.stream
-	err := c.await(&c.writeBy, func() bool { return s.writable() || c.writeShut || s.peerClosed || len(p) == 0 })
+	err := c.await(&c.writes, func() bool { return s.writable() || c.writeShut || s.peerClosed || len(p) == 0 })
 	switch {
 	case err != nil:
 		return 0, err
@@ -213,6 +162,7 @@ func (c *Conn) writeSome(p []byte) (int, error) {
 func (c *Conn) CloseWrite() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.poll()
 	switch {
 	case c.closed:
 		return c.failed("close", net.ErrClosed)
@@ -220,7 +170,7 @@ func (c *Conn) CloseWrite() error {
 		return nil
 	case c.broken == nil:
 		c.writeShut = true
-		c.changed.Broadcast()
+		c.wake()
 		c.check(c.stream.control(controlShutdown))
 	}
 	return c.failed("close", c.broken)
@@ -236,33 +186,35 @@ func (c *Conn) Close() error {
 		return c.failed("close", net.ErrClosed)
 	}
 	c.closed = true
-	c.changed.Broadcast()
+	c.wake()
 	lost := c.flush()
-	c.readBy.set(time.Time{}, nil)
-	c.writeBy.set(time.Time{}, nil)
+	c.setDeadline(&c.reads.deadline, time.Time{})
+	c.setDeadline(&c.writes.deadline, time.Time{})
 	if c.keepAlive != nil {
 		c.keepAlive.Stop()
 	}
+	// No call touches the queues or the buffers of a connection that is closed and broken.
 	c.check(net.ErrClosed)
 	c.mu.Unlock()
 
-	c.cancel()
-	<-c.stopped
-	return c.failed("close", errors.Join(lost, c.conn.Close(), c.cq.Close()))
+	if c.dialed {
+		c.stream.memory.device.keep(c.conn)
+	}
+	return c.failed("close", errors.Join(lost, c.conn.Close(), c.stream.close()))
 }
 
 func (c *Conn) flush() error {
 	s := c.stream
+	c.poll()
 	// A peer that broke the protocol is not told that all went well.
 	if c.broken == nil {
 		c.check(s.control(controlDisconnect))
 	}
-	c.writeBy.set(time.Now().Add(linger), &c.changed)
-	for !s.idle() && c.broken == nil && !c.writeBy.passed() {
-		c.changed.Wait()
-	}
+	by := &c.writes.deadline
+	c.setDeadline(by, time.Now().Add(linger))
+	c.wait(&c.writes.waiter, func() bool { return s.flushed() || by.passed })
 	switch {
-	case s.data == 0 || s.peerClosed:
+	case s.inFlight.data == 0 || s.peerClosed:
 		return nil
 	case c.broken != nil:
 		return fmt.Errorf("data may be lost: %w", c.broken)

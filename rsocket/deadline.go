@@ -2,47 +2,52 @@ package rsocket
 
 import (
 	"net"
-	"sync"
 	"time"
 )
 
-// deadline wakes the waiters of a Cond when it passes. That Cond's lock guards it.
+// deadline ends the calls of one direction. Conn.mu guards it.
 type deadline struct {
-	at    time.Time
-	timer *time.Timer
+	at     time.Time
+	passed bool // kept by the timer, so that a call need not read the clock
+	timer  *time.Timer
 }
 
-func (d *deadline) passed() bool { return !d.at.IsZero() && time.Until(d.at) <= 0 }
-
-func (d *deadline) set(at time.Time, waiters *sync.Cond) {
-	switch d.at = at; {
-	case at.IsZero():
-		if d.timer != nil {
-			d.timer.Stop()
-		}
-	case d.timer != nil:
-		d.timer.Reset(time.Until(at))
-	default:
-		d.timer = time.AfterFunc(time.Until(at), func() {
-			waiters.L.Lock()
-			defer waiters.L.Unlock()
-			waiters.Broadcast()
-			if !d.at.IsZero() && !d.passed() {
-				d.timer.Reset(time.Until(d.at)) // the wall clock was set back
-			}
+func (c *Conn) setDeadline(d *deadline, at time.Time) {
+	d.at = at
+	var left time.Duration
+	if !at.IsZero() {
+		left = time.Until(at)
+	}
+	d.passed = !at.IsZero() && left <= 0
+	if d.passed {
+		c.wake()
+	}
+	switch {
+	case left > 0 && d.timer == nil:
+		d.timer = time.AfterFunc(left, func() {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			// The deadline may have moved since, or the wall clock been set back.
+			c.setDeadline(d, d.at)
 		})
+	case left > 0:
+		d.timer.Reset(left)
+	case d.timer != nil:
+		d.timer.Stop()
 	}
 }
 
 // SetDeadline sets both deadlines, as net.Conn describes.
-func (c *Conn) SetDeadline(t time.Time) error { return c.setDeadlines(t, &c.readBy, &c.writeBy) }
+func (c *Conn) SetDeadline(t time.Time) error {
+	return c.setDeadlines(t, &c.reads.deadline, &c.writes.deadline)
+}
 
 // SetReadDeadline sets the deadline of Read.
-func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadlines(t, &c.readBy) }
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.setDeadlines(t, &c.reads.deadline) }
 
 // SetWriteDeadline sets the deadline of Write. A Write that times out says how
 // much it sent, and the stream stays usable.
-func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadlines(t, &c.writeBy) }
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.setDeadlines(t, &c.writes.deadline) }
 
 func (c *Conn) setDeadlines(t time.Time, deadlines ...*deadline) error {
 	c.mu.Lock()
@@ -51,7 +56,7 @@ func (c *Conn) setDeadlines(t time.Time, deadlines ...*deadline) error {
 		return c.failed("set", net.ErrClosed)
 	}
 	for _, d := range deadlines {
-		d.set(t, &c.changed)
+		c.setDeadline(d, t)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ type Config struct {
 	_ struct{}
 	// BufferSize is the size of a connection's send buffer and of its receive
 	// buffer, from 4 KiB to 512 MiB. Kernel devices count both against
-	// RLIMIT_MEMLOCK. The default is 128 KiB.
+	// RLIMIT_MEMLOCK. The default is 128 KiB, which grows up to 4 MiB while it is
+	// what limits a transfer. A size that is set here stays as it is.
 	BufferSize int
 	// KeepAlive is how often an idle connection checks that its peer is there.
 	// The default is 15 s, and a negative value turns it off.
@@ -34,8 +35,8 @@ const (
 )
 
 func (c Config) complete() (Config, error) {
-	c.BufferSize, c.KeepAlive = cmp.Or(c.BufferSize, defaultBufferSize), cmp.Or(c.KeepAlive, defaultKeepAlive)
-	if c.BufferSize < minBufferSize || c.BufferSize > maxBufferSize {
+	c.KeepAlive = cmp.Or(c.KeepAlive, defaultKeepAlive)
+	if c.BufferSize != 0 && (c.BufferSize < minBufferSize || c.BufferSize > maxBufferSize) {
 		return c, fmt.Errorf("%w: BufferSize is %d, and must be from %d to %d", cm.ErrInvalid, c.BufferSize, minBufferSize, maxBufferSize)
 	}
 	c.BufferSize &^= 1 // it has two halves
@@ -47,6 +48,9 @@ func Dial(ctx context.Context, address string) (*Conn, error) { return Config{}.
 
 // Dial connects to address, which is "host:port". A port on which nothing
 // listens gives an error that wraps syscall.ECONNREFUSED.
+//
+// A device that Dial has opened stays open for 100 ms after its last connection,
+// for the next Dial.
 func (c Config) Dial(ctx context.Context, address string) (*Conn, error) {
 	conn, err := c.dial(ctx, address)
 	if err != nil {
@@ -74,32 +78,27 @@ func (c Config) dial(ctx context.Context, address string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, cq, err := newStream(route, c.BufferSize)
+	s, err := newStream(route.Context(), c.BufferSize)
 	if err != nil {
-		return nil, errors.Join(err, route.Close(), closeCQ(cq))
+		return nil, errors.Join(err, route.Close())
 	}
 	conn, err := route.Connect(ctx, s.qp, s.options()...)
 	if err != nil {
-		return nil, errors.Join(err, route.Close(), cq.Close())
+		return nil, errors.Join(err, route.Close(), s.close())
 	}
 	peer, err := decodeHello(conn.PrivateData())
 	if err != nil {
-		return nil, errors.Join(err, conn.Close(), cq.Close())
+		return nil, errors.Join(err, conn.Close(), s.close())
 	}
-	return newConn(conn, s, peer, c.KeepAlive), nil
+	dialed := newConn(conn, s, peer, c.KeepAlive)
+	dialed.dialed = true
+	return dialed, nil
 }
 
 // options are those that the protocol needs. Control messages spend no credits,
 // so a peer must wait for a receive for as long as it takes.
 func (s *stream) options() []cm.Option {
 	return []cm.Option{cm.WithPrivateData(s.hello()), cm.WithReadDepths(0, 0), cm.WithRNRRetries(verbs.RetryForever)}
-}
-
-func closeCQ(cq *verbs.CQ) error {
-	if cq == nil {
-		return nil
-	}
-	return cq.Close()
 }
 
 // timeoutError gives an error the method by which net.OpError knows a timeout.

@@ -82,13 +82,13 @@ func (l *Listener) handshake(request *cm.Request) accepted {
 		_ = request.Close()
 		return accepted{}
 	}
-	s, cq, err := newStream(request, l.config.BufferSize)
+	s, err := newStream(request.Context(), l.config.BufferSize)
 	if err != nil {
-		return accepted{err: temporaryError{errors.Join(err, request.Close(), closeCQ(cq))}}
+		return accepted{err: temporaryError{errors.Join(err, request.Close())}}
 	}
 	conn, err := request.Accept(l.ended, s.qp, s.options()...)
 	if err != nil {
-		_, _ = request.Close(), cq.Close()
+		_, _ = request.Close(), s.close()
 		return accepted{}
 	}
 	return accepted{conn: newConn(conn, s, peer, l.config.KeepAlive)}

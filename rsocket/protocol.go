@@ -8,9 +8,9 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
-// The protocol. Each side has a receive buffer, used as a ring of two halves, and
-// a table of two slots. It grants the peer one half at a time, by writing that
-// half's address into the peer's next slot. Every message is an RDMA write whose
+// The protocol. Each side has a receive buffer of two segments, and a table of
+// two slots. It grants the peer one segment at a time, by writing its address, key
+// and length into the peer's next slot. Every message is an RDMA write whose
 // immediate data is an operation (3 bits) and a value (29 bits). Data messages
 // also spend credits, which count the receives that the peer has posted.
 

@@ -78,21 +78,23 @@ func FuzzMessages(f *testing.F) {
 	f.Add(slices.Concat(record(0, opData, 3000, 0), record(2500, opData, 3000, 0), record(9000, opData, 4097, 0)))
 	f.Add(slices.Concat(record(0, opCredits, 7, 0), record(0, opCredits, 9, 100), record(0, opCredits, 9, 100)))
 	f.Add(slices.Concat(record(0, opIOMap, 0, 0), record(0, opControl, controlShutdown, 0), record(0, opData, 1, 0)))
-	const size, half = minBufferSize, minBufferSize / 2
-	pd, err := openContext(f, "rxe:").AllocPD()
-	require.NoError(f, err)
-	in, err := pd.Alloc(size+slotCount*slotLen, verbs.LocalWrite)
+	const size = minBufferSize
+	buffers, err := newBuffers(openContext(f, "rxe:"), size)
 	require.NoError(f, err)
 	buf := make([]byte, 1<<16)
 	f.Fuzz(func(t *testing.T, script []byte) {
-		s := &stream{in: in, size: size, nextSlot: 1, grants: []verbs.RemoteBuffer{{Length: half}}}
+		s := &stream{memory: memory{buffers: buffers, fixed: true}, nextSlot: 1, grants: []verbs.RemoteBuffer{{Length: size / 2}}}
+		s.in.memory = &s.memory
 		var delivered, taken uint64
 		for ; len(script) >= recordLen; script = script[recordLen:] {
-			taken += uint64(s.take(buf[:binary.BigEndian.Uint16(script)]))
-			s.granted = s.read/half*half + size // every half that is free
+			taken += uint64(s.in.take(buf[:binary.BigEndian.Uint16(script)]))
+			for s.in.grantDue() {
+				_, err := s.in.grant()
+				require.NoError(t, err)
+			}
 			wc := verbs.WC{Op: verbs.WCRecvWriteImm, Imm: binary.BigEndian.Uint32(script[2:])}
 			if written := script[6:recordLen]; [slotLen]byte(written) != [slotLen]byte{} {
-				wc.Len = uint32(copy(s.in.Bytes()[uint64(s.size)+s.nextSlot*slotLen:], written))
+				wc.Len = uint32(copy(buffers.in.Bytes()[s.nextSlot*slotLen:], written))
 			}
 			if err := s.receive(&wc); err != nil {
 				require.ErrorIs(t, err, ErrProtocol)
@@ -101,10 +103,10 @@ func FuzzMessages(f *testing.F) {
 			if wc.Imm>>opShift == opData {
 				delivered += uint64(wc.Imm)
 			}
-			require.LessOrEqual(t, delivered-taken, uint64(s.size), "unread bytes were overwritten")
+			require.LessOrEqual(t, delivered-taken, uint64(size), "unread bytes were overwritten")
 			require.LessOrEqual(t, len(s.grants), slotCount)
 			require.False(t, slices.ContainsFunc(s.grants, func(g verbs.RemoteBuffer) bool { return g.Length == 0 }), "a Write would spin")
 		}
-		require.Equal(t, delivered, taken+uint64(s.take(buf)))
+		require.Equal(t, delivered, taken+uint64(s.in.take(buf)))
 	})
 }

@@ -1,7 +1,9 @@
 package rsocket
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,136 +11,205 @@ import (
 )
 
 const (
-	// Queues have room for this many data messages, and for control messages besides.
-	dataDepth    = 256
+	// The send queue has room for dataDepth data messages, and for control messages
+	// besides.
+	dataDepth    = 120
 	controlDepth = 8
+	// The receive queue has room for a message for each credit, for the peer's control
+	// messages, and for the receives that wait to be posted again as a batch.
+	maxCredits  = 240
+	repostBatch = 8
+	spareRecvs  = controlDepth + repostBatch
 	// maxWrite lets the peer start reading while the rest of a buffer is on its way.
-	maxWrite = 64 << 10
+	maxWrite  = 64 << 10
+	pollBatch = 16
 )
 
-// The ID of a request: a kind, and for data how much of the send buffer it holds.
-const (
-	idReceive = 1 << 63
-	idControl = 1 << 62
-)
+// idReceive is the ID of every receive. That of a send is a [load].
+const idReceive = 1 << 63
+
+// receives is only read, so all streams share it. A write with immediate data
+// needs no memory in its receive.
+var receives = slices.Repeat([]verbs.RecvWR{{ID: idReceive}}, pollBatch)
+
+// load is what some requests hold of the send queue and of the send buffer.
+type load struct{ data, controls, bytes int }
+
+func (l load) id() uint64 { return uint64(l.bytes)<<32 | uint64(l.data)<<16 | uint64(l.controls) }
+
+func loadOf(id uint64) load {
+	return load{bytes: int(id >> 32), data: int(uint16(id >> 16)), controls: int(uint16(id))}
+}
+
+func (l load) plus(m load) load {
+	return load{l.data + m.data, l.controls + m.controls, l.bytes + m.bytes}
+}
+
+func (l load) minus(m load) load {
+	return load{l.data - m.data, l.controls - m.controls, l.bytes - m.bytes}
+}
 
 // stream is the protocol on one QP. It never waits, and is not safe for
 // concurrent use.
 type stream struct {
-	qp       *verbs.QP
-	peer     hello
-	size     int // of each ring
-	depth    int // data messages in each queue
-	inline   int
-	wcs      [32]verbs.WC
-	receives []verbs.RecvWR
+	memory memory
+	cq     *verbs.CQ
+	qp     *verbs.QP
+	peer   hello
+	inline int
+	wcs    [pollBatch]verbs.WC
 
-	// The way in. The counts are of bytes, and never wrap.
-	in                      *verbs.MR // the ring, then our slots
-	read, arrived, granted  uint64
+	// The way in.
+	in                      inbox
+	credits                 int // data messages that the peer may have on their way
+	unposted                int // receives that were used, and not yet replaced
 	messages, creditedAt    uint16
 	nextSlot, nextPeersSlot uint64
 
 	// The way out.
-	out             *verbs.MR // the ring, then the two grants that we send
-	head, held      int       // where the ring is free, and how much of it is not
+	out             outbox
+	depth           int // data messages in the send queue
 	grants          []verbs.RemoteBuffer
+	peerSize        uint64 // of its receive buffer, to judge by its last grant
 	sent, limit     uint16
-	data, controls  int      // requests in flight
 	pendingControls []uint32 // that wait for room in the queue
 
+	// A completion costs an ACK, and wakes a sleeping reader. So most requests are
+	// unsignaled, and the next signaled one completes for them.
+	inFlight load // all that is not known to be complete
+	tail     load // the part of it after the last signaled request
+	signaled int  // completions to come
+	quiet    bool // no data was sent since the last call of rest
+
+	closing              bool // the peer is being told of the end, and needs no credits
 	peerShut, peerClosed bool
 }
 
-// qpMaker is a cm.Route or a cm.Request.
-type qpMaker interface {
-	Context() *verbs.Context
-	CreateQP(verbs.QPConfig) (*verbs.QP, error)
+// newStream makes a QP in state INIT, with its receives posted. size is
+// Config.BufferSize.
+func newStream(hca *verbs.Context, size int) (*stream, error) {
+	attr, err := hca.QueryDevice()
+	if err != nil {
+		return nil, err
+	}
+	s := &stream{
+		credits: max(2, min(maxCredits, attr.MaxQPDepth-spareRecvs)),
+		depth:   max(2, min(dataDepth, attr.MaxQPDepth-controlDepth)),
+		grants:  make([]verbs.RemoteBuffer, 0, slotCount),
+		quiet:   true,
+	}
+	s.memory, err = takeMemory(hca, size)
+	if err != nil {
+		return nil, err
+	}
+	s.in = inbox{memory: &s.memory}
+	s.out = newOutbox(&s.memory)
+	if err := s.createQueues(hca); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
 }
 
-// newStream makes the QP and the rings, which close with maker. The CQ does
-// not, and is returned even beside an error.
-func newStream(maker qpMaker, size int) (s *stream, cq *verbs.CQ, err error) {
-	device, err := maker.Context().QueryDevice()
+func (s *stream) createQueues(hca *verbs.Context) (err error) {
+	config := verbs.QPConfig{
+		SendDepth: s.depth + controlDepth, RecvDepth: s.credits + spareRecvs,
+		SendSGE: 1, RecvSGE: 1, Access: new(verbs.RemoteWrite),
+	}
+	s.cq, err = hca.CreateCQ(verbs.CQConfig{Depth: config.SendDepth + config.RecvDepth})
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	s = &stream{size: size, depth: max(2, min(dataDepth, device.MaxQPDepth-controlDepth)), grants: make([]verbs.RemoteBuffer, 0, slotCount)}
-	depth := s.depth + controlDepth
-	if cq, err = maker.Context().CreateCQ(verbs.CQConfig{Depth: 2 * depth}); err != nil {
-		return nil, nil, err
-	}
-	s.qp, err = maker.CreateQP(verbs.QPConfig{SendCQ: cq, SendDepth: depth, RecvDepth: depth, SendSGE: 1, RecvSGE: 1, Access: new(verbs.RemoteWrite)})
+	config.SendCQ = s.cq
+	s.qp, err = s.memory.pd.CreateQP(config)
 	if err != nil {
-		return nil, cq, err
+		return err
 	}
-	if s.in, err = s.qp.PD().Alloc(size+slotCount*slotLen, verbs.LocalWrite|verbs.RemoteWrite); err != nil {
-		return nil, cq, err
-	}
-	if s.out, err = s.qp.PD().Alloc(size+slotCount*slotLen, 0); err != nil {
-		return nil, cq, err
-	}
-	s.inline, s.granted = s.qp.Cap().Inline, uint64(size/2)
-	s.receives = slices.Repeat([]verbs.RecvWR{{ID: idReceive}}, len(s.wcs))
-	for n := depth; n > 0 && err == nil; n -= len(s.receives) {
-		_, err = s.qp.PostRecv(s.receives[:min(n, len(s.receives))]...)
-	}
-	return s, cq, err
+	s.inline = s.qp.Cap().Inline
+	s.unposted = config.RecvDepth
+	return s.postReceives()
 }
 
-func (s *stream) half(i int) verbs.RemoteBuffer { return s.in.Remote().Slice(i*s.size/2, s.size/2) }
+// close frees the stream. The QP goes first, since it is the peer's way to the buffers.
+func (s *stream) close() error {
+	var errs []error
+	if s.qp != nil {
+		errs = append(errs, s.qp.Close())
+	}
+	if s.cq != nil {
+		errs = append(errs, s.cq.Close())
+	}
+	err := errors.Join(append(errs, s.in.close(), s.out.close())...)
+	return errors.Join(err, s.memory.giveBack(err == nil))
+}
 
+func (s *stream) postReceives() error {
+	for s.unposted > 0 {
+		n, err := s.qp.PostRecv(receives[:min(s.unposted, len(receives))]...)
+		if err != nil {
+			return err
+		}
+		s.unposted -= n
+	}
+	return nil
+}
+
+// hello makes the first grant. It is called once.
 func (s *stream) hello() []byte {
-	slots := s.in.Remote().Slice(s.size, slotCount)
-	return hello{order: binary.LittleEndian, credits: uint16(s.depth), slots: slots, first: s.half(0)}.encode()
+	first, _ := s.in.grant() // only freeing a segment can fail, and there is none yet
+	slots := s.memory.in.Remote().Slice(0, slotCount)
+	return hello{order: binary.LittleEndian, credits: uint16(s.credits), slots: slots, first: first}.encode()
 }
 
 // start takes the peer's hello, once the QP is connected.
 func (s *stream) start(peer hello) error {
-	s.peer, s.limit, s.grants = peer, peer.credits, append(s.grants, peer.first)
+	s.peer = peer
+	s.limit = peer.credits
+	s.addGrant(peer.first)
 	s.nextSlot, s.nextPeersSlot = 1, 1
-	for i := range slotCount {
-		putSlot(s.out.Bytes()[s.size+i*slotLen:], peer.order, s.half(i))
-	}
 	return s.sendControls()
 }
 
 // poll handles all completions, and reports whether there were any. What came
 // before an error is kept.
 func (s *stream) poll() (progress bool, failure error) {
-	for {
-		n, err := s.qp.SendCQ().Poll(s.wcs[:])
-		if err != nil {
-			return progress, err
+	for n := len(s.wcs); n == len(s.wcs); {
+		var err error
+		n, err = s.cq.Poll(s.wcs[:])
+		if n == 0 {
+			failure = cmp.Or(err, failure)
+			break
 		}
-		received := 0
-		for i := range s.wcs[:n] {
+		progress = true
+		for i := range n {
 			switch wc := &s.wcs[i]; {
 			case wc.Status != verbs.StatusSuccess:
 				failure = wc.Status
 			case wc.ID == idReceive:
-				received++
-				if err := s.receive(wc); err != nil {
-					return true, err
-				}
-			case wc.ID == idControl:
-				s.controls--
+				s.unposted++
+				err = s.receive(wc)
 			default:
-				s.data, s.held = s.data-1, s.held-int(wc.ID)
+				err = s.complete(loadOf(wc.ID))
+			}
+			if err != nil {
+				return true, err
 			}
 		}
-		progress = progress || n > 0
-		if received > 0 && failure == nil {
-			_, failure = s.qp.PostRecv(s.receives[:received]...)
-		}
-		if n < len(s.wcs) {
-			break
+	}
+	if !progress || failure != nil {
+		return progress, failure
+	}
+	if s.unposted >= repostBatch {
+		if err := s.postReceives(); err != nil {
+			return true, err
 		}
 	}
-	if progress && failure == nil {
-		failure = s.sendControls()
-	}
-	return progress, failure
+	return true, s.sendControls()
+}
+
+func (s *stream) complete(done load) error {
+	s.signaled--
+	s.inFlight = s.inFlight.minus(done)
+	return s.out.release(done.bytes)
 }
 
 // receive handles a message. Nothing in it is trusted.
@@ -148,10 +219,10 @@ func (s *stream) receive(wc *verbs.WC) error {
 	case wc.Op != verbs.WCRecvWriteImm:
 		return fmt.Errorf("%w: a send, where only RDMA writes are expected", ErrProtocol)
 	case op == opData:
-		if uint64(value) > s.granted-s.arrived || s.peerShut {
+		if uint64(value) > s.in.room() || s.peerShut {
 			return fmt.Errorf("%w: %d bytes of data that the peer had no room or right to send", ErrProtocol, value)
 		}
-		s.arrived += uint64(value)
+		s.in.arrived += uint64(value)
 		s.messages++
 	case op == opCredits:
 		s.limit = uint16(value)
@@ -168,98 +239,16 @@ func (s *stream) receive(wc *verbs.WC) error {
 }
 
 func (s *stream) takeGrant() error {
-	grant := slot(s.in.Bytes()[uint64(s.size)+s.nextSlot*slotLen:], binary.LittleEndian)
+	grant := slot(s.memory.in.Bytes()[s.nextSlot*slotLen:], binary.LittleEndian)
 	if grant.Length == 0 || len(s.grants) == slotCount {
 		return fmt.Errorf("%w: a grant of %d bytes, with %d of %d slots in use", ErrProtocol, grant.Length, len(s.grants), slotCount)
 	}
-	s.grants, s.nextSlot = append(s.grants, grant), (s.nextSlot+1)%slotCount
+	s.addGrant(grant)
+	s.nextSlot = (s.nextSlot + 1) % slotCount
 	return nil
 }
 
-// sendControls sends what is due, as far as the queue has room.
-func (s *stream) sendControls() error {
-	half := uint64(s.size / 2)
-	for s.controls < controlDepth {
-		wr := verbs.SendWR{ID: idControl, Op: verbs.OpWriteImm, Imm: opCredits<<opShift | uint32(s.messages+uint16(s.depth))}
-		var sgl [1]verbs.SGE
-		switch {
-		case len(s.pendingControls) > 0:
-			wr.Imm, s.pendingControls = opControl<<opShift|s.pendingControls[0], s.pendingControls[1:]
-		case s.peerShut:
-			return nil
-		case s.granted-s.read <= half:
-			sgl[0] = s.out.Slice(s.size+int(s.granted/half%2)*slotLen, slotLen)
-			wr.SGL, wr.Remote = sgl[:], verbs.RemoteBuffer{Addr: s.peer.slots.Addr + s.nextPeersSlot*slotLen, RKey: s.peer.slots.RKey}
-			s.granted, s.nextPeersSlot, s.creditedAt = s.granted+half, (s.nextPeersSlot+1)%s.peer.slots.Length, s.messages
-		case int(s.messages-s.creditedAt) >= s.depth/2:
-			s.creditedAt = s.messages
-		default:
-			return nil
-		}
-		if _, err := s.qp.PostSend(wr); err != nil {
-			return err
-		}
-		s.controls++
-	}
-	return nil
-}
-
-// control sends a control message after all data that was written.
-func (s *stream) control(value uint32) error {
-	s.pendingControls = append(s.pendingControls, value)
-	return s.sendControls()
-}
-
-// probe makes an idle QP ask for an ACK, with a write of nothing that the peer's
-// program does not see.
-func (s *stream) probe() error {
-	if !s.idle() {
-		return nil
-	}
-	s.controls++
-	_, err := s.qp.PostSend(verbs.SendWR{ID: idControl, Op: verbs.OpWrite})
-	return err
-}
-
-func (s *stream) idle() bool { return s.data+s.controls+len(s.pendingControls) == 0 }
-
-func (s *stream) readable() bool { return s.read < s.arrived }
-
-// take copies out what has arrived.
-func (s *stream) take(p []byte) int {
-	ring, at := s.in.Bytes()[:s.size], int(s.read%uint64(s.size))
-	p = p[:min(uint64(len(p)), s.arrived-s.read)]
-	copy(p[copy(p, ring[at:]):], ring)
-	s.read += uint64(len(p))
-	return len(p)
-}
-
-func (s *stream) writable() bool {
-	return len(s.grants) > 0 && s.sent != s.limit && s.data < s.depth && s.held < s.size
-}
-
-// put sends a part of p, which is not empty, on a stream that is writable.
-func (s *stream) put(p []byte) (int, error) {
-	grant := &s.grants[0]
-	n := int(min(uint64(min(len(p), maxWrite)), grant.Length))
-	wr := verbs.SendWR{Op: verbs.OpWriteImm, Remote: *grant}
-	var sgl [1]verbs.SGE
-	if n <= s.inline {
-		wr.Inline = p[:n]
-	} else {
-		n = copy(s.out.Bytes()[s.head:min(s.size, s.head+s.size-s.held)], p[:n])
-		sgl[0] = s.out.Slice(s.head, n)
-		wr.ID, wr.SGL = uint64(n), sgl[:]
-	}
-	wr.Imm = opData<<opShift | uint32(n)
-	if _, err := s.qp.PostSend(wr); err != nil {
-		return 0, err
-	}
-	s.head, s.held = (s.head+int(wr.ID))%s.size, s.held+int(wr.ID)
-	s.sent++
-	s.data++
-	if grant.Addr, grant.Length = grant.Addr+uint64(n), grant.Length-uint64(n); grant.Length == 0 {
-		s.grants = slices.Delete(s.grants, 0, 1)
-	}
-	return n, nil
+func (s *stream) addGrant(grant verbs.RemoteBuffer) {
+	s.grants = append(s.grants, grant)
+	s.peerSize = slotCount * grant.Length
 }
