@@ -27,23 +27,41 @@ type deviceName struct {
 	name     string
 }
 
-// pool stays locked while a device opens or closes, so that an address which
-// serves one device at a time is free before it is asked for again.
+// pool knows the devices that are in use. No driver is called under its lock, since
+// opening or closing a device may wait for another process.
 var pool = struct {
 	sync.Mutex
 	byName    map[deviceName]*shared
 	byContext map[*verbs.Context]*shared
-}{byName: map[deviceName]*shared{}, byContext: map[*verbs.Context]*shared{}}
+	// changing has the names that are being opened or closed. Each channel is closed
+	// when that is over. An address may serve one device at a time, so a name is
+	// opened only once its last device has closed.
+	changing map[deviceName]chan struct{}
+}{byName: map[deviceName]*shared{}, byContext: map[*verbs.Context]*shared{}, changing: map[deviceName]chan struct{}{}}
 
 // holdContext holds the device of a Context.
 func holdContext(hca *verbs.Context) (*shared, error) {
 	pool.Lock()
-	defer pool.Unlock()
-	if d := pool.byContext[hca]; d != nil {
-		d.holds++
+	d := pool.byContext[hca].holdLocked()
+	pool.Unlock()
+	if d != nil {
 		return d, nil
 	}
-	return share(hca, deviceName{})
+	made, err := share(hca, deviceName{})
+	if err != nil {
+		return nil, err
+	}
+	pool.Lock()
+	d = pool.byContext[hca].holdLocked()
+	if d == nil {
+		pool.byContext[hca] = made
+	}
+	pool.Unlock()
+	if d == nil {
+		return made, nil
+	}
+	made.ref.Release() // another call was faster
+	return d, nil
 }
 
 func share(hca *verbs.Context, name deviceName) (*shared, error) {
@@ -54,22 +72,69 @@ func share(hca *verbs.Context, name deviceName) (*shared, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &shared{hca: hca, ref: ref, name: name, holds: 1}
-	pool.byContext[hca] = d
-	return d, nil
+	return &shared{hca: hca, ref: ref, name: name, holds: 1}, nil
 }
 
 // holdName holds the device of that name, and opens it unless it is open.
 func holdName(ctx context.Context, name deviceName) (*shared, error) {
-	pool.Lock()
-	defer pool.Unlock()
-	if d := pool.byName[name]; d != nil {
-		// A device that was removed may be back under its name.
+	for {
+		d, err := holdOrClaim(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if d == nil {
+			d, err = open(ctx, name)
+			settle(name, d)
+			return d, err
+		}
 		if _, err := d.hca.QueryDevice(); err == nil {
-			d.holds++
 			return d, nil
 		}
+		// A device that was removed may be back under its name.
+		pool.Lock()
+		if pool.byName[name] == d {
+			delete(pool.byName, name)
+		}
+		pool.Unlock()
+		_ = d.release() // whatever it held has gone with it
 	}
+}
+
+// holdOrClaim holds the device of that name. If none is open it returns nil, and
+// the name is then the caller's to open and settle.
+func holdOrClaim(ctx context.Context, name deviceName) (*shared, error) {
+	for {
+		pool.Lock()
+		d := pool.byName[name].holdLocked()
+		settled := pool.changing[name]
+		if d == nil && settled == nil {
+			pool.changing[name] = make(chan struct{})
+		}
+		pool.Unlock()
+		if d != nil || settled == nil {
+			return d, nil
+		}
+		select {
+		case <-settled:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// settle ends the opening or closing of a name. d is its device, if it has one now.
+func settle(name deviceName, d *shared) {
+	pool.Lock()
+	defer pool.Unlock()
+	if d != nil {
+		pool.byName[name] = d
+		pool.byContext[d.hca] = d
+	}
+	close(pool.changing[name])
+	delete(pool.changing, name)
+}
+
+func open(ctx context.Context, name deviceName) (*shared, error) {
 	dev, err := name.registry.Open(ctx, name.name)
 	if err != nil {
 		return nil, err
@@ -86,7 +151,6 @@ func holdName(ctx context.Context, name deviceName) (*shared, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name.name, err), hca.Close())
 	}
-	pool.byName[name] = d
 	return d, nil
 }
 
@@ -100,20 +164,32 @@ func isOpen(name deviceName) bool {
 func (d *shared) hold() *shared {
 	pool.Lock()
 	defer pool.Unlock()
-	d.holds++
+	return d.holdLocked()
+}
+
+// holdLocked is for one who has just looked for d in the pool, so it may be nil.
+func (d *shared) holdLocked() *shared {
+	if d != nil {
+		d.holds++
+	}
 	return d
 }
 
 func (d *shared) release() error {
 	pool.Lock()
-	defer pool.Unlock()
-	if d.holds--; d.holds > 0 {
+	d.holds--
+	if d.holds > 0 {
+		pool.Unlock()
 		return nil
 	}
 	delete(pool.byContext, d.hca)
 	if pool.byName[d.name] == d {
 		delete(pool.byName, d.name)
+		pool.changing[d.name] = make(chan struct{})
+		defer settle(d.name, nil)
 	}
+	pool.Unlock()
+
 	d.ref.Release()
 	if d.name.registry == nil {
 		return nil
