@@ -27,7 +27,42 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
+// asServer is set for a child of the test binary that is to run echoServer.
+const asServer = "RSOCKET_TEST_SERVER"
+
+// echoServer prints its address, and echoes until its standard input ends.
+func echoServer() error {
+	ln, err := Listen(context.Background(), "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	fmt.Println(ln.Addr())
+	go echo(ln)
+	_, err = io.Copy(io.Discard, os.Stdin)
+	return err
+}
+
+// echo serves until the listener is closed and its connections have ended.
+func echo(ln net.Listener) {
+	var served sync.WaitGroup
+	defer served.Wait()
+	for {
+		c, err := ln.Accept()
+		if err != nil {
+			return
+		}
+		served.Go(func() {
+			_, _ = io.Copy(c, c)
+			_ = c.Close()
+		})
+	}
+}
+
 func TestMain(m *testing.M) {
+	if os.Getenv(asServer) != "" {
+		fmt.Println(echoServer())
+		return
+	}
 	if err := os.Unsetenv("VERBENA_DEVICE"); err != nil {
 		panic(err)
 	}
