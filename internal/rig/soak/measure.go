@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"strings"
 	"time"
+
+	"github.com/verbena/verbena/internal/spin"
 )
 
 const (
@@ -36,6 +38,7 @@ func measure() (s sample) {
 	if r, w, err := os.Pipe(); err == nil { // starts the netpoller, which keeps its descriptors
 		_, _ = r.Close(), w.Close()
 	}
+	spin.Cede()  // keeps one too
 	runtime.GC() // what has a finalizer takes two collections
 	debug.FreeOSMemory()
 	var stats runtime.MemStats

@@ -14,6 +14,7 @@ import (
 
 	_ "github.com/verbena/verbena/drivers/ibverbs"
 	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/internal/spin"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -110,4 +111,7 @@ func (e *end) do(t *testing.T, wr verbs.SendWR) verbs.WC {
 
 func (e *end) sgl(offset, length int) []verbs.SGE { return []verbs.SGE{e.mr.Slice(offset, length)} }
 
-func descriptors(t *testing.T) int { return len(must(os.ReadDir("/proc/self/fd"))(t)) }
+func descriptors(t *testing.T) int {
+	spin.Cede() // its first call opens one for good
+	return len(must(os.ReadDir("/proc/self/fd"))(t))
+}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/internal/spin"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -50,7 +51,10 @@ func await(ctx context.Context, done func() bool) {
 	}
 }
 
-func descriptors() int { return len(must(os.ReadDir("/proc/self/fd"))) }
+func descriptors() int {
+	spin.Cede() // its first call opens one for good
+	return len(must(os.ReadDir("/proc/self/fd")))
+}
 
 // credentials drops root with a connection up and requests in the backlog.
 func credentials(ctx context.Context, address string) {
