@@ -64,7 +64,7 @@ type Waiter struct {
 // when ctx ends or spinning no longer pays, and the caller then parks. It calls
 // done at least once, even if ctx has ended.
 //
-// Other goroutines run meanwhile, so the caller must hold no lock.
+// Other goroutines run meanwhile, so the caller should hold no lock that they need.
 func (w *Waiter) Spin(ctx context.Context, done func() bool) bool {
 	if !w.taken.CompareAndSwap(false, true) {
 		return done()
@@ -129,6 +129,17 @@ func (w *Waiter) spinPolitely(ctx context.Context, done func() bool) bool {
 	w.penalty = min(2*w.penalty+1, maxPenalty)
 	w.skips = w.penalty / penaltyPerSkip
 	return hit
+}
+
+// Pause takes the place of parking, for a caller that must go on polling after
+// Spin has given up. It lets other threads and goroutines run.
+func (w *Waiter) Pause() {
+	Yield()
+	runtime.Gosched()
+	if w.taken.CompareAndSwap(false, true) {
+		w.cedeIfDue()
+		w.taken.Store(false)
+	}
 }
 
 // cedeIfDue keeps a goroutine whose spins all hit from starving the netpoller,

@@ -61,3 +61,15 @@ func TestSpinsThatAllHitDoNotStarveTheNetpoller(t *testing.T) {
 		})
 	}
 }
+
+func TestPausesDoNotStarveTheNetpoller(t *testing.T) {
+	wake, woken := reader(t)
+	synctest.Test(t, func(t *testing.T) {
+		var w Waiter
+		wake()
+		for range 4 {
+			w.Pause()
+		}
+		assert.True(t, woken.Load())
+	})
+}

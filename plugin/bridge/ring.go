@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/internal/shmem"
+	"github.com/verbena/verbena/internal/spin"
 )
 
 // RingLayout is the version of the layout of a [Ring], which docs/plugins.md
@@ -56,6 +57,8 @@ type Ring struct {
 	mine   uint32 // this side's position, which it has not yet shown
 	shown  uint32
 	theirs uint32 // the other side's when last read, and checked
+
+	waiter spin.Waiter // of Await
 }
 
 func checkRingSize(size int) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -124,6 +125,9 @@ func TestAwait(t *testing.T) {
 	require.NoError(t, err)
 	mark := writer.Publish()
 	assert.False(t, writer.Await(mark, time.Millisecond))
+	synctest.Test(t, func(t *testing.T) {
+		assert.False(t, writer.Await(mark, time.Millisecond), "though the clock stands still")
+	})
 
 	writer.waiting.Store(0)
 	passed := make(chan bool)

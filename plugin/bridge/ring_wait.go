@@ -1,16 +1,8 @@
 package bridge
 
 import (
+	"context"
 	"time"
-
-	"github.com/verbena/verbena/internal/spin"
-)
-
-const (
-	// A reader that is running answers within the rounds, and one that has to be
-	// woken, or shares our processor, within the time.
-	awaitRounds = 512
-	awaitSpin   = 20 * time.Microsecond
 )
 
 // Await waits until the reader has released the records before a mark, for at
@@ -21,24 +13,25 @@ func (r *Ring) Await(mark uint32, limit time.Duration) bool {
 	if limit <= 0 {
 		return passed(r.head.Load())
 	}
-	for range awaitRounds {
+	if r.waiter.Spin(context.Background(), func() bool { return passed(r.head.Load()) }) {
+		return true
+	}
+	// The kernel's word that a sleep has timed out counts too, since the clock may
+	// stand still, as it does under testing/synctest.
+	start := time.Now()
+	for left := limit; left > 0; left = limit - time.Since(start) {
+		r.waiting.Store(1)
+		head := r.head.Load()
+		if passed(head) {
+			return true
+		}
+		// If Release has cleared waiting since, its wake-up may be past.
+		if r.waiting.Load() != 0 && sleepOn(r.head, head, left) {
+			break
+		}
 		if passed(r.head.Load()) {
 			return true
 		}
 	}
-	for start := time.Now(); !passed(r.head.Load()); {
-		switch waited := time.Since(start); {
-		case waited >= limit:
-			return false
-		case waited < awaitSpin:
-			spin.Yield()
-		default:
-			r.waiting.Store(1)
-			// If Release has cleared waiting since, its wake-up may be past.
-			if head := r.head.Load(); !passed(head) && r.waiting.Load() != 0 {
-				sleepOn(r.head, head, limit-waited)
-			}
-		}
-	}
-	return true
+	return passed(r.head.Load())
 }

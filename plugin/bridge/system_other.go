@@ -14,6 +14,9 @@ func mapShared(int, int) ([]byte, error) {
 }
 
 // No other process has the ring, so nothing ends the sleep.
-func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) { time.Sleep(limit) }
+func sleepOn(_ *atomic.Uint32, _ uint32, limit time.Duration) (timedOut bool) {
+	time.Sleep(limit)
+	return true
+}
 
 func wakeAll(*atomic.Uint32) {}

@@ -1,9 +1,9 @@
 package verbsbridge
 
 import (
+	"context"
 	"errors"
 	"log/slog"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -19,9 +19,8 @@ const (
 	// The pump stops watching a CQ that the host has not polled for this long, and
 	// sleeps once it has had nothing to do or watch for as long.
 	linger = 100 * time.Microsecond
-	// The clock is read once in clockRounds. After spinRounds with nothing to do,
-	// the pump yields once in yieldRounds.
-	clockRounds, spinRounds, yieldRounds = 32, 64, 16
+	// While there is work, the clock is read once in clockRounds.
+	clockRounds = 32
 	// roundBytes is how much of the request ring one round takes before it polls.
 	roundBytes = 16 << 10
 )
@@ -119,36 +118,43 @@ func (p *pump) catchUp() {
 }
 
 func (p *pump) run(closed <-chan struct{}) {
-	busy, idle := false, 0
+	var waiter spin.Waiter
+	busy := false // since the last look
 	lastLook := time.Now()
-	for round := 1; ; round++ {
-		for p.contenders.Load() > 0 {
-			runtime.Gosched()
-			spin.Yield()
-		}
-		p.mu.Lock()
-		worked := p.drain(roundBytes)
-		worked = p.sweep() || worked
+	for n := 1; ; n++ {
+		worked := waiter.Spin(context.Background(), p.round)
 		busy = busy || worked
-		sleepy := p.stopped
-		if round%clockRounds == 0 && time.Since(lastLook) >= linger {
-			sleepy = !p.cool() && !busy || sleepy
-			busy, lastLook = false, time.Now()
+		if worked && n%clockRounds != 0 {
+			continue
 		}
-		p.mu.Unlock()
-
-		if idle++; worked {
-			idle = 0
-		} else if idle >= spinRounds && idle%yieldRounds == 0 {
-			spin.Yield() // the host may need this processor
-		}
-		if sleepy {
-			if !p.sleep(closed) {
+		if time.Since(lastLook) >= linger {
+			if !p.stayAwake(busy) && !p.sleep(closed) {
 				return
 			}
+			busy = false
 			lastLook = time.Now()
+		} else if !worked {
+			waiter.Pause() // the host may need this processor
 		}
 	}
+}
+
+// round serves the ring and the CQs once, and reports whether there was work.
+func (p *pump) round() (worked bool) {
+	if p.contenders.Load() > 0 {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	worked = p.drain(roundBytes)
+	return p.sweep() || worked
+}
+
+// stayAwake reports whether the host has posted or polled since the last call.
+func (p *pump) stayAwake(busy bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return (p.cool() || busy) && !p.stopped
 }
 
 // sleep reports false once the bell is closed.
