@@ -19,8 +19,11 @@ const (
 	// The pump stops watching a CQ that the host has not polled for this long, and
 	// sleeps once it has had nothing to do or watch for as long.
 	linger = 100 * time.Microsecond
-	// While there is work, the clock is read once in clockRounds.
+	// The clock is read once in clockRounds.
 	clockRounds = 32
+	// With nothing to do, the pump pauses once in pauseRounds. An empty poll may be
+	// how the driver gets its work done, so it does not pause after each.
+	pauseRounds = 16
 	// roundBytes is how much of the request ring one round takes before it polls.
 	roundBytes = 16 << 10
 )
@@ -121,21 +124,31 @@ func (p *pump) run(closed <-chan struct{}) {
 	var waiter spin.Waiter
 	busy := false // since the last look
 	lastLook := time.Now()
+	idle := 0 // rounds in a row
 	for n := 1; ; n++ {
-		worked := waiter.Spin(context.Background(), p.round)
-		busy = busy || worked
-		if worked && n%clockRounds != 0 {
+		// One wait has one spin. After that the pump stays awake only because the host
+		// is polling, and the host may need this processor.
+		var worked bool
+		if idle == 0 {
+			worked = waiter.Spin(context.Background(), p.round)
+		} else {
+			worked = p.round()
+		}
+		idle++
+		if worked {
+			busy = true
+			idle = 0
+		} else if idle%pauseRounds == 0 {
+			waiter.Pause()
+		}
+		if n%clockRounds != 0 || time.Since(lastLook) < linger {
 			continue
 		}
-		if time.Since(lastLook) >= linger {
-			if !p.stayAwake(busy) && !p.sleep(closed) {
-				return
-			}
-			busy = false
-			lastLook = time.Now()
-		} else if !worked {
-			waiter.Pause() // the host may need this processor
+		if !p.stayAwake(busy) && !p.sleep(closed) {
+			return
 		}
+		busy = false
+		lastLook = time.Now()
 	}
 }
 
