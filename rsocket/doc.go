@@ -10,4 +10,9 @@
 // The device is chosen by address, as in package cm. A [Conn] has deadlines,
 // CloseWrite, back-pressure and a keepalive. Its errors are a *net.OpError, or
 // io.EOF.
+//
+// A blocked Read or Write polls for some microseconds, and then sleeps on the
+// connection's CQ. Buffers grow while they limit a transfer, unless
+// [Config.BufferSize] is set. The buffers of a closed connection, and a device that
+// Dial has opened, are kept for 100 ms for the next connection.
 package rsocket
