@@ -97,7 +97,8 @@ func makePipe(client, server Config) (a, b *Conn, err error) {
 		return nil, nil, err
 	}
 	defer ln.Close()
-	if a, err = client.Dial(context.Background(), ln.Addr().String()); err != nil {
+	a, err = client.Dial(context.Background(), ln.Addr().String())
+	if err != nil {
 		return nil, nil, err
 	}
 	accepted, err := ln.Accept()
@@ -191,7 +192,8 @@ func TestEchoWithHalfClose(t *testing.T) {
 				random := rand.New(rand.NewPCG(1, 2))
 				for rest := want; len(rest) > 0; {
 					n, err := a.Write(rest[:min(len(rest), 1+random.IntN(c.mostWrite))])
-					if rest = rest[n:]; !assert.NoError(t, err) {
+					rest = rest[n:]
+					if !assert.NoError(t, err) {
 						break
 					}
 				}

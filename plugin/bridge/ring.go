@@ -93,7 +93,8 @@ func OpenRing(fd int) (*Ring, error) {
 	}
 	magic, layout, size := little.Uint32(mem[magicOffset:]), little.Uint32(mem[layoutOffset:]), int(little.Uint32(mem[sizeOffset:]))
 	shmem.Unmap(mem)
-	switch err = checkRingSize(size); {
+	err = checkRingSize(size)
+	switch {
 	case magic != ringMagic:
 		return nil, fmt.Errorf("bridge: %w: it does not start as one", ErrRing)
 	case layout != RingLayout:
@@ -101,7 +102,8 @@ func OpenRing(fd int) (*Ring, error) {
 	case err != nil:
 		return nil, fmt.Errorf("bridge: %w: %w", ErrRing, err)
 	}
-	if mem, err = mapShared(fd, dataOffset+size); err != nil {
+	mem, err = mapShared(fd, dataOffset+size)
+	if err != nil {
 		return nil, fmt.Errorf("bridge: open ring: %w", err)
 	}
 	return ringOf(mem, size), nil
@@ -148,7 +150,8 @@ func (r *Ring) Reserve(n int) ([]byte, error) {
 		if head-r.theirs > r.shown-r.theirs {
 			return nil, fmt.Errorf("%w: the reader is at %d, outside %d to %d", ErrRing, head, r.theirs, r.shown)
 		}
-		if r.theirs = head; r.mine+skip+need-head > size {
+		r.theirs = head
+		if r.mine+skip+need-head > size {
 			return nil, nil
 		}
 	}

@@ -219,7 +219,8 @@ func (p *pump) stop(cause error) {
 	if p.stopped {
 		return
 	}
-	if p.stopped = true; !errors.Is(cause, iface.ErrRemoved) {
+	p.stopped = true
+	if !errors.Is(cause, iface.ErrRemoved) {
 		slog.Error("giving up a device", "error", cause)
 	}
 	p.running.Go(func() { _ = p.bell.Tell(deviceRemoved) }) // fails only if nobody is left to tell
