@@ -7,7 +7,7 @@ import (
 )
 
 // Wait is Poll that blocks until there is at least one completion. It polls for
-// up to 60 µs if that has paid lately, letting other goroutines run, and then
+// up to 150 µs if that has paid lately, letting other goroutines run, and then
 // sleeps. When the context ends first it returns ctx.Err(); the requests are
 // still outstanding then.
 //

@@ -17,11 +17,12 @@ const (
 	// A peer that is running on another core answers within this many polls, which
 	// together take about a microsecond.
 	pureRounds = 24
-	// budget is how long one spin lasts. It covers a remote procedure call.
-	budget = 60 * time.Microsecond
+	// budget is how long one spin lasts. It covers a remote procedure call to a peer
+	// that has parked. With less, two ends that have both parked never spin again.
+	budget = 150 * time.Microsecond
 	// maxRounds ends a spin whose clock stands still, as it does under
 	// testing/synctest. That many rounds take longer than the budget.
-	maxRounds = 1024
+	maxRounds = 2048
 
 	// After a miss, a Waiter skips its spin for penalty/penaltyPerSkip waits.
 	maxPenalty     = 256
@@ -31,8 +32,8 @@ const (
 	// more Ps an idle one polls the network, so it matters only when all are busy.
 	cedeAlone  = 100 * time.Microsecond
 	cedeShared = time.Millisecond
-	// The runtime polls the network this often by itself.
-	cedeAtLeast = 10 * time.Millisecond
+	// Within this time the runtime preempts a goroutine, and polls the network, by itself.
+	maxCedeGap = 20 * time.Millisecond
 	// waitCost is what a wait counts for when it ends before the clock is read.
 	waitCost = 2 * time.Microsecond
 )
@@ -152,10 +153,5 @@ func (w *Waiter) cedeIfDue() {
 	}
 	Cede()
 	w.cededAt = now()
-	w.cedeGap = cedeShared
-	if runtime.GOMAXPROCS(0) == 1 {
-		w.cedeGap = cedeAlone
-	}
-	// In a busy program, run for as long as the others did.
-	w.cedeGap = max(w.cedeGap, min(w.cededAt-start, cedeAtLeast))
+	w.cedeGap = cedeGap(w.cededAt - start)
 }
