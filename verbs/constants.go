@@ -60,6 +60,7 @@ const (
 	FeatureDMABuf   = driver.FeatureDMABuf
 	FeatureResizeCQ = driver.FeatureResizeCQ
 	FeatureSQD      = driver.FeatureSQD
+	FeatureProbes   = driver.FeatureProbes
 )
 
 // The values of [DeviceCaps].

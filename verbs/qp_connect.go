@@ -13,6 +13,8 @@ const RetryForever = 7
 
 const (
 	defaultTimeoutCode = 14 // 67 ms
+	// A device that is a process answers late when that process is busy.
+	probingTimeoutCode = 17 // 537 ms
 	defaultRNRCode     = 12 // 0.64 ms
 	maxRetries         = 7
 )
@@ -37,7 +39,8 @@ func WithServiceLevel(level uint8) ConnectOption {
 func WithMTU(mtu MTU) ConnectOption { return func(a *QPAttr) { a.MTU = mtu } }
 
 // WithACKTimeout sets how long to wait for an ACK, rounded up to 4.096 µs
-// times a power of two. 0 is for ever. The default is 67 ms.
+// times a power of two. 0 is for ever. The default is 67 ms, or 537 ms on a
+// device with [FeatureProbes].
 func WithACKTimeout(d time.Duration) ConnectOption {
 	return func(a *QPAttr) {
 		for a.Timeout = 0; d != 0 && a.Timeout < 31 && driver.ACKTimeout(a.Timeout) < max(d, 1); {
@@ -86,7 +89,13 @@ func (qp *QP) Connect(peer Endpoint, options ...ConnectOption) error {
 		attr.Path, attr.MTU = qp.PathTo(peer), min(own.MTU, cmp.Or(peer.MTU, own.MTU))
 		attr.RemoteQPN, attr.RecvPSN = peer.QPN, peer.PSN
 		attr.InitiatorDepth, attr.ResponderResources = min(own.InitiatorDepth, peer.ResponderResources), own.ResponderResources
-		attr.Timeout, attr.Retries, attr.RNRRetries, attr.RNRTimer = defaultTimeoutCode, maxRetries, RetryForever, defaultRNRCode
+		attr.Timeout = defaultTimeoutCode
+		if qp.obj.hca.attr.Features&FeatureProbes != 0 {
+			attr.Timeout = probingTimeoutCode
+		}
+		attr.Retries = maxRetries
+		attr.RNRRetries = RetryForever
+		attr.RNRTimer = defaultRNRCode
 		for _, option := range options {
 			option(&attr)
 		}

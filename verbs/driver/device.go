@@ -91,11 +91,14 @@ const (
 	FeatureDMABuf                        // regions of MemoryDMABuf
 	FeatureResizeCQ                      // ResizeCQ
 	FeatureSQD                           // state SQD and its event
+	// FeatureProbes says that the device sends again before a long ACK timeout, without
+	// using up a retry. Such a timeout then does not slow the recovery from a loss.
+	FeatureProbes
 )
 
 var featureNames = map[Features]string{
 	FeatureRC: "RC", FeatureUC: "UC", FeatureUD: "UD", FeatureRegister: "Register",
-	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD",
+	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD", FeatureProbes: "Probes",
 }
 
 func (f Features) String() string { return names.Mask(f, featureNames) }

@@ -44,7 +44,8 @@ type Config struct {
 	// CQ's default depth is enough for both queues.
 	CQ verbs.CQConfig
 	QP verbs.QPConfig
-	// Connect is passed to Connect on both ends.
+	// Connect is passed to Connect on both ends. Unless it says otherwise the ACK
+	// timeout is 67 ms on every device, so that a test of a failure ends soon.
 	Connect []verbs.ConnectOption
 }
 
@@ -96,8 +97,9 @@ func (c Config) NewPair(t testing.TB) *Pair {
 	}), ",")
 	p.B = c.newEnd(t, ^seed)
 	if c.QP.Type != verbs.UD {
-		check(t, p.A.QP.Connect(p.B.QP.Endpoint(), c.Connect...))
-		check(t, p.B.QP.Connect(p.A.QP.Endpoint(), c.Connect...))
+		options := append([]verbs.ConnectOption{verbs.WithACKTimeout(67 * time.Millisecond)}, c.Connect...)
+		check(t, p.A.QP.Connect(p.B.QP.Endpoint(), options...))
+		check(t, p.B.QP.Connect(p.A.QP.Endpoint(), options...))
 	}
 	return p
 }
