@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
-	"github.com/verbena/verbena/internal/mirror"
+	"github.com/verbena/verbena/internal/rig/mirror"
 	"github.com/verbena/verbena/verbs/driver"
 	xrcdriver "github.com/verbena/verbena/xrc/driver"
 )
@@ -55,23 +55,19 @@ func regMR(c *Command, req *abi.RegMR, resp *abi.RegMRResp) error {
 	if err != nil {
 		return err
 	}
-	region := mirror.New(pages[skip:], memory.file, req.Start)
-	drop := func() error {
-		region.Forget()
-		return unix.Munmap(pages)
-	}
 	made, err := verbs.RegisterMR(mr.PD.Backend, driver.MRConfig{
 		Addr: unsafe.Pointer(&pages[skip]), Length: req.Length, IOVA: req.HCAVA, FD: -1, Access: access,
 	})
 	if err != nil {
-		return errors.Join(err, drop())
+		return errors.Join(err, unix.Munmap(pages))
 	}
+	c.Context.kernel.faults.SetShadow(made.Handle, mirror.New(pages[skip:], memory.file, req.Start))
 	mr.LKey, mr.RKey, resp.Lkey, resp.Rkey = made.LKey, made.RKey, made.LKey, made.RKey
 	resp.MRHandle = mr.commit(made.Handle, func(h driver.Handle) error {
 		if err := verbs.DeregisterMR(h); err != nil {
 			return err
 		}
-		return drop()
+		return unix.Munmap(pages)
 	})
 	return nil
 }

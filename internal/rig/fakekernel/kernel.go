@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/verbs/driver"
 	xrcdriver "github.com/verbena/verbena/xrc/driver"
 )
@@ -21,6 +22,7 @@ type Kernel struct {
 	config Config
 	sysfs  string
 	verbs  *driver.Table
+	faults *faults.Table
 	xrc    *xrcdriver.Table // nil if the backend has none
 	attr   driver.DeviceAttr
 	// udpPort is where the backend listens. The uverbs ABI cannot say so, and
@@ -55,6 +57,12 @@ func New(t testing.TB, config Config) *Kernel {
 	}
 	t.Cleanup(verbs.Release)
 	k.verbs = verbs.Table
+	hooks, err := iface.Query(config.Backend, faults.Def, iface.V(1, 0))
+	if err != nil {
+		t.Fatalf("fakekernel: the backend: %v", err)
+	}
+	t.Cleanup(hooks.Release)
+	k.faults = hooks.Table
 	if xrc, err := iface.Query(config.Backend, xrcdriver.Def, iface.V(1, 0)); err == nil {
 		t.Cleanup(xrc.Release)
 		k.xrc = xrc.Table

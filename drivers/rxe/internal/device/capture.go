@@ -3,6 +3,8 @@ package device
 import (
 	"fmt"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
@@ -12,9 +14,11 @@ import (
 // capture writes a device's traffic to a file, a packet at a time, so that it is
 // whole even if the process dies. A nil capture does nothing.
 type capture struct {
-	file             *os.File
+	file   *os.File
+	errors atomic.Uint64
+
+	mu               sync.Mutex // guards what follows; it is taken after a lane's lock
 	datagram, record []byte
-	errors           uint64
 }
 
 func (c *capture) create(path string) (err error) {
@@ -33,10 +37,12 @@ func (c *capture) create(path string) (err error) {
 }
 
 func (c *capture) write(e *wire.Envelope, packet []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.datagram = e.AppendDatagram(c.datagram[:0], packet)
 	c.record = pcap.AppendPacket(c.record[:0], time.Now(), c.datagram)
 	if _, err := c.file.Write(c.record); err != nil {
-		c.errors++
+		c.errors.Add(1)
 	}
 }
 

@@ -2,6 +2,7 @@ package device
 
 import (
 	"context"
+	"sync"
 
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -12,17 +13,21 @@ const maxUnreadEvents = 1 << 20
 
 // owner is a verbs context: the queue of its objects' events.
 type owner struct {
-	events []driver.Event
 	raised chan struct{}
+
+	mu     sync.Mutex // guards events; it is taken after a lane's lock
+	events []driver.Event
 }
 
 func (d *Device) openContext() (driver.Handle, error) {
 	return get(d, func() (driver.Handle, error) { return &owner{raised: make(chan struct{}, 1)}, nil })
 }
 
-// raiser returns the function with which the transport raises an object's events.
+// raiser returns the function with which a lane raises an object's events.
 func (o *owner) raiser(cookie uint64) func(driver.EventType) {
 	return func(event driver.EventType) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
 		if len(o.events) < maxUnreadEvents {
 			o.events = append(o.events, driver.Event{Type: event, Cookie: cookie})
 		}
@@ -40,15 +45,15 @@ func signal(c chan<- struct{}) {
 func (d *Device) nextEvent(ctx context.Context, hca driver.Handle) (driver.Event, error) {
 	o := hca.(*owner)
 	for {
-		d.mu.Lock()
-		events, err := o.events, d.err
+		if err := d.Err(); err != nil {
+			return driver.Event{}, err
+		}
+		o.mu.Lock()
+		events := o.events
 		if len(events) > 0 {
 			o.events = events[1:]
 		}
-		d.mu.Unlock()
-		if err != nil {
-			return driver.Event{}, err
-		}
+		o.mu.Unlock()
 		if len(events) > 0 {
 			return events[0], nil
 		}
@@ -58,14 +63,5 @@ func (d *Device) nextEvent(ctx context.Context, hca driver.Handle) (driver.Event
 		case <-ctx.Done():
 			return driver.Event{}, ctx.Err()
 		}
-	}
-}
-
-func (d *Device) lendProcessor(driver.Handle) {
-	d.mu.Lock()
-	worked := d.err != nil || d.poll()
-	d.mu.Unlock()
-	if !worked {
-		d.serveNeighbours()
 	}
 }

@@ -1,17 +1,26 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
+	"sync/atomic"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/lane"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+// cq is a completion queue. It gets a lane with its first QP, and a part in another
+// lane only if a later QP has to be there for its other CQ.
 type cq struct {
-	*roce.CQ
+	queue.CQ
 	d        *Device
 	notified chan struct{}
+	parts    atomic.Pointer[[]*lane.CQ] // replaced under the device's lock
+	depth    int                        // guarded by that lock
+	next     int                        // the part to poll first; polls do not overlap
 }
 
 func (d *Device) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ, error) {
@@ -19,90 +28,123 @@ func (d *Device) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ,
 		if config.Vector != 0 {
 			return driver.CQ{}, fmt.Errorf("%w: Vector is %d, and the device has only vector 0", driver.ErrInvalid, config.Vector)
 		}
-		queue, err := roce.NewCQ(config.Depth)
-		if err != nil {
+		if err := queue.CheckCQDepth(config.Depth, 0); err != nil {
 			return driver.CQ{}, err
 		}
-		c := &cq{queue, d, make(chan struct{}, 1)}
-		queue.Raise = hca.(*owner).raiser(config.Cookie)
-		queue.Notify = func() {
-			d.pace.notified = d.pace.parked > 0
-			signal(c.notified)
-		}
+		c := &cq{d: d, notified: make(chan struct{}, 1), depth: config.Depth}
+		c.parts.Store(new([]*lane.CQ))
+		c.Raise = hca.(*owner).raiser(config.Cookie)
+		c.Notify = func() { signal(c.notified) }
 		return driver.CQ{Handle: c, Depth: config.Depth, Poll: c.poll, Arm: c.arm, Wait: c.wait}, nil
 	})
 }
 
-// queueOf returns the transport's CQ of a handle, which may be nil.
-func queueOf(handle driver.Handle) *roce.CQ {
-	if c, ok := handle.(*cq); ok {
-		return c.CQ
+// laneFor returns the lane of the first of the CQs that has one, or else the quietest.
+func (d *Device) laneFor(cqs ...driver.Handle) *lane.Lane {
+	for _, handle := range cqs {
+		if c, ok := handle.(*cq); ok && len(*c.parts.Load()) > 0 {
+			return (*c.parts.Load())[0].Lane
+		}
 	}
-	return nil
+	return d.quietestLane()
+}
+
+// partIn returns a CQ's part in a lane, which it adds if need be. The handle may be nil.
+func (d *Device) partIn(l *lane.Lane, handle driver.Handle) *queue.CQPart {
+	c, ok := handle.(*cq)
+	if !ok {
+		return nil
+	}
+	parts := *c.parts.Load()
+	if i := slices.IndexFunc(parts, func(p *lane.CQ) bool { return p.Lane == l }); i >= 0 {
+		return parts[i].Part
+	}
+	added := l.NewCQ(&c.CQ, c.depth)
+	if len(parts) > 0 {
+		parts[0].Lane.Do(parts[0].Part.Split)
+		added.Part.Split()
+	}
+	c.parts.Store(new(append(parts, added)))
+	d.countUser(l, 1)
+	return added.Part
 }
 
 func (d *Device) resizeCQ(handle driver.Handle, depth int) (int, error) {
-	return depth, d.do(func() error { return queueOf(handle).Resize(depth) })
+	return get(d, func() (int, error) {
+		c, held := handle.(*cq), 0
+		for _, p := range *c.parts.Load() {
+			p.Lane.Do(func() { held += p.Part.Len() })
+		}
+		if err := queue.CheckCQDepth(depth, held); err != nil {
+			return 0, err
+		}
+		c.depth = depth
+		for _, p := range *c.parts.Load() {
+			p.Lane.Do(func() { p.Part.Resize(max(depth, p.Part.Len())) }) // more may have come
+		}
+		return depth, nil
+	})
 }
 
-func (d *Device) destroyCQ(driver.Handle) error {
-	return d.destroy(kindCQ, func() error { return nil })
+func (d *Device) destroyCQ(handle driver.Handle) error {
+	return d.destroy(kindCQ, func() error {
+		for _, p := range *handle.(*cq).parts.Load() {
+			d.countUser(p.Lane, -1)
+		}
+		return nil
+	})
 }
 
-// poll drives the device if the CQ is empty, and then its neighbours.
-func (c *cq) poll(wcs []driver.WC) (int, error) {
-	n, err := c.pollOnce(wcs)
-	if n == 0 && err == nil && c.d.serveNeighbours() {
-		return c.pollOnce(wcs)
+func (c *cq) poll(wcs []driver.WC) (n int, err error) {
+	// This is loaded first, so that the completions before an overrun are all seen.
+	overrun := c.Overrun()
+	if parts := *c.parts.Load(); len(parts) == 1 {
+		n, err = parts[0].Poll(wcs)
+	} else {
+		n, err = c.pollParts(parts, wcs)
+	}
+	if n == 0 && err == nil && overrun {
+		err = driver.ErrOverrun
 	}
 	return n, err
 }
 
-func (c *cq) pollOnce(wcs []driver.WC) (int, error) {
-	d := c.d
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.err != nil {
-		return 0, d.err
+// pollParts starts with each part in turn, so that none starves.
+func (c *cq) pollParts(parts []*lane.CQ, wcs []driver.WC) (n int, err error) {
+	c.next++
+	for i := 0; i < len(parts) && n < len(wcs) && err == nil; i++ {
+		var found int
+		found, err = parts[(c.next+i)%len(parts)].Poll(wcs[n:])
+		n += found
 	}
-	if c.Len() == 0 {
-		d.poll()
+	if n > 0 {
+		return n, nil
 	}
-	return c.Poll(wcs)
+	return 0, cmp.Or(err, c.d.Err())
 }
 
 func (c *cq) arm(solicitedOnly bool) error {
-	c.d.mu.Lock()
-	defer c.d.mu.Unlock()
 	c.Arm(solicitedOnly)
-	return c.d.err
+	return c.d.Err()
 }
 
-func (c *cq) wait(ctx context.Context) error {
-	d := c.d
-	select {
-	case <-c.notified:
-		return d.Err()
-	default:
+func (c *cq) wait(ctx context.Context) (err error) {
+	parts := *c.parts.Load()
+	for _, p := range parts {
+		p.Lane.Park()
 	}
-	d.mu.Lock()
-	d.pace.parked++
-	d.handOver()
-	d.mu.Unlock()
-	d.handOverNeighbours()
-
-	var err error
 	select {
 	case <-c.notified:
-	case <-d.gone:
+	case <-c.d.gone:
 	case <-ctx.Done():
-		err = ctx.Err()
+		select {
+		case <-c.notified:
+		default:
+			err = ctx.Err()
+		}
 	}
-
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.pace.parked--; d.err != nil {
-		return d.err
+	for _, p := range parts {
+		p.Lane.Unpark()
 	}
-	return err
+	return cmp.Or(c.d.Err(), err)
 }

@@ -1,18 +1,16 @@
-// Package device makes a device of the transport and its links: it holds the one
-// lock, decides who drives progress, and fills in the driver tables.
+// Package device is the control path of the userspace device: its objects, their
+// limits, and the driver tables. Posts and polls go straight to package lane.
 package device
 
 import (
 	"cmp"
-	cryptorand "crypto/rand"
 	"hash/fnv"
-	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/lane"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
 	"github.com/verbena/verbena/drivers/rxe/internal/shm"
 	"github.com/verbena/verbena/iface"
@@ -28,7 +26,7 @@ type Config struct {
 	Port *uint16
 	// MTU is the port's, if it is to be less than the interface allows.
 	MTU driver.MTU
-	// ReceiveBuffer is the socket's, in bytes as the kernel counts them.
+	// ReceiveBuffer is that of each socket, in bytes as the kernel counts them.
 	ReceiveBuffer int
 	// UDPOnly keeps traffic to devices on this host out of shared memory.
 	UDPOnly bool
@@ -41,72 +39,67 @@ const defaultReceiveBuffer = 8 << 20
 
 // Device is the userspace RoCE v2 device.
 type Device struct {
-	place   place
-	local   *shm.Paths // set once; its state is guarded by mu
-	started time.Time
-	gone    chan struct{} // closed when err is set
+	// These are set by Open, and are safe for concurrent use.
+	place    place
+	shared   queue.Shared
+	lanes    lane.Set      // which grows under mu
+	listener *shm.Listener // nil if the device uses only packets
+	capture  *capture
+	mads     management
+	gone     chan struct{} // closed once err is set
+	stopOnce sync.Once
 
-	neighbours    atomic.Pointer[[]*Device] // replaced under mu, and never changed
-	nextNeighbour atomic.Uint32
-
-	// mu guards all that follows, and the engine and links with their objects.
-	mu      sync.Mutex
-	err     error // why the device no longer works
-	engine  *roce.Engine
-	network *udp.Link
-	groups  map[driver.GID]*udp.Link
-	capture *capture
-	peers   map[netip.AddrPort]*peer
-	impair  impairment
-	pace    pace
-	mads    management
-	domains []*domain
-	counts  [objectKinds]int
-	stopped []<-chan struct{} // of goroutines that Close waits for
-	onClose []func()
-	onGone  func()
+	// mu guards what follows. It is taken before a lane's lock, and never by a post
+	// or a poll.
+	mu         sync.Mutex
+	err        error // why the device no longer works
+	socket     *udp.Link
+	users      []int // how many CQs and XRC domains each lane has
+	maxLanes   int
+	impairment *lane.Impairment
+	files      map[uint64]*file // by inode
+	groups     map[driver.GID]*group
+	domains    []*domain
+	counts     [objectKinds]int
+	onClose    []func()
+	onGone     func()
 }
 
 // Open returns a working device.
 func Open(config Config) (*Device, error) {
-	d := &Device{started: time.Now(), gone: make(chan struct{}), groups: map[driver.GID]*udp.Link{}, peers: map[netip.AddrPort]*peer{}}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	socket := udp.Config{ReceiveBuffer: cmp.Or(config.ReceiveBuffer, defaultReceiveBuffer), Ready: d.networkReady}
+	d := &Device{
+		gone: make(chan struct{}), maxLanes: maxLanes(), impairment: lane.NewImpairment(config.Faults),
+		files: map[uint64]*file{}, groups: map[driver.GID]*group{},
+	}
+	d.mads.gone = d.gone
+	socket := udp.Config{ReceiveBuffer: cmp.Or(config.ReceiveBuffer, defaultReceiveBuffer)}
 	if config.Capture != "" {
 		d.capture = new(capture)
 		socket.Tap = d.capture.write
 	}
-	var err error
-	if d.network, d.place, err = bind(&config, socket); err != nil {
-		return nil, err
-	}
-	if err := d.capture.create(config.Capture); err != nil {
-		<-d.network.Close() // it was never armed, so no call of Ready waits for the lock
-		return nil, err
-	}
-	var seed [32]byte
-	_, _ = cryptorand.Read(seed[:]) // never fails
-	d.engine = roce.New(roce.Config{
-		Network: d.network, MTU: d.place.mtu, Clock: d.now, Random: rand.New(rand.NewChaCha8(seed)), Management: d.receiveMAD,
-		// A peer's buffer cannot be known, so it is taken to be like ours.
-		Budget: min(d.network.ReceiveBuffer()/4*3, maxBudget),
+	err := d.addLane(func(ready func()) (link *udp.Link, err error) {
+		socket.Ready = ready
+		link, d.place, err = bind(&config, socket)
+		if err != nil {
+			return nil, err
+		}
+		if err := d.capture.create(config.Capture); err != nil {
+			<-link.Close() // it was never armed, so no call of Ready is running
+			return nil, err
+		}
+		d.socket = link
+		d.shared.MTU = d.place.mtu
+		return link, nil
 	})
-	d.listNeighbours()
-	d.impair.set(config.Faults)
-	d.pace.alarmAt = roce.Never
-	if !config.UDPOnly && config.Capture == "" {
-		d.listenLocally()
+	if err != nil {
+		return nil, err
 	}
-	d.watch()
+	if !config.UDPOnly && config.Capture == "" {
+		d.listener = shm.Listen(d.Addr(), d.ringsAt)
+	}
 	inProcess.Store(d.Addr(), d)
 	return d, nil
 }
-
-// maxBudget keeps what is in flight within the processor's caches.
-const maxBudget = 1536 << 10
-
-func (d *Device) now() time.Duration { return time.Since(d.started) }
 
 // Addr returns the address and UDP port of the device.
 func (d *Device) Addr() netip.AddrPort { return d.place.addr }
@@ -126,9 +119,12 @@ func (d *Device) Gone() <-chan struct{} { return d.gone }
 
 // Err returns iface.ErrClosed or iface.ErrRemoved once Gone is closed, and nil before.
 func (d *Device) Err() error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.err
+	select {
+	case <-d.gone:
+		return d.err // which changes no more
+	default:
+		return nil
+	}
 }
 
 // OnClose adds a function for Close to call while the device still works, unless
@@ -152,72 +148,53 @@ func (d *Device) Close() {
 	hooks := d.onClose
 	d.onClose = nil
 	d.mu.Unlock()
-	for i := len(hooks) - 1; i >= 0; i-- {
-		hooks[i]()
+	for _, hook := range slices.Backward(hooks) {
+		hook()
 	}
-
-	d.mu.Lock()
-	if d.err == nil {
-		d.engine.SendDeferred()
-		d.engine.SendLate()
-		d.flush()
-		d.stop(iface.ErrClosed)
-	}
-	stopped := d.stopped
-	d.mu.Unlock()
-	for _, done := range stopped {
-		<-done
-	}
+	d.sendLateACKs()
+	d.stop(iface.ErrClosed)
+	d.mads.dispatcher.Wait()
 }
 
 func (d *Device) remove() {
+	d.stop(iface.ErrRemoved)
 	d.mu.Lock()
 	notify := d.onGone
-	if d.err == nil {
-		d.stop(iface.ErrRemoved)
-	}
 	d.mu.Unlock()
 	if notify != nil {
 		notify()
 	}
 }
 
-// stop ends all I/O. Objects can still be destroyed, and what they add to a link
-// then goes nowhere.
+// stop ends all I/O. Objects can still be destroyed.
 func (d *Device) stop(reason error) {
-	d.err = reason
-	close(d.gone)
-	inProcess.CompareAndDelete(d.Addr(), d)
-	if d.pace.alarm != nil {
-		d.pace.alarm.Stop()
-	}
-	d.stopped = append(d.stopped, d.network.Close(), d.local.Close())
-	for gid, group := range d.groups {
-		d.stopped = append(d.stopped, group.Close())
-		delete(d.groups, gid)
-	}
-	d.capture.close()
+	d.stopOnce.Do(func() {
+		inProcess.CompareAndDelete(d.Addr(), d)
+		d.listener.Close()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		for _, l := range d.lanes.All() {
+			l.Stop(reason)
+		}
+		for _, g := range d.groups {
+			g.close()
+		}
+		d.capture.close()
+		d.err = reason
+		close(d.gone)
+	})
 }
 
-// do runs a control call under the lock, and sends what it caused.
-func (d *Device) do(call func() error) error {
+// FaultsTable returns the table of the faults interface.
+func (d *Device) FaultsTable() *faults.Table {
+	return &faults.Table{Impair: d.impair, Remove: d.remove, SetShadow: d.setShadow}
+}
+
+func (d *Device) impair(network faults.Network) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.err != nil {
-		return d.err
+	d.impairment = lane.NewImpairment(network)
+	for _, l := range d.lanes.All() {
+		l.Impair(d.impairment)
 	}
-	err := call()
-	d.engine.Run()
-	d.flush()
-	d.setAlarm()
-	return err
-}
-
-// get is do for a call that returns a value.
-func get[T any](d *Device, call func() (T, error)) (value T, err error) {
-	err = d.do(func() (err error) {
-		value, err = call()
-		return err
-	})
-	return value, err
 }

@@ -2,11 +2,13 @@ package device
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"net/netip"
+	"sync"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -30,71 +32,87 @@ type MAD struct {
 	Data []byte
 }
 
+// management passes the datagrams that arrive to their handlers.
 type management struct {
-	handlers map[uint8]func(MAD)
-	queue    chan MAD
+	gone       <-chan struct{}
+	dispatcher sync.WaitGroup
+
+	mu       sync.Mutex // guards what follows; it is taken after a lane's lock
+	handlers [256]func(MAD)
+	queue    []MAD
+	arrived  chan struct{} // nil until the dispatcher has been started
 	dropped  uint64
 }
 
 // HandleMAD sets the handler of a management class, or with nil removes it. One
-// goroutine calls all handlers, outside the device's lock.
+// goroutine calls all handlers, with no lock held.
 func (d *Device) HandleMAD(class uint8, handler func(MAD)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	m := &d.mads
-	if m.handlers == nil {
-		m.handlers = map[uint8]func(MAD){}
-	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.handlers[class] = handler
 }
 
-func (d *Device) receiveMAD(p *link.Packet) {
-	m := &d.mads
+func (m *management) receive(p *wire.Packet) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if len(p.Payload) != madLen || m.handlers[p.Payload[1]] == nil || len(m.queue) == madBacklog {
 		m.dropped++
 		return
 	}
-	if m.queue == nil {
-		m.queue = make(chan MAD, madBacklog)
-		stopped := make(chan struct{})
-		d.stopped = append(d.stopped, stopped)
-		go d.dispatchMADs(m.queue, stopped)
+	if m.arrived == nil {
+		m.arrived = make(chan struct{}, 1)
+		m.dispatcher.Go(m.dispatch)
 	}
-	m.queue <- MAD{netip.AddrPortFrom(p.From.Addr(), p.ReplyPort()), p.SrcQPN, p.QKey, p.TrafficClass, bytes.Clone(p.Payload)}
+	m.queue = append(m.queue, MAD{netip.AddrPortFrom(p.From.Addr(), p.ReplyPort()), p.SrcQPN, p.QKey, p.TrafficClass, bytes.Clone(p.Payload)})
+	signal(m.arrived)
 }
 
-func (d *Device) dispatchMADs(queue <-chan MAD, stopped chan<- struct{}) {
-	defer close(stopped)
+func (m *management) dispatch() {
 	for {
 		select {
-		case <-d.gone:
+		case <-m.gone:
 			return
-		case mad := <-queue:
-			d.mu.Lock()
-			handler := d.mads.handlers[mad.Data[1]]
-			d.mu.Unlock()
-			if handler != nil {
-				handler(mad)
-			}
+		case <-m.arrived:
+		}
+		if mad, handler := m.take(); handler != nil {
+			handler(mad)
 		}
 	}
+}
+
+// take removes the oldest datagram, if there is one, and returns it with its handler.
+func (m *management) take() (MAD, func(MAD)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.queue) == 0 {
+		return MAD{}, nil
+	}
+	mad := m.queue[0]
+	m.queue = m.queue[1:]
+	if len(m.queue) > 0 {
+		signal(m.arrived)
+	}
+	return mad, m.handlers[mad.Data[1]]
+}
+
+func (m *management) drops() uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.dropped
 }
 
 // SendMAD sends a datagram from QP 1. It does not block.
 func (d *Device) SendMAD(mad MAD) error {
-	return d.do(func() error {
-		route, err := d.route(&driver.AHAttr{Port: 1, GID: driver.GIDFromAddr(mad.Peer.Addr()), UDPPort: mad.Peer.Port(), TrafficClass: mad.TrafficClass}, false)
-		if err != nil {
-			return err
-		}
-		if len(mad.Data) != madLen {
-			return fmt.Errorf("%w: a MAD has %d bytes, not %d", driver.ErrInvalid, madLen, len(mad.Data))
-		}
-		// What is owed goes first: a disconnect must not overtake the last ACK.
-		d.engine.SendDeferred()
-		d.engine.SendLate()
-		d.flush()
-		d.engine.SendManagement(&route, mad.QPN, mad.QKey, mad.Data)
-		return nil
-	})
+	path := driver.AHAttr{Port: 1, GID: driver.GIDFromAddr(mad.Peer.Addr()), UDPPort: mad.Peer.Port(), TrafficClass: mad.TrafficClass}
+	route, err := d.route(&path, false)
+	if err := cmp.Or(d.Err(), err); err != nil {
+		return err
+	}
+	if len(mad.Data) != madLen {
+		return fmt.Errorf("%w: a MAD has %d bytes, not %d", driver.ErrInvalid, madLen, len(mad.Data))
+	}
+	d.sendLateACKs() // a disconnect must not overtake the last ACK
+	d.lanes.At(0).SendManagement(&route, mad.QPN, mad.QKey, mad.Data)
+	return nil
 }

@@ -1,18 +1,22 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"unsafe"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
-	"github.com/verbena/verbena/internal/mirror"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+	"github.com/verbena/verbena/drivers/rxe/internal/shm"
+	"github.com/verbena/verbena/internal/faults"
+	"github.com/verbena/verbena/internal/memprobe"
+	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
 type pd struct {
-	roce.PD
+	queue.PD
 	owner *owner
 }
 
@@ -30,37 +34,79 @@ func checkRegion(config *driver.MRConfig) error {
 		return fmt.Errorf("memory of kind %v: %w", config.Kind, errors.ErrUnsupported)
 	case config.Access&driver.OnDemand != 0:
 		return fmt.Errorf("access OnDemand: %w", errors.ErrUnsupported)
-	case config.Length > roce.MaxMRSize:
-		return fmt.Errorf("%w: the region has %d bytes, and the device allows %d", driver.ErrLimit, config.Length, uint64(roce.MaxMRSize))
+	case config.Length > queue.MaxMRSize:
+		return fmt.Errorf("%w: the region has %d bytes, and the device allows %d", driver.ErrLimit, config.Length, uint64(queue.MaxMRSize))
 	case config.Addr == nil || config.Length == 0 || config.IOVA > math.MaxUint64-config.Length:
 		return fmt.Errorf("%w: the region is empty, or wraps around", driver.ErrInvalid)
 	}
 	return config.Access.CheckRegion()
 }
 
+// file is a memory file that local peers may map. The device holds it open for as long
+// as it has a region that is long enough to be lent.
+type file struct {
+	queue.File
+	regions int
+}
+
 func (d *Device) registerMR(domain driver.Handle, config driver.MRConfig) (driver.MR, error) {
-	return create(d, kindMR, func() (driver.MR, error) {
-		if err := checkRegion(&config); err != nil {
+	if err := cmp.Or(d.Err(), checkRegion(&config)); err != nil {
+		return driver.MR{}, err
+	}
+	mem := unsafe.Slice((*byte)(config.Addr), config.Length) // the caller keeps it valid
+	if config.Kind == driver.MemoryPrivate {
+		// A window may give write access to a region that has none.
+		if err := memprobe.Check(mem, config.Access&(driver.LocalWrite|driver.WindowBind) != 0); err != nil {
 			return driver.MR{}, err
 		}
-		mem := unsafe.Slice((*byte)(config.Addr), config.Length) // the caller keeps it valid
-		r := d.engine.Register(&domain.(*pd).PD, mem, config.IOVA, config.Access, mirror.At(config.Addr))
-		if config.Kind == driver.MemoryShared {
-			r.Shared = d.local.Share(config.FD, int64(config.Offset), mem)
+	}
+	return create(d, kindMR, func() (driver.MR, error) {
+		r := new(queue.Region)
+		if config.Kind == driver.MemoryShared && d.listener != nil && len(mem) >= shm.MinLent {
+			r.File = d.holdFile(config.FD)
+			r.FileOffset = config.Offset
 		}
+		d.shared.Register(r, &domain.(*pd).PD, mem, config.IOVA, config.Access)
 		return driver.MR{Handle: r, LKey: r.Key(), RKey: r.Key()}, nil
 	})
 }
 
+func (d *Device) setShadow(mr driver.Handle, shadow faults.Shadow) {
+	mr.(*queue.Region).Shadow = shadow
+	d.passThroughLanes()
+}
+
 func (d *Device) deregisterMR(mr driver.Handle) error {
-	return d.destroy(kindMR, func() error {
-		r := mr.(*roce.Region)
-		err := d.engine.Deregister(r)
-		if err == nil && r.Shared != nil {
-			d.local.Unshare(r.Shared)
+	r := mr.(*queue.Region)
+	var unused *queue.File
+	err := d.destroy(kindMR, func() error {
+		err := d.shared.Deregister(r)
+		if err == nil && r.File != nil {
+			unused = d.releaseFile(r.File.Inode)
 		}
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	for _, l := range d.lanes.All() {
+		l.Release(r, unused)
+	}
+	if unused != nil {
+		shmem.CloseFD(unused.FD)
+	}
+	return nil
+}
+
+// releaseFile returns the file if that was its last region.
+func (d *Device) releaseFile(inode uint64) *queue.File {
+	f := d.files[inode]
+	f.regions--
+	if f.regions > 0 {
+		return nil
+	}
+	delete(d.files, inode)
+	return &f.File
 }
 
 func (d *Device) allocMW(domain driver.Handle, kind driver.MWType) (driver.MW, error) {
@@ -68,14 +114,14 @@ func (d *Device) allocMW(domain driver.Handle, kind driver.MWType) (driver.MW, e
 		if kind != driver.MWType1 && kind != driver.MWType2 {
 			return driver.MW{}, fmt.Errorf("%w: there are no windows of %v", driver.ErrInvalid, kind)
 		}
-		w := d.engine.AllocWindow(&domain.(*pd).PD, kind)
+		w := d.shared.AllocWindow(&domain.(*pd).PD, kind)
 		return driver.MW{Handle: w, RKey: w.Key()}, nil
 	})
 }
 
 func (d *Device) deallocMW(mw driver.Handle) error {
 	return d.destroy(kindMW, func() error {
-		d.engine.FreeWindow(mw.(*roce.Window))
+		d.shared.FreeWindow(mw.(*queue.Window))
 		return nil
 	})
 }

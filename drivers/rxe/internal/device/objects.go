@@ -3,7 +3,7 @@ package device
 import (
 	"fmt"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -26,9 +26,19 @@ var kinds = [objectKinds]struct {
 	name string
 	most int
 }{
-	kindPD: {"PDs", roce.MaxPD}, kindMR: {"regions", roce.MaxMR}, kindMW: {"windows", roce.MaxMW},
-	kindCQ: {"CQs", roce.MaxCQ}, kindSRQ: {"SRQs", roce.MaxSRQ}, kindQP: {"QPs", roce.MaxQP},
-	kindAH: {"address handles", roce.MaxAH}, kindDomain: {"XRC domains", roce.MaxPD},
+	kindPD: {"PDs", queue.MaxPD}, kindMR: {"regions", queue.MaxMR}, kindMW: {"windows", queue.MaxMW},
+	kindCQ: {"CQs", queue.MaxCQ}, kindSRQ: {"SRQs", queue.MaxSRQ}, kindQP: {"QPs", queue.MaxQP},
+	kindAH: {"address handles", queue.MaxAH}, kindDomain: {"XRC domains", queue.MaxPD},
+}
+
+// get runs a control call under the device's lock, unless the device is gone.
+func get[T any](d *Device, call func() (T, error)) (value T, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.err != nil {
+		return value, d.err
+	}
+	return call()
 }
 
 // create is get for a call that makes an object.
@@ -37,7 +47,8 @@ func create[T any](d *Device, k kind, call func() (T, error)) (T, error) {
 		if d.counts[k] == kinds[k].most {
 			return value, fmt.Errorf("%w: the device allows %d %s", driver.ErrLimit, kinds[k].most, kinds[k].name)
 		}
-		if value, err = call(); err == nil {
+		value, err = call()
+		if err == nil {
 			d.counts[k]++
 		}
 		return value, err
@@ -51,11 +62,6 @@ func (d *Device) destroy(k kind, call func() error) error {
 	err := call()
 	if err == nil {
 		d.counts[k]--
-	}
-	if d.err == nil {
-		d.engine.Run()
-		d.flush()
-		d.setAlarm()
 	}
 	return err
 }

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// localACKDelay stands for 16.8 ms: an ACK can wait for two attendIntervals, and
-// for the scheduler.
+// localACKDelay stands for 16.8 ms: an ACK can wait for a lane's lease to run
+// out, and for the scheduler.
 const localACKDelay = 12
 
 func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
@@ -18,20 +18,22 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 		Firmware: "1.0.0", NodeGUID: d.GUID(), SystemImageGUID: d.GUID(), Ports: 1,
 		Caps: driver.DeviceBadPKeyCounter | driver.DeviceBadQKeyCounter | driver.DeviceCurrentQPState | driver.DeviceSystemImageGUID |
 			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC,
-		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD,
-		Opcodes:  driver.Transport{Like: driver.RC}.Opcodes(), Atomics: driver.AtomicDevice,
+		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
+			driver.FeatureProbes,
+		Opcodes: driver.Transport{Like: driver.RC}.Opcodes(), Atomics: driver.AtomicDevice,
 
-		MaxPD: roce.MaxPD, MaxMR: roce.MaxMR, MaxMRSize: roce.MaxMRSize, PageSizes: -uint64(os.Getpagesize()),
-		MaxMW: roce.MaxMW, MaxAH: roce.MaxAH, MaxPKeys: 1, MaxCQ: roce.MaxCQ, MaxCQDepth: roce.MaxCQDepth,
-		MaxQP: roce.MaxQP, MaxQPDepth: roce.MaxQPDepth, MaxSGE: roce.MaxSGE, MaxReadSGE: roce.MaxSGE,
-		MaxInline: roce.MaxInline, MaxInitiatorDepth: roce.MaxReadDepth, MaxResponderResources: roce.MaxReadDepth,
-		TotalResponderResources: roce.MaxQP * roce.MaxReadDepth,
-		MaxSRQ:                  roce.MaxSRQ, MaxSRQDepth: roce.MaxSRQDepth, MaxSRQSGE: roce.MaxSGE,
+		MaxPD: queue.MaxPD, MaxMR: queue.MaxMR, MaxMRSize: queue.MaxMRSize, PageSizes: -uint64(os.Getpagesize()),
+		MaxMW: queue.MaxMW, MaxAH: queue.MaxAH, MaxPKeys: 1, MaxCQ: queue.MaxCQ, MaxCQDepth: queue.MaxCQDepth,
+		MaxQP: queue.MaxQP, MaxQPDepth: queue.MaxQPDepth, MaxSGE: queue.MaxSGE, MaxReadSGE: queue.MaxSGE,
+		MaxInline: queue.MaxInline, MaxInitiatorDepth: queue.MaxReadDepth, MaxResponderResources: queue.MaxReadDepth,
+		TotalResponderResources: queue.MaxQP * queue.MaxReadDepth,
+		MaxSRQ:                  queue.MaxSRQ, MaxSRQDepth: queue.MaxSRQDepth, MaxSRQSGE: queue.MaxSGE,
 		CompletionVectors: 1, LocalACKDelay: localACKDelay,
 	}
 	if d.hasMulticast() {
-		attr.MaxMulticastGroups, attr.MaxMulticastQPsPerGroup = roce.MaxGroups, roce.MaxQPsInGroup
-		attr.TotalMulticastAttachments = roce.MaxGroups * roce.MaxQPsInGroup
+		attr.MaxMulticastGroups = queue.MaxGroups
+		attr.MaxMulticastQPsPerGroup = queue.MaxQPsInGroup
+		attr.TotalMulticastAttachments = queue.MaxGroups * queue.MaxQPsInGroup
 	}
 	return get(d, func() (driver.DeviceAttr, error) { return attr, nil })
 }
@@ -51,10 +53,12 @@ func (d *Device) queryPort(_ driver.Handle, port uint8) (driver.PortAttr, error)
 		attr := driver.PortAttr{
 			State: driver.PortActive, PhysicalState: driver.PhysicalLinkUp, LinkLayer: driver.LinkEthernet,
 			MaxMTU: driver.MTU4096, ActiveMTU: d.place.mtu, Width: driver.Width1X, Speed: driver.SpeedSDR,
-			Caps: driver.PortCapCM | driver.PortCapIPBasedGIDs, MaxMessage: roce.MaxMessage,
+			Caps: driver.PortCapCM | driver.PortCapIPBasedGIDs, MaxMessage: queue.MaxMessage,
 			GIDTableLen: 1, PKeyTableLen: 1, GRHRequired: true, MaxVLs: 1,
 		}
-		attr.BadPKeys, attr.BadQKeys = d.engine.BadKeys()
+		for _, l := range d.lanes.All() {
+			l.AddBadKeys(&attr)
+		}
 		if d.Addr().Port() != wire.Port {
 			attr.UDPPort = d.Addr().Port()
 		}
@@ -78,20 +82,21 @@ func (d *Device) queryPKey(_ driver.Handle, port uint8, index int) (uint16, erro
 }
 
 func (d *Device) queryCounters(_ driver.Handle, port uint8) (driver.Counters, error) {
-	return onPort(d, port, func() (driver.Counters, error) {
-		c := d.engine.Counters()
-		d.network.AddCounters(c)
-		for _, group := range d.groups {
-			group.AddCounters(c)
-		}
-		d.local.AddCounters(c)
-		c["drop_injected"], c["drop_management"] = d.impair.dropped, d.mads.dropped
-		c["progress_rounds"] = uint64(d.pace.rounds)
-		if d.capture != nil {
-			c["pcap_errors"] = d.capture.errors
-		}
-		return c, nil
-	})
+	return onPort(d, port, func() (driver.Counters, error) { return d.sumCounters(), nil })
+}
+
+func (d *Device) sumCounters() driver.Counters {
+	sum := driver.Counters{"drop_management": d.mads.drops()}
+	for _, l := range d.lanes.All() {
+		l.AddCounters(sum)
+	}
+	for _, g := range d.groups {
+		g.addCounters(sum)
+	}
+	if d.capture != nil {
+		sum["pcap_errors"] = d.capture.errors.Load()
+	}
+	return sum
 }
 
 // Counters returns the counters of the port.

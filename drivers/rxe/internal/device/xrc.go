@@ -6,7 +6,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce"
+	"github.com/verbena/verbena/drivers/rxe/internal/lane"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
@@ -14,8 +15,9 @@ import (
 
 // domain is an XRC domain, which the contexts that name its file share.
 type domain struct {
-	roce.Domain
-	file      *os.File // held open, so that no other file gets its identity
+	queue.Domain
+	lane      *lane.Lane // of its SRQs and receive QPs
+	file      *os.File   // held open, so that no other file gets its identity
 	identity  fs.FileInfo
 	handles   int
 	receivers map[uint32]*qp
@@ -53,7 +55,12 @@ func (d *Device) openDomain(hca driver.Handle, config xrc.DomainConfig) (driver.
 		case !config.Create:
 			return nil, fmt.Errorf("%w: %s has no domain on this device; set Create: %w", driver.ErrInvalid, config.Path, fs.ErrNotExist)
 		default:
-			opened, d.domains = fresh, append(d.domains, fresh)
+			opened = fresh
+			d.domains = append(d.domains, fresh)
+		}
+		if opened == fresh {
+			opened.lane = d.quietestLane()
+			d.countUser(opened.lane, 1)
 		}
 		opened.handles++
 		return &domainHandle{opened, hca.(*owner)}, nil
@@ -83,7 +90,9 @@ func (x *domain) release() {
 func (d *Device) closeDomain(handle driver.Handle) error {
 	return d.destroy(kindDomain, func() error {
 		x := handle.(*domainHandle).domain
-		if x.handles--; x.handles == 0 {
+		x.handles--
+		if x.handles == 0 {
+			d.countUser(x.lane, -1)
 			d.domains = slices.DeleteFunc(d.domains, func(other *domain) bool { return other == x })
 			x.release()
 		}
@@ -92,18 +101,22 @@ func (d *Device) closeDomain(handle driver.Handle) error {
 }
 
 func (d *Device) createXRCSRQ(domain, protection, cq driver.Handle, config driver.SRQConfig) (xrc.SRQ, error) {
-	srq, err := d.newSRQ(protection.(*pd), config, &domain.(*domainHandle).Domain, queueOf(cq))
+	x := domain.(*domainHandle)
+	srq, err := create(d, kindSRQ, func() (driver.SRQ, error) {
+		return d.newSRQ(protection.(*pd), config, &x.Domain, d.partIn(x.lane, cq))
+	})
 	if err != nil {
 		return xrc.SRQ{}, err
 	}
-	return xrc.SRQ{SRQ: srq, Num: srq.Handle.(*roce.SRQ).Num()}, nil
+	return xrc.SRQ{SRQ: srq, Num: srq.Handle.(*queue.SRQ).Num()}, nil
 }
 
 func (d *Device) createSendQP(protection driver.Handle, config driver.QPConfig) (driver.QP, error) {
 	p := protection.(*pd)
 	return create(d, kindQP, func() (driver.QP, error) {
-		return d.newQP(p.owner, config.Cookie, roce.QPConfig{
-			Transport: xrc.SendTransport(), Service: wire.XRC, PD: &p.PD, SendCQ: queueOf(config.SendCQ), Cap: config.Cap,
+		l := d.laneFor(config.SendCQ)
+		return newQP(l, p.owner, config.Cookie, queue.QPConfig{
+			Transport: xrc.SendTransport(), Service: wire.XRC, PD: &p.PD, SendCQ: d.partIn(l, config.SendCQ), Cap: config.Cap,
 		})
 	})
 }
@@ -111,10 +124,11 @@ func (d *Device) createSendQP(protection driver.Handle, config driver.QPConfig) 
 func (d *Device) createRecvQP(domain driver.Handle, config driver.QPConfig) (driver.QP, error) {
 	x := domain.(*domainHandle)
 	return create(d, kindQP, func() (driver.QP, error) {
-		made, err := d.newQP(x.owner, config.Cookie, roce.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: &x.Domain})
+		made, err := newQP(x.lane, x.owner, config.Cookie, queue.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: &x.Domain})
 		if err == nil {
 			q := made.Handle.(*qpHandle).qp
-			q.domain, x.receivers[made.Num] = x.domain, q
+			q.domain = x.domain
+			x.receivers[made.Num] = q
 		}
 		return made, err
 	})

@@ -1,10 +1,9 @@
 package roce
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -16,7 +15,7 @@ const (
 )
 
 // receiveDatagram finds the QPs that a UD packet is for.
-func (e *Engine) receiveDatagram(p *link.Packet) {
+func (e *Engine) receiveDatagram(p *wire.Packet) {
 	multicast := p.To.Addr().IsMulticast()
 	switch {
 	case multicast != (p.QPN == driver.MulticastQPN):
@@ -30,7 +29,7 @@ func (e *Engine) receiveDatagram(p *link.Packet) {
 	case p.QPN == managementQPN:
 		e.Management(p)
 	default:
-		if q := e.qps.get(p.QPN); q != nil && q.service == wire.UD {
+		if q := e.find(p.QPN); q != nil && q.Service == wire.UD {
 			q.receiveDatagram(p)
 		} else {
 			e.count.dropNoQP++
@@ -38,26 +37,17 @@ func (e *Engine) receiveDatagram(p *link.Packet) {
 	}
 }
 
-func (q *QP) receiveDatagram(p *link.Packet) {
-	e, r := q.e, &q.resp
+func (q *QP) receiveDatagram(p *wire.Packet) {
+	e := q.e
 	switch {
-	case !q.receiving():
+	case !q.Receiving():
 		e.count.dropState++
 		return
-	case p.QKey != q.attr.QKey:
+	case p.QKey != q.Attr.QKey:
 		e.count.dropQKey++
 		return
-	case len(p.Payload) > 1<<q.mtuShift:
+	case len(p.Payload) > 1<<q.MTUShift:
 		e.count.dropUnreliable++
-		return
-	case !q.holdReceive():
-		e.count.dropNoReceive++
-		return
-	}
-	r.received = uint32(driver.GRHLen + len(p.Payload))
-	if r.received > r.wqe.length {
-		// Anyone can send a long datagram, so that must not end the QP.
-		q.releaseReceive(driver.WCRecv, driver.StatusLocalLength, false)
 		return
 	}
 	clear(e.bytes[:])
@@ -65,45 +55,28 @@ func (q *QP) receiveDatagram(p *link.Packet) {
 	if p.From.Addr().Is4() {
 		grh = e.bytes[:driver.GRHLen/2]
 	}
-	grh = p.AppendIP(grh, p.Len(len(p.Payload))+wire.ICRCLen)
-	if !e.scatter(q.receivePD(), r.sgl, 0, grh) || !e.scatter(q.receivePD(), r.sgl, driver.GRHLen, p.Payload) {
-		q.refuse(receiveProtection, p.PSN)
-		return
-	}
-	wc := q.deliver(p, driver.WCRecv)
-	wc.Flags |= driver.WCWithGRH
-	wc.SrcQPN, wc.SrcUDPPort = p.SrcQPN, p.ReplyPort()
-	if wc.SrcUDPPort == wire.Port {
-		wc.SrcUDPPort = 0
-	}
-}
-
-// Attach adds a QP to a multicast group. It reports whether the group is new.
-func (e *Engine) Attach(q *QP, group driver.GID) (first bool, err error) {
-	members := e.groups[group]
+	wc, v := q.DeliverDatagram(e.requestOf(p), p.AppendIP(grh, p.Len(len(p.Payload))+wire.ICRCLen))
 	switch {
-	case q.service != wire.UD:
-		return false, fmt.Errorf("%w: only a UD QP can join a group", driver.ErrInvalid)
-	case slices.Contains(members, q):
-		return false, nil
-	case len(members) == MaxQPsInGroup:
-		return false, fmt.Errorf("%w: the device allows %d QPs in a group", driver.ErrLimit, MaxQPsInGroup)
-	case members == nil && len(e.groups) == MaxGroups:
-		return false, fmt.Errorf("%w: the device allows %d multicast groups", driver.ErrLimit, MaxGroups)
+	case v == queue.NotReady:
+		e.count.dropNoReceive++
+	case v != queue.Accepted:
+		q.Refuse(v, p.PSN)
+	case wc != nil:
+		wc.SrcQPN = p.SrcQPN
+		if port := p.ReplyPort(); port != wire.Port {
+			wc.SrcUDPPort = port
+		}
 	}
-	e.groups[group] = append(members, q)
-	return members == nil, nil
 }
 
-// Detach undoes Attach. It reports whether the group is now empty.
-func (e *Engine) Detach(q *QP, group driver.GID) (last bool, err error) {
-	members := e.groups[group]
-	i := slices.Index(members, q)
-	if i < 0 {
-		return false, fmt.Errorf("%w: the QP is not attached to %v", driver.ErrInvalid, group.Addr())
+// Attach adds a UD QP to a multicast group that it is not in.
+func (q *QP) Attach(group driver.GID) { q.e.groups[group] = append(q.e.groups[group], q) }
+
+// Detach undoes Attach.
+func (q *QP) Detach(group driver.GID) {
+	groups := q.e.groups
+	groups[group] = slices.DeleteFunc(groups[group], func(member *QP) bool { return member == q })
+	if len(groups[group]) == 0 {
+		delete(groups, group)
 	}
-	if e.groups[group] = slices.Delete(members, i, i+1); len(members) == 1 {
-		delete(e.groups, group)
-	}
-	return len(members) == 1, nil
 }

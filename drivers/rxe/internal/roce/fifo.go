@@ -12,7 +12,8 @@ func (f *fifo) push(q *QP) {
 	if f.head > len(f.items)/2 && len(f.items) == cap(f.items) {
 		n := copy(f.items, f.items[f.head:])
 		clear(f.items[n:])
-		f.items, f.head = f.items[:n], 0
+		f.items = f.items[:n]
+		f.head = 0
 	}
 	f.items = append(f.items, q)
 }
@@ -20,8 +21,10 @@ func (f *fifo) push(q *QP) {
 func (f *fifo) pop() *QP {
 	q := f.items[f.head]
 	f.items[f.head] = nil
-	if f.head++; f.head == len(f.items) {
-		f.items, f.head = f.items[:0], 0
+	f.head++
+	if f.head == len(f.items) {
+		f.items = f.items[:0]
+		f.head = 0
 	}
 	return q
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -65,11 +66,11 @@ func TestBadRequestsGetTheSpecifiedNAK(t *testing.T) {
 			p.receive(p.qb, 1, p.b.sge(2048, 1500))
 			before := bytes.Clone(p.b.mem)
 			for i, each := range c.packets {
-				h := wire.Header{Opcode: wire.RC.Opcode(each.op), PKey: wire.DefaultPKey, QPN: p.qb.Num(), PSN: wire.PSN(100 + i), Addr: hostBase, RKey: p.b.region.Key()}
+				h := wire.Header{Opcode: wire.RC.Opcode(each.op), PKey: wire.DefaultPKey, QPN: p.qb.Num, PSN: wire.PSN(100 + i), Addr: hostBase, RKey: p.b.region.Key()}
 				if each.change != nil {
 					each.change(&h)
 				}
-				p.b.inject(p.a.addr, encode(h, each.size), false)
+				p.b.inject(p.a.addr, encode(h, each.size))
 			}
 			p.settle()
 			require.Len(t, *answers, 1)
@@ -87,18 +88,18 @@ func TestStrayPacketsAreCountedAndDropped(t *testing.T) {
 		"drop_no_qp":          func(_ *pair, h *wire.Header, _ *netip.AddrPort) { h.Opcode = wire.UC.Opcode(wire.SendOnly) },
 		"drop_bad_pkey":       func(_ *pair, h *wire.Header, _ *netip.AddrPort) { h.PKey = 0x8001 },
 		"drop_wrong_source":   func(p *pair, _ *wire.Header, from *netip.AddrPort) { *from = p.b.addr },
-		"drop_wrong_state":    func(p *pair, h *wire.Header, _ *netip.AddrPort) { h.QPN = p.b.newQP(driver.RC).Num() },
+		"drop_wrong_state":    func(p *pair, h *wire.Header, _ *netip.AddrPort) { h.QPN = p.b.newQP(driver.RC).Num },
 		"drop_stale_response": func(_ *pair, h *wire.Header, _ *netip.AddrPort) { h.Opcode = wire.RC.Opcode(wire.Acknowledge) },
 		"drop_bad_qkey":       func(_ *pair, h *wire.Header, _ *netip.AddrPort) { h.Opcode, h.QPN = wire.UD.Opcode(wire.SendOnly), 1 },
 	} {
 		p := newPair(t, 1, driver.RC, 4096, usualAttr())
 		answers, _ := p.record(p.b, nil)
 		p.receive(p.qb, 1)
-		h, from := wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), PKey: wire.DefaultPKey, QPN: p.qb.Num(), PSN: 100}, p.a.addr
+		h, from := wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), PKey: wire.DefaultPKey, QPN: p.qb.Num, PSN: 100}, p.a.addr
 		change(p, &h, &from)
-		p.b.inject(from, encode(h, 0), false)
+		p.b.inject(from, encode(h, 0))
 		p.settle()
-		assert.EqualValues(t, 1, p.b.Counters()[counter], counter)
+		assert.EqualValues(t, 1, p.b.counters()[counter], counter)
 		assert.Empty(t, *answers, counter)
 		assert.Empty(t, completions(p.b.cq), counter)
 		assert.Equal(t, driver.StateRTS, p.qb.Query().State, counter)
@@ -112,8 +113,8 @@ func hostileRun(t *testing.T, script []byte) {
 	s := newXRCScene(t, 1, 2*guard+size)
 	s.intercept = func(*host, *wire.Header, []byte) bool { return false }
 	victim := s.b
-	require.NoError(t, victim.Deregister(victim.region))
-	victim.region = victim.Register(victim.pd, victim.mem[guard:guard+size], hostBase, allRights, nil)
+	require.NoError(t, victim.Group.Deregister(victim.region))
+	victim.region = victim.register(victim.mem[guard : guard+size])
 	before := bytes.Clone(victim.mem)
 	qps := []*QP{s.qb}
 	_, err := s.srqs[0].PostRecv([]driver.RecvWR{{SGL: []driver.SGE{victim.sge(0, 3000)}}})
@@ -133,31 +134,34 @@ func hostileRun(t *testing.T, script []byte) {
 	for ; len(script) >= 8; script = script[8:] {
 		q := qps[int(script[0]&7)%len(qps)]
 		h := wire.Header{
-			Opcode: q.service.Opcode(wire.Operation(script[1] % 24)), PKey: wire.DefaultPKey, QPN: q.Num(), AckRequest: script[0]&8 != 0,
-			PSN: q.resp.expected, Syndrome: wire.Syndrome(script[3]), SRQ: s.srqs[script[3]%4].Num(), RKey: victim.region.Key(), Imm: victim.region.Key(),
+			Opcode: q.Service.Opcode(wire.Operation(script[1] % 24)), PKey: wire.DefaultPKey, QPN: q.Num, AckRequest: script[0]&8 != 0,
+			PSN: q.Expected, Syndrome: wire.Syndrome(script[3]), SRQ: s.srqs[script[3]%4].Num(), RKey: victim.region.Key(), Imm: victim.region.Key(),
 			Addr: hostBase + uint64(int16(binary.LittleEndian.Uint16(script[4:]))/3), Length: uint32(lengths[int(script[6])%len(lengths)]),
 		}
 		if h.Opcode.Traits() == 0 {
 			continue
 		} else if h.Opcode.Traits()&wire.Response != 0 {
-			h.PSN = psnOf(q.req.acked)
+			h.PSN = queue.PSNOf(q.SQ.Acked)
 		}
 		h.PSN = h.PSN.Add([]int{0, 0, 0, 0, 1, -1, -3, 4}[script[2]%8])
 		payload := 0
 		if h.Opcode.Traits()&wire.HasPayload != 0 {
 			payload = lengths[int(script[7])%len(lengths)]
 		}
-		victim.inject(s.a.addr, encode(h, payload), script[0]&16 != 0)
+		victim.inject(s.a.addr, encode(h, payload))
 		s.run(time.Duration(script[0]>>5) * 20 * time.Millisecond)
 	}
 	s.run(5 * time.Second)
 	copy(before[guard:], victim.mem[guard:guard+size])
 	require.True(t, bytes.Equal(before, victim.mem), "a byte outside the region has changed")
+	peer := s.qb.peer // of all that are connected
 	for _, q := range qps {
-		peer := q.peer
-		q.Destroy()
-		require.True(t, peer == nil || peer.flight == 0, "the budget was not given back")
+		others := peer.flight - q.req.charged
+		destroy(q)
+		require.Equal(t, others, peer.flight, "the QP's share of the budget was not given back")
 	}
+	require.Zero(t, peer.flight, "the budget was not given back")
+	require.Empty(t, victim.peers)
 }
 
 func FuzzPacketsIntoLiveQPs(f *testing.F) {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
@@ -56,7 +57,8 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 	size := rapid.OneOf(rapid.IntRange(0, 8), rapid.IntRange(mtu-1, mtu+1), rapid.IntRange(0, modelSlot)).Draw(t, "size")
 	at := rapid.IntRange(0, modelShared-size).Draw(t, "at")
 	isAtomic := wr.Op >= driver.OpCompareSwap
-	if wr.SGL = split(t, m.from, slot, size); isAtomic {
+	wr.SGL = split(t, m.from, slot, size)
+	if isAtomic {
 		at, wr.SGL = at%64&^7, []driver.SGE{m.from.sge(slot, 8)}
 	}
 	wr.RemoteAddr = hostBase + uint64(at)
@@ -72,7 +74,7 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 		wr.Flags, wr.SGL, wr.Inline = wr.Flags|driver.FlagInline, nil, m.own[slot:slot+size]
 	}
 
-	old, wc := binary.NativeEndian.Uint64(remote[at:]), driver.WC{ID: uint64(i), Op: driver.WCRecv, Len: uint32(size), QPN: qb.Num()}
+	old, wc := binary.NativeEndian.Uint64(remote[at:]), driver.WC{ID: uint64(i), Op: driver.WCRecv, Len: uint32(size), QPN: qb.Num}
 	switch wr.Op {
 	case driver.OpWrite, driver.OpWriteImm:
 		copy(remote[at:], m.own[slot:slot+size])
@@ -116,18 +118,23 @@ func (m *model) withUnsignaled(t *rapid.T, wcs []driver.WC) []driver.WC {
 	return wcs
 }
 
-func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) {
+func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) { checkModel(t, 0) }
+
+func TestMixedOperationsOnLinksThatBlockMatchTheModel(t *testing.T) { checkModel(t, 0.2) }
+
+func checkModel(t *testing.T, blocking float64) {
 	var complete, exceeded, corrupted int
 	rapid.Check(t, func(t *rapid.T) {
 		attr := usualAttr()
 		attr.MTU = driver.MTU(rapid.IntRange(1, 5).Draw(t, "mtu"))
 		attr.SendPSN = uint32(rapid.SampledFrom([]int{0, 0x7ffff0, 0xfffff0, 0xffffff}).Draw(t, "psn"))
 		attr.RecvPSN = attr.SendPSN
-		attr.Retries = rapid.SampledFrom([]uint8{7, 7, 7, 7, 1}).Draw(t, "retries")
+		attr.Retries = rapid.SampledFrom([]uint8{7, 7, 7, 7, 7, 1, 0}).Draw(t, "retries")
 		attr.InitiatorDepth = rapid.Uint8Range(1, 4).Draw(t, "depth")
 		attr.ResponderResources = attr.InitiatorDepth
 		p := newPair(t, rapid.Uint64().Draw(t, "seed"), driver.RC, modelMemory, attr)
 		p.loss, p.duplication, p.reordering, p.corruption = 0.1, 0.05, 0.05, 0.02
+		p.blocking = blocking
 
 		m := &model{from: p.a, to: p.b, own: bytes.Clone(p.a.mem), afterEach: [][]byte{bytes.Clone(p.b.mem)}}
 		for range rapid.IntRange(1, modelOps).Draw(t, "requests") {
@@ -183,19 +190,19 @@ func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) {
 
 type xrcScene struct {
 	*pair
-	srqs []*SRQ
-	cqs  []*CQ
+	srqs []*queue.SRQ
+	cqs  []*queue.CQPart
 }
 
 func newXRCScene(t require.TestingT, seed uint64, memory int) *xrcScene {
-	s, domain := &xrcScene{pair: &pair{network: newNetwork(t, seed)}}, new(Domain)
+	s, domain := &xrcScene{pair: &pair{network: newNetwork(t, seed)}}, new(queue.Domain)
 	s.a, s.b = s.newHost(memory), s.newHost(memory)
-	s.qa = s.a.qpOf(QPConfig{Transport: xrc.SendTransport(), Service: wire.XRC, PD: s.a.pd, SendCQ: s.a.cq})
-	s.qb = s.b.qpOf(QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: domain})
+	s.qa = s.a.qpOf(queue.QPConfig{Transport: xrc.SendTransport(), Service: wire.XRC, PD: s.a.pd, SendCQ: s.a.cq})
+	s.qb = s.b.qpOf(queue.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: domain})
 	connect(s.a, s.b, s.qa, s.qb, usualAttr())
-	for _, in := range []*Domain{domain, domain, domain, new(Domain)} {
+	for _, in := range []*queue.Domain{domain, domain, domain, new(queue.Domain)} {
 		cq := s.b.newCQ()
-		srq, err := s.b.NewSRQ(s.b.pd, 128, 1, in, cq)
+		srq, err := s.b.Group.NewSRQ(queue.SRQConfig{PD: s.b.pd, Depth: 128, MaxSGE: 1, Domain: in, CQ: cq})
 		require.NoError(t, err)
 		s.srqs, s.cqs = append(s.srqs, srq), append(s.cqs, cq)
 	}
@@ -219,7 +226,7 @@ func TestOneXRCSendQPReachesSeveralSRQsUnderLoss(t *testing.T) {
 			wcs := completions(cq)
 			require.Len(t, wcs, messages/3)
 			for j, wc := range wcs {
-				require.Equal(t, driver.WC{ID: uint64(3*j + k), Op: driver.WCRecv, Len: size, QPN: s.qb.Num()}, wc)
+				require.Equal(t, driver.WC{ID: uint64(3*j + k), Op: driver.WCRecv, Len: size, QPN: s.qb.Num}, wc)
 			}
 		}
 		require.True(t, bytes.Equal(s.a.mem[:messages*size], s.b.mem[:messages*size]))

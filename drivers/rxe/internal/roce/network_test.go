@@ -6,13 +6,16 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"net/netip"
+	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/timer"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -26,6 +29,8 @@ type network struct {
 	flying []datagram
 
 	loss, duplication, reordering, corruption float64
+	// blocking is the share of packets that find the socket full for a while.
+	blocking float64
 	// intercept sees each packet that is sent, and loses it by returning false.
 	intercept func(from *host, h *wire.Header, payload []byte) bool
 	corrupted int
@@ -37,17 +42,19 @@ type datagram struct {
 	bytes    []byte
 }
 
-// host is an engine with one PD, CQ and region.
+// host stands for a lane and its link, with one PD, CQ and region.
 type host struct {
 	*Engine
-	net    *network
-	addr   netip.AddrPort
-	out    []datagram
-	pd     *PD
-	cq     *CQ
-	mem    []byte
-	region *Region
-	events []driver.EventType
+	net          *network
+	addr         netip.AddrPort
+	out          []datagram // what the link holds until it is flushed
+	blockedUntil time.Duration
+	pd           *queue.PD
+	cq           *queue.CQPart
+	mem          []byte
+	region       *queue.Region
+	events       []driver.EventType
+	transports   map[*QP]driver.Transport
 }
 
 const (
@@ -61,16 +68,17 @@ func newNetwork(t require.TestingT, seed uint64) *network {
 }
 
 func (n *network) newHost(memory int) *host {
-	h := &host{net: n, pd: new(PD), mem: make([]byte, memory)}
+	h := &host{net: n, pd: new(queue.PD), mem: make([]byte, memory), transports: map[*QP]driver.Transport{}}
 	h.addr = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0: 0x20, 1: 1, 2: 0xd, 3: 0xb8, 15: byte(len(n.hosts) + 1)}), wire.Port)
 	h.Engine = New(Config{
-		Network: h, MTU: driver.MTU4096, Budget: 256 << 10, Random: n.random,
-		Clock: func() time.Duration { return n.now }, Management: func(*link.Packet) {},
+		Group:  &queue.Group{Shared: &queue.Shared{MTU: driver.MTU4096}},
+		Timers: &timer.Set{Clock: func() time.Duration { return n.now }},
+		Link:   h, Slot: len(n.hosts), Budget: 256 << 10, Management: func(*wire.Packet) {},
 	})
 	for i := 0; i < memory; i += 8 {
 		binary.LittleEndian.PutUint64(h.mem[i:], n.random.Uint64())
 	}
-	h.region = h.Register(h.pd, h.mem, hostBase, allRights, nil)
+	h.region = h.register(h.mem)
 	h.cq = h.newCQ()
 	n.hosts = append(n.hosts, h)
 	return h
@@ -78,20 +86,35 @@ func (n *network) newHost(memory int) *host {
 
 func (h *host) raise(event driver.EventType) { h.events = append(h.events, event) }
 
-func (h *host) newCQ() *CQ {
-	cq, err := NewCQ(1024)
-	require.NoError(h.net.t, err)
-	cq.Raise = h.raise
-	return cq
+func (h *host) register(mem []byte) *queue.Region {
+	region := new(queue.Region)
+	h.Group.Register(region, h.pd, mem, hostBase, allRights)
+	return region
 }
 
-func (h *host) Send(route *link.Route, header *wire.Header, payload []byte) {
+func (h *host) newCQ() *queue.CQPart { return (&queue.CQ{Raise: h.raise}).NewPart(1024) }
+
+func (h *host) counters() driver.Counters {
+	sum := driver.Counters{}
+	h.AddCounters(sum)
+	h.Group.Count.AddTo(sum)
+	return sum
+}
+
+func (h *host) Send(route *wire.Route, header *wire.Header, payload []byte) (ok bool) {
+	defer dma.Recover(debug.SetPanicOnFault(true))
 	var flow wire.Flow
 	flow.Set(h.addr, route.To)
 	b := make([]byte, header.Len(len(payload))+wire.ICRCLen)
 	flow.Build(b, header, payload, 0)
 	h.out = append(h.out, datagram{from: h.addr, to: route.To, bytes: b})
+	if n := h.net; n.blocking > 0 && !h.Blocked() && n.random.Float64() < n.blocking {
+		h.blockedUntil = n.now + time.Duration(n.random.Int64N(int64(100*latency)))
+	}
+	return true
 }
+
+func (h *host) Blocked() bool { return h.net.now < h.blockedUntil }
 
 func (h *host) sge(offset, length int) driver.SGE {
 	return driver.SGE{Addr: hostBase + uint64(offset), Length: uint32(length), LKey: h.region.Key()}
@@ -101,15 +124,23 @@ func (h *host) newQP(kind driver.QPType) *QP {
 	rules, err := kind.Transport()
 	require.NoError(h.net.t, err)
 	service := map[driver.QPType]wire.Service{driver.RC: wire.RC, driver.UC: wire.UC, driver.UD: wire.UD}[kind]
-	return h.qpOf(QPConfig{Transport: rules, Service: service, PD: h.pd, SendCQ: h.cq, RecvCQ: h.cq})
+	return h.qpOf(queue.QPConfig{Transport: rules, Service: service, PD: h.pd, SendCQ: h.cq, RecvCQ: h.cq})
 }
 
-func (h *host) qpOf(config QPConfig) *QP {
+func (h *host) qpOf(config queue.QPConfig) *QP {
 	config.Cap = driver.QPCap{SendDepth: 128, RecvDepth: 128, SendSGE: 4, RecvSGE: 4, Inline: 512}
-	q, err := h.NewQP(config)
+	config.Raise = h.raise
+	queues, err := h.Group.NewQP(config)
 	require.NoError(h.net.t, err)
-	q.Raise = h.raise
+	q := h.Add(queues)
+	q.Stop = q.End
+	h.transports[q] = config.Transport
 	return q
+}
+
+func destroy(q *QP) {
+	q.Reset()
+	q.Remove()
 }
 
 func usualAttr() driver.QPAttr {
@@ -122,14 +153,17 @@ func usualAttr() driver.QPAttr {
 func (h *host) start(q *QP, to netip.AddrPort, qpn uint32, attr driver.QPAttr) {
 	attr.RemoteQPN = qpn
 	for attr.State = driver.StateInit; attr.State <= driver.StateRTS; attr.State++ {
-		mask, _, _ := q.transport.Transition(attr.State-1, attr.State)
-		require.NoError(h.net.t, q.Modify(&attr, mask|driver.AttrState, Path{link.Route{To: to}, h.NewPeer()}))
+		mask, _, _ := h.transports[q].Transition(attr.State-1, attr.State)
+		require.NoError(h.net.t, q.Modify(&attr, mask|driver.AttrState))
+		if mask&driver.AttrPath != 0 {
+			q.SetRoute(wire.Route{To: to})
+		}
 	}
 }
 
 func connect(a, b *host, qa, qb *QP, attr driver.QPAttr) {
-	a.start(qa, b.addr, qb.Num(), attr)
-	b.start(qb, a.addr, qa.Num(), attr)
+	a.start(qa, b.addr, qb.Num, attr)
+	b.start(qb, a.addr, qa.Num, attr)
 }
 
 // pair is the usual scene: two hosts, with a connected QP each.
@@ -150,6 +184,7 @@ func newPair(t require.TestingT, seed uint64, kind driver.QPType, memory int, at
 func (n *network) send(q *QP, wrs ...driver.SendWR) {
 	_, err := q.PostSend(wrs)
 	require.NoError(n.t, err)
+	q.Send()
 }
 
 func (n *network) receive(q *QP, id uint64, sgl ...driver.SGE) {
@@ -157,13 +192,12 @@ func (n *network) receive(q *QP, id uint64, sgl ...driver.SGE) {
 	require.NoError(n.t, err)
 }
 
-func completions(cq *CQ) []driver.WC {
+func completions(cq *queue.CQPart) []driver.WC {
 	wcs := make([]driver.WC, cq.Len())
-	n, _ := cq.Poll(wcs)
-	return wcs[:n]
+	return wcs[:cq.Poll(wcs)]
 }
 
-func statuses(cq *CQ) (list []driver.Status) {
+func statuses(cq *queue.CQPart) (list []driver.Status) {
 	for _, wc := range completions(cq) {
 		list = append(list, wc.Status)
 	}
@@ -208,39 +242,49 @@ func (n *network) deliver(d datagram) {
 	}
 	for _, h := range n.hosts {
 		if h.addr == d.to {
-			h.inject(d.from, d.bytes[:len(d.bytes)-wire.ICRCLen], false)
+			h.inject(d.from, d.bytes[:len(d.bytes)-wire.ICRCLen])
 		}
 	}
 }
 
 // inject hands the engine a packet that has no ICRC, if it parses.
-func (h *host) inject(from netip.AddrPort, raw []byte, local bool) {
-	p := link.Packet{Envelope: wire.Envelope{From: from, To: h.addr}, Local: local}
-	var err error
-	if p.Payload, err = p.Decode(raw); err == nil {
+func (h *host) inject(from netip.AddrPort, raw []byte) {
+	p := wire.Packet{Envelope: wire.Envelope{From: from, To: h.addr}}
+	if payload, err := p.Decode(raw); err == nil {
+		p.Payload = payload
 		h.Receive(&p)
 	}
+}
+
+// work does what a lane does, and returns when it next has to.
+func (h *host) work() time.Duration {
+	h.Timers.Expire(h.net.now)
+	h.Run()
+	for h.Ready() && !h.Blocked() {
+		h.Run()
+	}
+	if h.Blocked() {
+		return min(h.Timers.Deadline(), h.blockedUntil)
+	}
+	h.net.launch(h)
+	return h.Timers.Deadline()
 }
 
 // run lets that much time pass, or less if nothing is left to happen.
 func (n *network) run(limit time.Duration) {
 	for end := n.now + limit; ; {
-		next := Never
+		next := timer.Never
 		for _, h := range n.hosts {
-			h.Expire(n.now)
-			for h.Run() {
-			}
-			h.SendDeferred()
-			n.launch(h)
-			next = min(next, h.Deadline())
+			next = min(next, h.work())
 		}
 		if len(n.flying) > 0 {
 			next = min(next, n.flying[0].at)
 		}
-		if next == Never {
+		if next == timer.Never {
 			return
 		}
-		if n.now = min(next, end); next > end {
+		n.now = min(next, end)
+		if next > end {
 			return
 		}
 		for len(n.flying) > 0 && n.flying[0].at <= n.now {

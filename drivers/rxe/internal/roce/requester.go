@@ -3,290 +3,224 @@ package roce
 import (
 	"time"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// requester is the state of a QP's outgoing requests. Sequence numbers are PSNs
-// that do not wrap: acked <= next <= high <= assigned.
+// requester is the state of a QP's outgoing packets: SQ.Acked <= next <= high.
 type requester struct {
-	acked    uint64 // the oldest that is not acknowledged
-	next     uint64 // the next to send
-	high     uint64 // the first that was never sent
-	assigned uint64 // the first that no request has
+	next queue.Seq // the next to send
+	high queue.Seq // the first that was never sent
 
-	// Flow control, as running totals of the cost of packets.
-	ackedAt, nextAt, assignedAt uint64
-	askedAt                     uint64 // where an ACK was last requested
-	window, threshold           int
-	charged                     int // to the peer's budget
+	// Flow control. A position is a running total of the cost of packets.
+	ackedAt, nextAt, highAt int64
+	askedAt                 int64 // where an ACK was last requested
+	window, threshold       int
+	charged                 int // to the peer's budget
 
-	fetching int // reads and atomics that are begun and not complete
-	asked    int // their packets in flight, which InitiatorDepth bounds
+	asked int // requests for reads and atomics in flight, which InitiatorDepth bounds
 
 	// Recovery.
-	retries, rnrRetries int
-	stalled, rnrWaited  time.Duration
-	lossyUntil          uint64
-	progressed          bool // since the timer was started
-	recovering          bool // it went back, and has had no progress since
-	probing             bool // only one packet may be in flight
-	rnrWait             bool
-	alwaysAsk           bool // the peer has left a message without an ACK until it was asked for one
-
-	notifyDrain bool
+	retries    int
+	rnr        queue.RNRBackoff
+	stalled    time.Duration
+	lossyUntil queue.Seq
+	progressed bool // since the timer was started
+	recovering bool // it went back, and has had no progress since
+	probing    bool // only one packet may be in flight
+	rnrWait    bool
+	alwaysAsk  bool // the peer has left a message without an ACK until it was asked for one
 }
 
-func psnOf(seq uint64) wire.PSN { return wire.PSN(seq).Add(0) }
-
-func (r *requester) start(seq uint64) {
-	*r = requester{acked: seq, next: seq, high: seq, assigned: seq, window: initialWindow, threshold: 1 << 30}
-}
+func newRequester() requester { return requester{window: initialWindow, threshold: 1 << 30} }
 
 func (r *requester) flight() int { return int(r.nextAt - r.ackedAt) }
 
-// sendRequests sends as much of the send queue as flow control allows.
-func (q *QP) sendRequests() {
-	s, r := &q.sq, &q.req
+func (q *QP) packetCost(w *queue.SendWQE) int64 {
+	return int64(min(w.Length, 1<<q.MTUShift)) + packetCost
+}
+
+func (q *QP) positionOf(w *queue.SendWQE, seq queue.Seq) int64 {
+	return w.Position + int64(seq-w.First)*q.packetCost(w)
+}
+
+// Send sends as much of the send queue as flow control allows.
+func (q *QP) Send() {
+	s, r := &q.SQ, &q.req
+	if r.high < s.Acked { // the queue has been started, flushed, or on another path
+		r.next = s.Acked
+		r.high = s.Acked
+	}
 	limit := r.nextAt + burst
-	for s.next != s.tail && !r.rnrWait {
-		if s.next == s.begun && q.reliable {
-			if q.sendShort(); s.next == s.tail {
-				break
-			}
-		}
-		w := s.at(s.next)
-		if s.next == s.begun && !q.begin(w) {
+	for !r.rnrWait && q.ownsQueue() {
+		w := q.NextRequest()
+		if w == nil {
 			break
 		}
-		if w.status == driver.StatusSuccess && w.first != w.end {
-			if !q.reliable && r.nextAt >= limit {
-				q.e.schedule(q)
-				break
-			}
-			if q.reliable && !q.mayFly() || !q.sendPacket(w) {
-				break
-			}
-		}
-		if w.status != driver.StatusSuccess {
-			// Earlier requests complete first; the completer comes back here.
-			if s.next == s.head {
-				q.failRequest(w.status, "")
-			}
+		if q.e.Link.Blocked() || !q.Reliable && r.nextAt >= limit {
+			q.e.schedule(q)
 			break
 		}
-		if r.next == w.end {
-			s.next++
-			if !q.reliable || w.first == w.end {
-				r.acked = r.next
-				q.retire(driver.StatusSuccess)
-				q.checkDrained()
+		if q.Reliable && !q.windowOpen() || !q.sendPacket(w) {
+			break
+		}
+		if r.next == w.End && w.Status == driver.StatusSuccess {
+			s.Next++
+			if !q.Reliable {
+				q.Acknowledge(w.End)
 			}
 		}
 	}
-	if q.timerSlot == 0 && q.reliable && r.acked < r.next && q.sending() {
+	if !q.timer.Running() && q.Reliable && s.Acked < r.next && q.Sending() {
 		q.startAckTimer()
 	}
 }
 
-// begin checks a request and gives it its sequence numbers, or carries it out if
-// it is a local one. It reports false if the request has to wait.
-func (q *QP) begin(w *sendWQE) bool {
-	s, r := &q.sq, &q.req
-	isLocal := w.op == driver.OpLocalInv || w.op == driver.OpBindMW
-	switch {
-	case q.state == driver.StateSQD, isLocal && s.head != s.next:
-		return false
-	case r.fetching > 0 && (w.flags&driver.FlagFence != 0 || q.peer.local != nil && w.op != driver.OpRead):
-		// A local peer lends what is read, so the read takes place only when its
-		// response arrives here. Nothing that follows may overtake it.
-		return false
-	}
-	w.first, w.end, w.position = r.assigned, r.assigned, r.assignedAt
-	s.begun++
-	if isLocal {
-		w.status = q.runLocal(w)
-		return true
-	}
-	if w.status = q.checkRequest(w); w.status != driver.StatusSuccess {
-		return true
-	}
-	w.end += uint64(q.packets(w.length))
-	w.cost = uint64(min(w.length, 1<<q.mtuShift)) + packetCost
-	r.assigned, r.assignedAt = w.end, w.positionOf(w.end)
-	if w.fetches() {
-		r.fetching++
-	}
-	return true
-}
-
-func (w *sendWQE) positionOf(seq uint64) uint64 { return w.position + (seq-w.first)*w.cost }
-
-func (q *QP) runLocal(w *sendWQE) driver.Status {
-	switch {
-	case q.service == wire.UD:
-		return driver.StatusLocalQPOperation
-	case w.op == driver.OpBindMW && !q.bind(&q.sq.binds[q.sq.slot(q.sq.next)]):
-		return driver.StatusWindowBind
-	case w.op == driver.OpLocalInv && !q.invalidate(q.pd, w.imm, false):
-		return driver.StatusWindowBind
-	}
-	return driver.StatusSuccess
-}
-
-// checkRequest finds the faults for which nothing of a request may be sent.
-func (q *QP) checkRequest(w *sendWQE) driver.Status {
-	var need driver.Access
-	switch {
-	case w.op > driver.OpSendInv, !q.reliable && !q.transport.Opcodes().Has(w.op):
-		return driver.StatusLocalQPOperation
-	case q.service == wire.UD && (w.ah == nil || w.ah.PD != q.pd):
-		return driver.StatusLocalQPOperation
-	case w.length > MaxMessage, q.service == wire.UD && w.length > 1<<q.mtuShift:
-		return driver.StatusLocalLength
-	case !w.fetches():
-		if w.sges <= 1 {
-			return driver.StatusSuccess // the first packet checks the one SGE
+// ownsQueue reports whether the next request is this path's to send.
+func (q *QP) ownsQueue() bool {
+	if handover := q.Handover; handover != nil && q.SQ.Next == q.SQ.Begun {
+		if q.SQ.InFlight() {
+			return false
 		}
-	case q.attr.InitiatorDepth == 0:
-		return driver.StatusLocalQPOperation
-	case w.op != driver.OpRead && w.length != 8:
-		return driver.StatusLocalLength
-	default:
-		need = driver.LocalWrite
+		q.Handover = nil
+		q.suspended = true // first, since the other path may call Resume at once
+		if !handover() {
+			q.suspended = false
+		}
 	}
-	if _, ok := q.e.local(q.pd, q.sq.sgl(q.sq.next), 0, w.length, need); !ok {
-		return driver.StatusLocalProtection
-	}
-	return driver.StatusSuccess
+	return !q.suspended
 }
 
 // sendPacket sends the next packet of w, or sets its status. It reports false if
 // the packet has to wait.
-func (q *QP) sendPacket(w *sendWQE) bool {
-	if w.fetches() {
+func (q *QP) sendPacket(w *queue.SendWQE) bool {
+	r := &q.req
+	if r.next == w.First {
+		w.Position = r.nextAt
+	}
+	if w.Fetches() {
 		return q.sendFetch(w)
 	}
-	e, s, r := q.e, &q.sq, &q.req
-	out, local := q.link()
-	offset := uint32(r.next-w.first) << q.mtuShift
-	size := min(w.length-offset, 1<<q.mtuShift)
-	if local != nil {
-		size = min(w.length-offset, link.MaxLentRun)
-	}
-	pieces := e.pieces[:1]
-	var ok bool
-	if w.flags&driver.FlagInline != 0 {
-		pieces[0] = piece{mem: s.inline[s.slot(s.next)*s.size.Inline:][offset : offset+size]}
-	} else if pieces, ok = e.local(q.pd, s.sgl(s.next), offset, size, 0); !ok {
-		w.status = driver.StatusLocalProtection
-		return true
-	}
-	lend := size >= link.MinLentRun && len(pieces) == 1 && pieces[0].lendable(local)
-	if !lend && size > link.MaxCopiedRun {
-		size = link.MaxCopiedRun
-		pieces, _ = e.local(q.pd, s.sgl(s.next), offset, size, 0) // a part of what has just passed
-	}
-
-	last := offset+size == w.length
-	h := q.requestHeader(w, segment(w.op, offset == 0, last))
-	h.Addr, h.Length, h.Imm = w.addr, w.length, w.imm
-	h.Solicited = last && w.flags&driver.FlagSolicited != 0 && w.op != driver.OpWrite
+	offset := uint32(r.next-w.First) << q.MTUShift
+	size := min(w.Length-offset, 1<<q.MTUShift)
+	last := offset+size == w.Length
+	h := q.requestHeader(w, segments[w.Op][place(offset == 0, last)])
+	h.Addr = w.Addr
+	h.Length = w.Length
+	h.Imm = w.Imm
+	h.Solicited = last && w.Flags&driver.FlagSolicited != 0 && w.Op != driver.OpWrite
+	h.AckRequest = q.Reliable && (q.windowNeedsAck(q.packetCost(w)) || last && q.messageNeedsAck(w))
 	route := &q.route
-	if q.service == wire.UD {
-		route, h.QPN, h.QKey, h.SrcQPN = &w.ah.Route, w.srq, w.rkey, q.num
+	if q.Service == wire.UD {
+		route = &w.AH.Route
+		h.QPN = w.SRQ
+		h.SrcQPN = q.Num
+		h.QKey = w.RKey
 		if h.QKey>>31 != 0 {
-			h.QKey = q.attr.QKey
+			h.QKey = q.Attr.QKey
 		}
 	}
-	packets := q.packets(size)
-	q.advance(w, uint64(packets))
-	e.countSent(int(packets), int(size))
-	if h.AckRequest = q.reliable && (last && !q.streamGoesOn() || q.wantsAck()); h.AckRequest {
-		r.askedAt = r.nextAt
-	}
-	if lend {
-		local.Lend(h, q.num, pieces[0].region.Shared, pieces[0].mem)
+	if payload, ok := q.packetPayload(w, offset, size); ok && q.e.send(route, h, payload) {
+		q.advance(w, 1, h.AckRequest)
 	} else {
-		out.Send(route, h, e.gather(pieces))
+		w.Status = driver.StatusLocalProtection
 	}
 	return true
 }
 
-func (p *piece) lendable(local link.Local) bool {
-	return p.region != nil && p.region.Shared != nil && p.region.far == nil && local.CanLend(p.region.Shared)
-}
-
-// wantsAck reports whether a packet in mid-message should ask for an ACK: often
-// enough to keep the window moving, and always before the QP has to stop.
-func (q *QP) wantsAck() bool {
-	r, p := &q.req, q.peer
-	return int(r.nextAt-r.askedAt) >= r.window/4 || r.flight() >= r.window || r.probing || p.flight >= p.budget || p.waiting.len() > 0
-}
-
-// streamGoesOn reports whether a long request follows the current one at once, so
-// that an ACK for a later packet can serve both. Over UDP each ACK costs the sender
-// as much as a few packets.
-func (q *QP) streamGoesOn() bool {
-	s, r := &q.sq, &q.req
-	if q.peer.local != nil || s.next+1 == s.tail || q.state != driver.StateRTS || r.fetching > 0 || q.mustAsk() {
-		return false
+// packetPayload returns a payload in one piece, which is valid until the next call.
+func (q *QP) packetPayload(w *queue.SendWQE, offset, size uint32) ([]byte, bool) {
+	pieces, ok := q.Payload(w, offset, size)
+	if len(pieces) == 1 {
+		return pieces[0].Bytes(), true
 	}
-	following := s.at(s.next + 1)
-	return following.op <= driver.OpSendImm && following.length > 1<<q.mtuShift
+	return q.e.joined[:size], ok && queue.Gather(q.e.joined[:], pieces)
 }
 
-// mustAsk reports whether every message has to ask for its ACK, because the QP
-// could not recover one that the peer withheld, or has had to.
-func (q *QP) mustAsk() bool { return q.req.alwaysAsk || q.attr.Timeout == 0 || q.attr.Retries == 0 }
+// windowNeedsAck reports whether a packet of that cost should ask for an ACK: often
+// enough to keep the window moving, and always before the QP has to stop.
+func (q *QP) windowNeedsAck(cost int64) bool {
+	r, p := &q.req, q.peer
+	return int(r.nextAt+cost-r.askedAt) >= r.window/4 || r.flight()+int(cost) >= r.window || r.probing ||
+		p.flight+int(cost) >= q.e.Budget || p.waiting.len() > 0
+}
+
+// messageNeedsAck reports whether the last packet of w should ask for an ACK. Each
+// ACK costs both ends as much as a few packets.
+func (q *QP) messageNeedsAck(w *queue.SendWQE) bool {
+	s, r := &q.SQ, &q.req
+	switch {
+	case r.alwaysAsk || q.Attr.Timeout == 0 || q.Attr.Retries == 0:
+		return true // the QP could not recover an ACK that the peer withheld, or has had to
+	case r.next < r.high || s.Fetching > 0:
+		return true
+	case w.Flags&driver.FlagSignaled == 0 && w.End-w.First == 1:
+		return false // nobody waits for it, and the peer's answer is quicker without one
+	case w.Op != driver.OpWrite || s.Next+1 == s.Tail || q.State != driver.StateRTS:
+		return true
+	}
+	// The peer's program does not see a write end, so the ACK of a long request that
+	// follows at once can serve both.
+	following := s.At(s.Next + 1)
+	return following.Op > driver.OpSendImm || following.Length <= 1<<q.MTUShift
+}
 
 // sendFetch sends an atomic, or asks for the next piece of a read.
-func (q *QP) sendFetch(w *sendWQE) bool {
+func (q *QP) sendFetch(w *queue.SendWQE) bool {
 	r := &q.req
-	if r.asked >= int(q.attr.InitiatorDepth) {
+	if r.asked >= int(q.Attr.InitiatorDepth) {
 		return false
 	}
-	h := q.requestHeader(w, segment(w.op, true, true))
-	packets, offset := q.pieceEnd(w, r.next)-r.next, uint32(r.next-w.first)<<q.mtuShift
-	h.Addr, h.Length = w.addr+uint64(offset), min(w.length-offset, uint32(packets)<<q.mtuShift)
-	h.Compare, h.Operand, h.AckRequest = w.compare, w.operand, true
-	if w.op == driver.OpFetchAdd {
+	packets := q.pieceEnd(w, r.next) - r.next
+	offset := uint32(r.next-w.First) << q.MTUShift
+	h := q.requestHeader(w, segments[w.Op][place(true, true)])
+	h.Addr = w.Addr + uint64(offset)
+	h.Length = min(w.Length-offset, uint32(packets)<<q.MTUShift)
+	h.Compare = w.Compare
+	if w.Op == driver.OpFetchAdd {
 		h.Compare = 0
 	}
+	h.Operand = w.Operand
+	h.AckRequest = true
+	q.e.send(&q.route, h, nil)
 	r.asked++
-	q.advance(w, packets)
-	r.askedAt = r.nextAt
-	q.e.countSent(1, 0)
-	q.peer.link.Send(&q.route, h, nil)
+	q.advance(w, packets, true)
 	return true
 }
 
 // pieceEnd returns the end of the piece of a read that holds seq. The pieces are
 // fixed, because a repeated request must lie within the first one.
-func (q *QP) pieceEnd(w *sendWQE, seq uint64) uint64 {
-	packets := uint64(min(readPiecePackets, readPiece>>q.mtuShift))
-	return min(w.end, w.first+(seq-w.first)&^(packets-1)+packets)
+func (q *QP) pieceEnd(w *queue.SendWQE, seq queue.Seq) queue.Seq {
+	packets := queue.Seq(min(readPiecePackets, readPiece>>q.MTUShift))
+	return min(w.End, w.First+(seq-w.First)&^(packets-1)+packets)
 }
 
-func (q *QP) requestHeader(w *sendWQE, op wire.Operation) *wire.Header {
-	h := q.e.header(q.service.Opcode(op), q.attr.RemoteQPN, psnOf(q.req.next))
-	h.RKey, h.SRQ = w.rkey, w.srq
+func (q *QP) requestHeader(w *queue.SendWQE, op wire.Operation) *wire.Header {
+	h := q.e.header(q.Service.Opcode(op), q.Attr.RemoteQPN, queue.PSNOf(q.req.next))
+	h.RKey = w.RKey
+	h.SRQ = w.SRQ
 	return h
 }
 
-// advance accounts for packets of w that are being sent.
-func (q *QP) advance(w *sendWQE, packets uint64) {
+// advance accounts for packets of w that have been sent.
+func (q *QP) advance(w *queue.SendWQE, packets queue.Seq, asked bool) {
 	r := &q.req
 	if r.next < r.high {
-		q.e.count.retransmits += min(packets, r.high-r.next)
+		q.e.count.retransmits += uint64(min(packets, r.high-r.next))
 	}
+	cost := int64(packets) * q.packetCost(w)
 	r.next += packets
-	r.high = max(r.high, r.next)
-	r.nextAt += packets * w.cost
-	if q.reliable {
-		r.charged += int(packets * w.cost)
-		q.peer.flight += int(packets * w.cost)
+	r.nextAt += cost
+	if r.next > r.high {
+		r.high = r.next
+		r.highAt = r.nextAt
+	}
+	if asked {
+		r.askedAt = r.nextAt
+	}
+	if q.Reliable {
+		q.charge(r.charged + int(cost))
 	}
 }
 
@@ -303,10 +237,7 @@ var segments = [driver.OpSendInv + 1][4]wire.Operation{
 	driver.OpFetchAdd:    {3: wire.FetchAdd},
 }
 
-func segment(op driver.Opcode, first, last bool) wire.Operation {
-	return segments[op][place(first, last)]
-}
-
+// place returns a packet's index in a row of segments.
 func place(first, last bool) (i int) {
 	if first {
 		i = 1

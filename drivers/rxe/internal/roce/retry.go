@@ -2,13 +2,15 @@ package roce
 
 import "github.com/verbena/verbena/verbs/driver"
 
-const rnrRetryForever = 7
-
 // goBack makes the requester send again from the oldest packet that is not
 // acknowledged.
 func (q *QP) goBack() {
-	r := &q.req
-	q.sq.next, r.next, r.nextAt, r.askedAt, r.asked = q.sq.head, r.acked, r.ackedAt, r.ackedAt, 0
+	s, r := &q.SQ, &q.req
+	s.Next = s.Head
+	r.next = s.Acked
+	r.nextAt = r.ackedAt
+	r.askedAt = r.ackedAt
+	r.asked = 0
 	q.charge(0)
 	q.e.schedule(q)
 }
@@ -16,14 +18,15 @@ func (q *QP) goBack() {
 // retry goes back after a loss, or fails if no retry is left.
 func (q *QP) retry() bool {
 	r := &q.req
-	if r.retries >= int(q.attr.Retries) {
-		q.e.count.retryExceeded++
-		q.failRequest(driver.StatusRetryExceeded, "")
+	if r.retries >= int(q.Attr.Retries) {
+		q.FailRequest(driver.StatusRetryExceeded, r.retries, "")
 		return false
 	}
 	r.retries++
 	r.threshold = max(r.window/3*2, minWindow)
-	r.window, r.recovering, r.stalled = r.threshold, true, 0
+	r.window = r.threshold
+	r.recovering = true
+	r.stalled = 0
 	q.goBack()
 	return true
 }
@@ -31,8 +34,8 @@ func (q *QP) retry() bool {
 // sequenceError acts on a NAK, or on a gap in the responses. All that was in
 // flight behind a lost packet tells of the same loss, so only the first counts.
 func (q *QP) sequenceError() {
-	if r := &q.req; !r.recovering && !r.rnrWait && q.sending() && q.retry() {
-		r.lossyUntil = r.acked + lossMemory
+	if r := &q.req; !r.recovering && !r.rnrWait && q.retry() {
+		r.lossyUntil = q.SQ.Acked + lossMemory
 		q.startAckTimer()
 	}
 }
@@ -42,40 +45,42 @@ func (q *QP) receiverNotReady(code uint8) {
 	if r.rnrWait {
 		return // a duplicate
 	}
-	q.e.count.rnrReceived++
-	if q.attr.RNRRetries != rnrRetryForever && r.rnrRetries >= int(q.attr.RNRRetries) {
-		q.e.count.rnrRetryExceeded++
-		q.failRequest(driver.StatusRNRRetryExceeded, "")
+	q.Group.Count.RNRReceived++
+	delay, ok := r.rnr.Next(code, q.Attr.RNRRetries)
+	if !ok {
+		q.FailRequest(driver.StatusRNRRetryExceeded, r.rnr.Retries, "")
 		return
 	}
-	// The delay is a minimum. Backing off keeps a long wait from burning a core.
-	delay := max(driver.RNRDelay(code), min(r.rnrWaited/4, maxRNRBackoff))
-	r.rnrRetries, r.rnrWaited = r.rnrRetries+1, r.rnrWaited+delay
-	r.retries, r.stalled, r.rnrWait, r.probing = 0, 0, true, true
+	r.retries = 0
+	r.stalled = 0
+	r.rnrWait = true
+	r.probing = true
 	q.goBack()
-	q.startTimer(delay)
+	q.e.Timers.Start(&q.timer, delay)
 }
 
 // startAckTimer starts a period at whose end expire looks for progress. An ACK
 // only sets a flag, so that the hot path never reads the clock.
 func (q *QP) startAckTimer() {
 	r := &q.req
-	period := maxStall
-	if q.mayProbe() {
-		period = min(period, firstProbe+r.stalled)
+	q.period = maxStall
+	if q.mayProbe() && q.isLossy() {
+		q.period = min(q.period, firstProbe+r.stalled)
 	}
-	if q.attr.Timeout != 0 {
-		period = min(period, max(driver.ACKTimeout(q.attr.Timeout), MinTimeout)-r.stalled)
+	if timeout := q.Timeout(); timeout != 0 {
+		q.period = min(q.period, timeout-r.stalled)
 	}
 	r.progressed = false
-	q.startTimer(period)
+	q.e.Timers.Start(&q.timer, q.period)
 }
 
 // mayProbe reports whether to send again before the timeout. That uses up no
 // retry, and so is only for a QP that is allowed retries and a timeout at all.
 func (q *QP) mayProbe() bool {
-	return q.req.acked < q.req.lossyUntil && q.attr.Retries > 0 && q.attr.Timeout != 0
+	return (q.isLossy() || q.Timeout() >= longTimeout) && q.Attr.Retries > 0 && q.Attr.Timeout != 0
 }
+
+func (q *QP) isLossy() bool { return q.SQ.Acked < q.req.lossyUntil }
 
 func (q *QP) expire() {
 	r := &q.req
@@ -84,7 +89,7 @@ func (q *QP) expire() {
 		r.rnrWait = false
 		q.e.schedule(q)
 		return
-	case r.acked == r.next:
+	case q.SQ.Acked >= r.next:
 		return // nothing is in flight; the next packet starts the timer
 	case r.progressed:
 		q.startAckTimer()
@@ -94,14 +99,14 @@ func (q *QP) expire() {
 	switch {
 	case r.askedAt <= r.ackedAt && !r.alwaysAsk:
 		// The peer owes no ACK, so its silence uses up no retry.
-		r.alwaysAsk, r.stalled = true, 0
+		r.alwaysAsk = true
+		r.stalled = 0
 		q.e.count.probes++
 		q.goBack()
-	case q.attr.Timeout == 0:
+	case q.Attr.Timeout == 0:
 		q.charge(0)
-	case r.stalled >= max(driver.ACKTimeout(q.attr.Timeout), MinTimeout):
-		q.e.count.timeouts++
-		r.probing = q.retry()
+	case r.stalled >= q.Timeout():
+		q.timeOut()
 	case q.mayProbe():
 		q.e.count.probes++
 		r.probing = true
@@ -109,5 +114,12 @@ func (q *QP) expire() {
 	default:
 		q.charge(0)
 		q.startAckTimer()
+	}
+}
+
+func (q *QP) timeOut() {
+	q.e.count.timeouts++
+	if q.retry() {
+		q.req.probing = true
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -91,8 +92,8 @@ func TestRNRTimerCodeZeroIsTheLongest(t *testing.T) {
 	require.Len(t, *at, 2)
 	assert.Equal(t, 655360*time.Microsecond+2*latency, (*at)[1])
 	assert.Equal(t, []driver.Status{driver.StatusRNRRetryExceeded}, statuses(p.a.cq))
-	assert.EqualValues(t, 2, p.a.Counters()["rnr_naks_received"])
-	assert.EqualValues(t, 2, p.b.Counters()["rnr_naks_sent"])
+	assert.EqualValues(t, 2, p.a.counters()["rnr_naks_received"])
+	assert.EqualValues(t, 2, p.b.counters()["rnr_naks_sent"])
 }
 
 func TestEndlessRNRBacksOffAndStillDelivers(t *testing.T) {
@@ -104,7 +105,7 @@ func TestEndlessRNRBacksOffAndStillDelivers(t *testing.T) {
 	p.run(10 * time.Second)
 	assert.Less(t, len(*sent), 400, "one packet for each try, and few tries")
 	p.receive(p.qb, 1, p.b.sge(0, 16<<10))
-	p.run(2 * maxRNRBackoff)
+	p.run(2 * queue.MaxRNRBackoff)
 	assert.Equal(t, []driver.Status{driver.StatusSuccess}, statuses(p.a.cq))
 }
 
@@ -143,16 +144,17 @@ func TestQPsShareTheirPeersBudgetAndAllFinish(t *testing.T) {
 	const qps, size = 50, 256 << 10
 	n := newNetwork(t, 1)
 	a, b := n.newHost(size), n.newHost(size)
-	peer := a.NewPeer()
+	peer := a.holdPeer(b.addr)
 	n.intercept = func(*host, *wire.Header, []byte) bool {
-		require.LessOrEqual(t, peer.flight, peer.budget+1024+packetCost)
+		require.LessOrEqual(t, peer.flight, a.Budget+1024+packetCost)
 		return true
 	}
 	for i := range qps {
 		qa, qb := a.newQP(driver.RC), b.newQP(driver.RC)
 		connect(a, b, qa, qb, usualAttr())
-		if qa.peer = peer; i < 3 {
-			qb.Destroy() // these never get an answer, and must not block the rest
+		require.Same(t, peer, qa.peer)
+		if i < 3 {
+			destroy(qb) // these never get an answer, and must not block the rest
 		}
 		n.send(qa, driver.SendWR{Op: driver.OpWrite, Flags: signaled, SGL: []driver.SGE{a.sge(0, size)}, RemoteAddr: hostBase, RKey: b.region.Key()})
 	}
@@ -183,7 +185,7 @@ func TestUCDropsAMessageThatLacksAPacketAndReusesItsReceive(t *testing.T) {
 		p.receive(p.qb, 2, p.b.sge(4096, 4096))
 		p.send(p.qa, driver.SendWR{Op: driver.OpSend, SGL: []driver.SGE{p.a.sge(0, 3000)}}, driver.SendWR{Op: driver.OpSend, SGL: []driver.SGE{p.a.sge(3000, 2000)}})
 		p.settle()
-		assert.Equal(t, []driver.WC{{ID: 1, Op: driver.WCRecv, Len: 2000, QPN: p.qb.Num()}}, completions(p.b.cq))
+		assert.Equal(t, []driver.WC{{ID: 1, Op: driver.WCRecv, Len: 2000, QPN: p.qb.Num}}, completions(p.b.cq))
 		assert.Equal(t, p.a.mem[3000:5000], p.b.mem[:2000])
 	}
 }

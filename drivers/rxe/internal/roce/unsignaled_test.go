@@ -26,7 +26,7 @@ func TestUnsignaledRequestsShareOneLateACK(t *testing.T) {
 	assert.Equal(t, wire.PSN(102), (*acks)[0].PSN)
 	assert.Equal(t, latency+lateACK, (*at)[0])
 	assert.Zero(t, p.a.count.retransmits)
-	assert.Equal(t, p.qa.sq.tail, p.qa.sq.head)
+	assert.Equal(t, p.qa.SQ.Tail, p.qa.SQ.Head)
 }
 
 // The specification lets a responder stay silent unless it is asked, and the
@@ -43,7 +43,7 @@ func TestPeerThatOnlyAnswersWhenAsked(t *testing.T) {
 	for range 2 {
 		p.send(p.qa, p.unsignaledWrite())
 		p.settle()
-		assert.Equal(t, p.qa.sq.tail, p.qa.sq.head)
+		assert.Equal(t, p.qa.SQ.Tail, p.qa.SQ.Head)
 	}
 	assert.Equal(t, []bool{false, true, true}, asked)
 	assert.Zero(t, p.a.count.timeouts)
@@ -77,7 +77,8 @@ func TestLongRequestsInARowShareAnACK(t *testing.T) {
 			asks, asked := 0, false
 			p.intercept = func(from *host, h *wire.Header, _ []byte) bool {
 				if from == p.a {
-					if asked = h.AckRequest; asked {
+					asked = h.AckRequest
+					if asked {
 						asks++
 					}
 				}

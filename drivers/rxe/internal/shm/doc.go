@@ -1,37 +1,24 @@
-// Package shm carries packets between devices of one user on one host, through
-// shared memory. They are the packets of the UDP path, less the ICRC, so the
-// receiver's transport makes every check that it makes there.
+// Package shm carries the requests of RC and XRC between devices of one user on one
+// host, through shared memory. What a request does is the business of package queue.
 //
-// Each direction is a ring that its sender creates. The two ends meet over an
-// abstract Unix socket that is named for the receiver's address, check each
-// other's user ID, and keep the socket for wake-ups, for passing regions, and to
-// learn of the other's end. A long payload in a region from Alloc is not copied
-// into the ring but lent: the receiver maps the region read-only, and copies from
-// it. Nobody ever writes to another process's regions.
+// Two lanes share a link: a sparse memory file, and a Unix socket that passes it,
+// wakes a lane that sleeps, and tells of the other's end. In the link, each QP that
+// sends has a channel, with a ring for its requests and one for the responses to its
+// reads and atomics. One request takes this way:
 //
-// Neither end trusts what it reads from a ring: garbage closes the path.
+//  1. The sender writes it into the ring, in fragments if it is long. A full ring
+//     makes it wait in the send queue.
+//  2. Unless the receiver is polling that ring, the sender sets the ring's bit in
+//     the link's bell. Unless it is polling the bell, the sender writes to the socket.
+//  3. The receiver executes the request and stores its own position, which is the ACK.
+//     With no receive posted, it leaves the request in place and tries again later.
+//     A fault is a status word.
+//
+// Nothing is lost on this way, so there is no window and no retransmission. Whatever
+// else goes wrong, such as a peer that is not ready or disagrees on the PSN or the
+// MTU, closes the channel. The QP then sends what is not acknowledged as packets,
+// and meets the errors that it would meet on a network.
+//
+// A long payload in a memory file is not copied into the ring but lent: see files.go.
+// Neither end trusts what it reads from a link, and neither ever waits for the other.
 package shm
-
-import (
-	"net/netip"
-	"sync"
-)
-
-// Budget is how many bytes may be on their way through one ring. Requests and
-// responses share it, and it holds that much of each.
-const Budget = 768 << 10
-
-// Host is the device that the paths belong to.
-type Host struct {
-	Addr netip.AddrPort
-	// Lock guards the paths. It is held for every call in either direction,
-	// except Dial.
-	Lock sync.Locker
-	// Ready is called after Watch when a ring may have something to Poll. That
-	// ring's socket is not read until it returns.
-	Ready func()
-	// Drain is called before a ring goes away, to Poll until nothing is left.
-	Drain func()
-	// Lost is called when the device at the end of a Sender has gone.
-	Lost func(peer netip.AddrPort)
-}

@@ -15,8 +15,6 @@ const (
 	// inboxLen datagrams are read at once. With UDP_GRO each has up to 64 KiB.
 	inboxLen    = 4
 	datagramLen = 1 << 16
-	// A send that finds the socket's buffer full waits this long, once.
-	sendWaitMS = 2
 )
 
 // mmsghdr is the kernel's struct of that name.
@@ -74,27 +72,22 @@ func (s *socket) send(data []byte, batches []batch) int {
 		b, m := &batches[i], &s.out[i]
 		m.point(&s.sends[i].header, data[b.start:b.end], s.describe(m, b))
 	}
-	for waited := false; ; waited = true {
-		var n uintptr
-		// The socket does not block, so the scheduler need not be told. Of the calls
-		// that can say what is needed, the simplest is the quickest.
-		switch first, m := &s.sends[0].header, &s.out[0]; {
-		case len(batches) > 1:
-			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), uintptr(len(batches)), 0, 0, 0)
-		case first.Controllen > 0:
-			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), 0, 0, 0, 0)
-		default:
-			n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(m.iov.Base)), uintptr(m.iov.Len), 0,
-				uintptr(unsafe.Pointer(&m.name)), uintptr(first.Namelen))
-		}
-		if s.lastError == 0 {
-			return min(int(n), len(batches)) // the calls for one batch count its bytes
-		}
-		if s.lastError != unix.EAGAIN || waited {
-			return 0
-		}
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(s.fd), Events: unix.POLLOUT}}, sendWaitMS) // the next send tells
+	var n uintptr
+	// The socket does not block, so the scheduler need not be told. Of the calls
+	// that can say what is needed, the simplest is the quickest.
+	switch first, m := &s.sends[0].header, &s.out[0]; {
+	case len(batches) > 1:
+		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), uintptr(len(batches)), 0, 0, 0)
+	case first.Controllen > 0:
+		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), 0, 0, 0, 0)
+	default:
+		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(m.iov.Base)), uintptr(m.iov.Len), 0,
+			uintptr(unsafe.Pointer(&m.name)), uintptr(first.Namelen))
 	}
+	if s.lastError != 0 {
+		return 0
+	}
+	return min(int(n), len(batches)) // the calls for one batch count its bytes
 }
 
 // describe fills in the address and the control messages, and returns their number.
@@ -176,9 +169,11 @@ func (s *socket) read() int {
 		n, _, errno = syscall.RawSyscall6(unix.SYS_RECVMSG, uintptr(s.fd), uintptr(unsafe.Pointer(&in.headers)), 0, 0, 0, 0)
 		in.headers[0].length, n = uint32(n), 1
 	}
-	if in.found++; errno != 0 {
-		in.found, n = 0, 0
+	if errno != 0 {
+		in.found = 0
+		return 0
 	}
+	in.found++
 	return int(n)
 }
 

@@ -4,19 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"os"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/watch"
 )
 
 // HasMulticast tells whether Open takes the address of a group.
 const HasMulticast = true
 
-// socket is kept out of Go's netpoller, where each packet would wake a thread
-// even while a caller polls. The netpoller watches an epoll descriptor of our own
-// instead, in which the socket is armed only when nobody polls.
+// socket is armed in its watch only while nobody polls it.
 type socket struct {
 	fd            int
 	is4           bool
@@ -24,30 +24,34 @@ type socket struct {
 	receiveBuffer int
 	lastError     unix.Errno
 
-	epoll   int
-	file    *os.File // owns epoll
-	watched bool     // the socket is in epoll
+	watch   *watch.Set
+	watched bool // the socket is in it
 	ready   func()
-	armed   unix.EpollEvent
-	stopped chan struct{}
 
 	out   [maxBatches]message
 	sends [maxBatches]mmsghdr
 	in    inbox
 }
 
-func openSocket(config *Config) (*socket, error) {
-	s := &socket{is4: config.Addr.Addr().Is4(), scope: uint32(config.Interface), stopped: make(chan struct{})}
+// openSocket binds a socket. If first is not nil, it is the next of that one's group.
+func openSocket(config *Config, first *socket) (*socket, error) {
+	s := &socket{is4: config.Addr.Addr().Is4(), scope: uint32(config.Interface), ready: config.Ready}
 	family := unix.AF_INET6
 	if s.is4 {
 		family = unix.AF_INET
 	}
 	var err error
-	if s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err != nil {
+	s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
 		return nil, fmt.Errorf("open a UDP socket: %w", err)
 	}
-	if err = s.bind(config); err == nil {
-		err = s.watch(config.Ready)
+	if first != nil {
+		err = s.bindBeside(config, first)
+	} else {
+		err = s.bind(config)
+	}
+	if err == nil {
+		s.watch, err = watch.New(func([]unix.EpollEvent) { s.ready() })
 	}
 	if err != nil {
 		_ = unix.Close(s.fd) // nothing was sent
@@ -55,6 +59,30 @@ func openSocket(config *Config) (*socket, error) {
 	}
 	s.in.init()
 	return s, nil
+}
+
+// steerBySlot is a classic BPF program that gives each packet to the socket whose
+// index in its group is the slot of the packet's QP number.
+var steerBySlot = [...]unix.SockFilter{
+	{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: 5}, // the top byte of the BTH's QP number
+	{Code: unix.BPF_ALU | unix.BPF_RSH | unix.BPF_K, K: wire.SlotShift - 16},
+	{Code: unix.BPF_RET | unix.BPF_A},
+}
+
+// bindBeside joins the SO_REUSEPORT group of first. That one was bound without the
+// option, and so cannot have joined the group of another device.
+func (s *socket) bindBeside(config *Config, first *socket) error {
+	if err := errors.Join(first.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1), s.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)); err != nil {
+		return fmt.Errorf("share the port: %w", err)
+	}
+	if err := s.bind(config); err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(steerBySlot)), Filter: &steerBySlot[0]}
+	if err := unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program); err != nil {
+		return fmt.Errorf("steer packets: %w", err)
+	}
+	return nil
 }
 
 func (s *socket) set(level, option, value int) error {
@@ -107,6 +135,9 @@ func (s *socket) canSegment() bool { return s.set(unix.IPPROTO_UDP, unix.UDP_SEG
 // refusedSegments reports whether the last send may have failed for being a batch.
 func (s *socket) refusedSegments() bool { return s.lastError == unix.EIO || s.lastError == unix.EINVAL }
 
+// full reports whether the last send failed for want of room.
+func (s *socket) full() bool { return s.lastError == unix.EAGAIN }
+
 func (s *socket) wantIPHeader() {
 	// If these fail, the header that UD receivers see has zeros there.
 	if s.is4 {
@@ -126,50 +157,30 @@ func (s *socket) drops() uint64 {
 	return uint64(info[unix.SK_MEMINFO_DROPS])
 }
 
-func (s *socket) watch(ready func()) (err error) {
-	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		return fmt.Errorf("epoll_create: %w", err)
-	}
-	s.armed.Events = unix.EPOLLIN | unix.EPOLLONESHOT
-	s.ready, err = ready, unix.SetNonblock(s.epoll, true)
-	s.file = os.NewFile(uintptr(s.epoll), "epoll")
-	conn, connErr := s.file.SyscallConn()
-	if err = errors.Join(err, connErr); err != nil {
-		return errors.Join(fmt.Errorf("watch the UDP socket: %w", err), s.file.Close())
-	}
-	go func() {
-		defer close(s.stopped)
-		var events [1]unix.EpollEvent
-		fired := func(fd uintptr) bool {
-			n, err := unix.EpollWait(int(fd), events[:], 0)
-			return n > 0 || err != nil
-		}
-		for conn.Read(fired) == nil {
-			ready()
-		}
-	}()
-	return nil
-}
-
-func (s *socket) arm() {
-	op := unix.EPOLL_CTL_ADD
+func (s *socket) arm(writable bool) {
+	op, events := unix.EPOLL_CTL_ADD, uint32(unix.EPOLLIN|unix.EPOLLONESHOT)
 	if s.watched {
 		op = unix.EPOLL_CTL_MOD
 	}
-	// Adding fails only while the kernel is out of memory or of watches. The owner
-	// then polls when it is called, and arms again.
-	if s.watched = unix.EpollCtl(s.epoll, op, s.fd, &s.armed) == nil; !s.watched {
+	if writable {
+		events |= unix.EPOLLOUT
+	}
+	s.watched = s.watch.Control(op, s.fd, events) == nil
+	if !s.watched {
+		// Adding fails only while the kernel is out of memory or of watches. The owner
+		// then polls when it is called, and arms again.
 		time.AfterFunc(time.Millisecond, s.ready)
 	}
 }
 
 func (s *socket) disarm() {
 	if s.watched {
-		s.watched = unix.EpollCtl(s.epoll, unix.EPOLL_CTL_DEL, s.fd, nil) != nil
+		s.watched = s.watch.Control(unix.EPOLL_CTL_DEL, s.fd, 0) != nil
 	}
 }
 
 func (s *socket) close() <-chan struct{} {
-	_, _ = s.file.Close(), unix.Close(s.fd) // neither holds anything that could be lost
-	return s.stopped
+	stopped := s.watch.Close()
+	_ = unix.Close(s.fd) // it holds nothing that could be lost
+	return stopped
 }

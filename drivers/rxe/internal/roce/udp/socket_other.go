@@ -26,7 +26,10 @@ type socket struct {
 	polled        []datagram
 }
 
-func openSocket(config *Config) (*socket, error) {
+func openSocket(config *Config, first *socket) (*socket, error) {
+	if first != nil {
+		return nil, errors.ErrUnsupported
+	}
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(config.Addr))
 	if err != nil {
 		return nil, err
@@ -61,8 +64,9 @@ func (s *socket) read() {
 	}
 }
 
-func (s *socket) arm() {
-	if s.armed.Store(true); len(s.arrived) > 0 && s.armed.Swap(false) {
+func (s *socket) arm(bool) {
+	s.armed.Store(true)
+	if len(s.arrived) > 0 && s.armed.Swap(false) {
 		go s.ready()
 	}
 }
@@ -92,5 +96,6 @@ func (s *socket) close() <-chan struct{} {
 
 func (s *socket) canSegment() bool      { return false }
 func (s *socket) refusedSegments() bool { return false }
+func (s *socket) full() bool            { return false }
 func (s *socket) wantIPHeader()         {}
 func (s *socket) drops() uint64         { return s.overflows.Load() }

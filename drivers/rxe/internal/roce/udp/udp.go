@@ -9,8 +9,10 @@ package udp
 import (
 	"cmp"
 	"net/netip"
+	"runtime/debug"
+	"slices"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -18,11 +20,13 @@ import (
 const (
 	maxSegments     = 64    // in one send, on every kernel that has UDP_SEGMENT
 	maxBatchLen     = 65507 // the longest UDP payload
-	maxBatches      = 16
+	maxBatches      = 16    // in one system call
 	defaultHopLimit = 64
 	// Sending as soon as this much is ready keeps it in the cache, and lets the
 	// receiver start.
 	sendAt = 60 << 10
+	// While the socket is full, this much more is kept for ACKs. The rest is lost.
+	spare = 16 << 10
 )
 
 // Config describes a link.
@@ -49,16 +53,19 @@ type Link struct {
 	batches []batch
 	sending wire.Flow
 	offload bool
+	blocked bool // the batches wait for room in the socket
 
-	packet    link.Packet
+	packet    wire.Packet
 	receiving wire.Flow
 
 	sendErrors, badICRC, malformed uint64
 }
 
-// batch is packets for one send: all of one size, but for a shorter last.
+// batch is packets for one send: all of one size, but for a shorter last. The peer's
+// kernel gives a whole batch to one socket, so all are for one slot.
 type batch struct {
-	route       link.Route
+	route       wire.Route
+	slot        int
 	start, end  int
 	size, count int
 }
@@ -72,14 +79,25 @@ type datagram struct {
 }
 
 // Open binds a socket.
-func Open(config Config) (*Link, error) {
-	s, err := openSocket(&config)
+func Open(config Config) (*Link, error) { return open(config, nil) }
+
+// OpenNext binds one more socket to the address of l, which came from Open. The nth
+// is given the packets for slot n, and l those for slot 0. Only Linux can do that.
+func (l *Link) OpenNext(ready func()) (*Link, error) {
+	config := l.config
+	config.Ready = ready
+	return open(config, l.socket)
+}
+
+func open(config Config, first *socket) (*Link, error) {
+	s, err := openSocket(&config, first)
 	if err != nil {
 		return nil, err
 	}
 	l := &Link{config: config, socket: s, offload: s.canSegment()}
 	if !config.Addr.Addr().IsMulticast() {
-		l.out, l.batches = make([]byte, 0, sendAt+maxBatchLen+wire.MaxPacketLen), make([]batch, 0, maxBatches)
+		l.out = make([]byte, 0, sendAt+maxBatchLen+spare)
+		l.batches = make([]batch, 0, maxBatches)
 	}
 	if config.Tap != nil {
 		s.wantIPHeader()
@@ -98,9 +116,9 @@ func (l *Link) Close() <-chan struct{} {
 // ReceiveBuffer returns the size that the kernel granted.
 func (l *Link) ReceiveBuffer() int { return l.socket.receiveBuffer }
 
-// Arm asks for a call of Ready. Between that call and the next Arm, packets wake
-// no thread.
-func (l *Link) Arm() { l.socket.arm() }
+// Arm asks for a call of Ready, when there is something to Poll or a blocked link
+// can be flushed. Between that call and the next Arm, packets wake no thread.
+func (l *Link) Arm() { l.socket.arm(l.blocked) }
 
 // Disarm is for an owner who is going to poll for a while. A socket that is being
 // watched costs each packet some time at both ends, even when it wakes nobody.
@@ -118,32 +136,59 @@ func (l *Link) AddCounters(c driver.Counters) {
 	c["drop_socket_overflow"] += l.socket.drops()
 }
 
-// Send implements link.Link.
-func (l *Link) Send(route *link.Route, h *wire.Header, payload []byte) {
-	length := h.Len(len(payload)) + wire.ICRCLen
-	if n := len(l.batches); n == 0 || !l.offload || !l.batches[n-1].takes(route, length) {
-		if n == maxBatches || len(l.out) >= sendAt {
-			l.Flush()
-		}
-		l.batches = append(l.batches, batch{route: *route, start: len(l.out), end: len(l.out), size: length})
-		l.sending.Set(l.packet.To, route.To)
+// Send implements roce.Link.
+func (l *Link) Send(route *wire.Route, h *wire.Header, payload []byte) bool {
+	length, slot := h.Len(len(payload))+wire.ICRCLen, wire.Slot(h.QPN)
+	n := len(l.batches)
+	joins := n > 0 && l.offload && l.batches[n-1].takes(route, slot, length)
+	if !joins && (n >= maxBatches || len(l.out) >= sendAt) {
+		l.Flush()
 	}
+	start := len(l.out)
+	if length > cap(l.out)-start {
+		l.sendErrors++
+		return true
+	}
+	var id uint16
+	if joins {
+		id = uint16(l.batches[n-1].count)
+	}
+	packet := l.out[start : start+length]
+	l.sending.Set(l.packet.To, route.To)
+	if !l.build(packet, h, payload, id) {
+		return false
+	}
+	if !joins {
+		l.batches = append(l.batches, batch{route: *route, slot: slot, start: start, size: length})
+	}
+	l.out = l.out[:start+length]
 	b := &l.batches[len(l.batches)-1]
-	l.out = l.out[:b.end+length]
-	packet, id := l.out[b.end:], uint16(b.count)
-	b.end, b.count = b.end+length, b.count+1
-	l.sending.Build(packet, h, payload, id)
+	b.end = len(l.out)
+	b.count++
 	if l.config.Tap != nil {
 		l.config.Tap(&wire.Envelope{From: l.packet.To, To: route.To, TrafficClass: route.TrafficClass, HopLimit: cmp.Or(route.HopLimit, defaultHopLimit), ID: id}, packet)
 	}
+	return true
 }
 
-func (b *batch) takes(route *link.Route, length int) bool {
+// build reports false if reading the payload faults.
+func (l *Link) build(packet []byte, h *wire.Header, payload []byte, id uint16) (ok bool) {
+	defer dma.Recover(debug.SetPanicOnFault(true))
+	l.sending.Build(packet, h, payload, id)
+	return true
+}
+
+func (b *batch) takes(route *wire.Route, slot, length int) bool {
 	total := b.end - b.start
-	return length <= b.size && total == b.count*b.size && b.count < maxSegments && total+length <= maxBatchLen && b.route == *route
+	return length <= b.size && total == b.count*b.size && b.count < maxSegments && total+length <= maxBatchLen &&
+		b.slot == slot && b.route == *route
 }
 
-// Flush sends what was added.
+// Blocked implements roce.Link.
+func (l *Link) Blocked() bool { return l.blocked }
+
+// Flush sends what was added. It never waits: what the socket has no room for stays
+// for the next call.
 func (l *Link) Flush() {
 	if len(l.batches) > 0 {
 		l.flush()
@@ -152,14 +197,32 @@ func (l *Link) Flush() {
 
 func (l *Link) flush() {
 	for rest := l.batches; len(rest) > 0 && !l.closed; {
-		n := l.socket.send(l.out, rest)
+		n := l.socket.send(l.out, rest[:min(len(rest), maxBatches)])
+		if n == 0 && l.socket.full() {
+			l.keep(len(rest))
+			return
+		}
 		if n == 0 {
 			l.sendSingly(rest[:1])
 			n = 1
 		}
 		rest = rest[n:]
 	}
-	l.out, l.batches = l.out[:0], l.batches[:0]
+	l.out = l.out[:0]
+	l.batches = l.batches[:0]
+	l.blocked = false
+}
+
+// keep drops all batches but the last n.
+func (l *Link) keep(n int) {
+	l.batches = slices.Delete(l.batches, 0, len(l.batches)-n)
+	sent := l.batches[0].start
+	l.out = l.out[:copy(l.out, l.out[sent:])]
+	for i := range l.batches {
+		l.batches[i].start -= sent
+		l.batches[i].end -= sent
+	}
+	l.blocked = true
 }
 
 // sendSingly is for a batch that the kernel refused. If it takes the packets one
@@ -185,7 +248,7 @@ func (l *Link) sendSingly(refused []batch) {
 
 // Poll passes one batch of the packets that have arrived to r. It reports
 // whether there were any.
-func (l *Link) Poll(r link.Receiver) bool {
+func (l *Link) Poll(r wire.Receiver) bool {
 	datagrams := l.socket.receive()
 	for i := range datagrams {
 		d, p := &datagrams[i], &l.packet
@@ -203,7 +266,7 @@ func (l *Link) Poll(r link.Receiver) bool {
 	return len(datagrams) > 0
 }
 
-func (l *Link) deliver(r link.Receiver, raw []byte, guess uint16) {
+func (l *Link) deliver(r wire.Receiver, raw []byte, guess uint16) {
 	if len(raw) < wire.BTHLen+wire.ICRCLen || len(raw) > wire.MaxPacketLen {
 		l.malformed++
 		return
@@ -219,7 +282,8 @@ func (l *Link) deliver(r link.Receiver, raw []byte, guess uint16) {
 		return
 	}
 	var err error
-	if p.Payload, err = p.Decode(raw[:len(raw)-wire.ICRCLen]); err != nil {
+	p.Payload, err = p.Decode(raw[:len(raw)-wire.ICRCLen])
+	if err != nil {
 		l.malformed++
 		return
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/link"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 )
 
@@ -18,22 +17,55 @@ import (
 type station struct {
 	*Link
 	ready   chan struct{}
-	packets []link.Packet
+	packets []wire.Packet
 }
 
 func newStation(t *testing.T) *station {
-	s := &station{ready: make(chan struct{}, 1)}
-	var err error
-	s.Link, err = Open(Config{Addr: netip.MustParseAddrPort("127.0.0.1:0"), ReceiveBuffer: 1 << 20, Ready: func() { s.ready <- struct{}{} }})
-	require.NoError(t, err)
-	t.Cleanup(func() { <-s.Close() })
+	s := openStation(t, func(ready func()) (*Link, error) {
+		return Open(Config{Addr: netip.MustParseAddrPort("127.0.0.1:0"), ReceiveBuffer: 1 << 20, Ready: ready})
+	})
 	bound, err := unix.Getsockname(s.socket.fd)
 	require.NoError(t, err)
-	s.packet.To = netip.AddrPortFrom(s.packet.To.Addr(), uint16(bound.(*unix.SockaddrInet4).Port))
+	s.config.Addr = netip.AddrPortFrom(s.packet.To.Addr(), uint16(bound.(*unix.SockaddrInet4).Port))
+	s.packet.To = s.config.Addr
 	return s
 }
 
-func (s *station) Receive(p *link.Packet) {
+func openStation(t *testing.T, open func(ready func()) (*Link, error)) *station {
+	s := &station{ready: make(chan struct{}, 1)}
+	var err error
+	s.Link, err = open(func() {
+		select {
+		case s.ready <- struct{}{}:
+		default:
+		}
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { <-s.Close() })
+	return s
+}
+
+// wait arms the link, and waits until it is ready.
+func (s *station) wait(t *testing.T) {
+	s.Disarm()
+	s.Arm()
+	select {
+	case <-s.ready:
+	case <-time.After(time.Minute):
+		t.Fatalf("the link never became ready, after %d packets", len(s.packets))
+	}
+}
+
+// collect polls until so many packets have arrived.
+func (s *station) collect(t *testing.T, packets int) {
+	for len(s.packets) < packets {
+		s.wait(t)
+		for s.Poll(s) {
+		}
+	}
+}
+
+func (s *station) Receive(p *wire.Packet) {
 	kept := *p
 	kept.Payload = bytes.Clone(p.Payload)
 	s.packets = append(s.packets, kept)
@@ -43,20 +75,10 @@ func (s *station) Receive(p *link.Packet) {
 func carry(t *testing.T, from, to *station, sizes ...int) (ids []uint16) {
 	to.packets = nil
 	for i, size := range sizes {
-		from.Send(&link.Route{To: to.packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}, bytes.Repeat([]byte{byte(i)}, size))
+		from.Send(&wire.Route{To: to.packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}, bytes.Repeat([]byte{byte(i)}, size))
 	}
 	from.Flush()
-	for len(to.packets) < len(sizes) {
-		to.Disarm()
-		to.Arm()
-		select {
-		case <-to.ready:
-		case <-time.After(time.Minute):
-			t.Fatalf("only %d of %d packets came", len(to.packets), len(sizes))
-		}
-		for to.Poll(to) {
-		}
-	}
+	to.collect(t, len(sizes))
 	for i, p := range to.packets {
 		require.Equal(t, bytes.Repeat([]byte{byte(i)}, sizes[i]), p.Payload)
 		ids = append(ids, p.ID)
@@ -76,4 +98,60 @@ func TestRouteThatCannotSegmentGetsSinglePackets(t *testing.T) {
 		assert.False(t, from.offload)
 	}
 	assert.Zero(t, from.sendErrors)
+}
+
+func TestEachSlotsPacketsReachItsOwnSocket(t *testing.T) {
+	from, slots := newStation(t), []*station{newStation(t)}
+	for len(slots) < wire.Slots {
+		slots = append(slots, openStation(t, slots[0].OpenNext))
+	}
+	// But for their slots, all these could leave in a few batches.
+	qpns := func(slot int) []uint32 {
+		base := uint32(slot) << wire.SlotShift
+		return []uint32{base, base + 1, base + 1<<wire.SlotShift - 1}
+	}
+	for slot := range slots {
+		for _, qpn := range qpns(slot) {
+			require.True(t, from.Send(&wire.Route{To: slots[0].packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: qpn}, make([]byte, 256)))
+		}
+	}
+	from.Flush()
+	for slot, s := range slots {
+		s.collect(t, 3)
+		require.Len(t, s.packets, 3)
+		for i, p := range s.packets {
+			assert.Equal(t, qpns(slot)[i], p.QPN)
+			assert.EqualValues(t, i, p.ID, "each slot has one batch")
+		}
+	}
+}
+
+func TestAnotherDeviceCannotJoinTheSocketsOfAnAddress(t *testing.T) {
+	first := newStation(t)
+	openStation(t, first.OpenNext)
+	_, err := Open(first.config)
+	assert.ErrorIs(t, err, unix.EADDRINUSE)
+}
+
+func TestPayloadThatFaultsIsNotSentAndHarmsNoOtherPacket(t *testing.T) {
+	protected, err := unix.Mmap(-1, 0, 4096, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, unix.Munmap(protected)) })
+	for _, size := range []int{8, 4096} {
+		from, to := newStation(t), newStation(t)
+		route, h := &wire.Route{To: to.packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}
+		good := bytes.Repeat([]byte{7}, size)
+		for range 2 { // the first would start a batch, and the second join one
+			assert.False(t, from.Send(route, h, protected[:size]))
+			assert.True(t, from.Send(route, h, good))
+		}
+		from.Flush()
+		to.collect(t, 2)
+		require.Len(t, to.packets, 2)
+		for i, p := range to.packets {
+			assert.Equal(t, good, p.Payload)
+			assert.EqualValues(t, i, p.ID)
+		}
+		assert.Zero(t, to.badICRC+to.malformed)
+	}
 }

@@ -1,0 +1,27 @@
+package device
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+)
+
+// holdFile returns the memory file that a descriptor refers to, with one more region.
+// It returns nil if the process is out of descriptors; payloads are then copied.
+func (d *Device) holdFile(fd int) *queue.File {
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) != nil {
+		return nil
+	}
+	f := d.files[st.Ino]
+	if f == nil {
+		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return nil
+		}
+		f = &file{File: queue.File{FD: own, Inode: st.Ino}}
+		d.files[st.Ino] = f
+	}
+	f.regions++
+	return &f.File
+}

@@ -1,0 +1,8 @@
+//go:build !linux
+
+package device
+
+import "github.com/verbena/verbena/drivers/rxe/internal/queue"
+
+// holdFile returns nil, since only Linux has the same-host path.
+func (*Device) holdFile(int) *queue.File { return nil }

@@ -1,0 +1,107 @@
+package queue
+
+import (
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// NextRequest returns the request at SQ.Next, which has passed its checks and has
+// its sequence numbers. It returns nil if there is none, or if it has to wait for
+// earlier ones. On the way it carries out local requests and reports local faults.
+func (q *QP) NextRequest() *SendWQE {
+	s := &q.SQ
+	for s.Next != s.Tail {
+		w := s.At(s.Next)
+		if s.Next == s.Begun && !q.begin(w) {
+			return nil
+		}
+		if w.Status != driver.StatusSuccess {
+			if s.Next == s.Head {
+				q.FailRequest(w.Status, 0, "")
+			}
+			return nil
+		}
+		if w.First != w.End {
+			return w
+		}
+		q.retire(driver.StatusSuccess)
+		q.checkDrained()
+	}
+	return nil
+}
+
+// begin checks a request and gives it its sequence numbers, or carries it out if
+// it is a local one. It reports false if the request has to wait.
+func (q *QP) begin(w *SendWQE) bool {
+	s := &q.SQ
+	isLocal := w.Op == driver.OpLocalInv || w.Op == driver.OpBindMW
+	if q.State != driver.StateRTS || isLocal && s.InFlight() || s.Fetching > 0 && w.Flags&driver.FlagFence != 0 {
+		return false
+	}
+	s.Begun++
+	w.First = s.assigned
+	w.End = s.assigned
+	if isLocal {
+		w.Status = q.runLocal(w)
+		return true
+	}
+	w.Status = q.checkRequest(w)
+	if w.Status == driver.StatusSuccess {
+		w.End += Seq(q.Packets(w.Length))
+		s.assigned = w.End
+		if w.Fetches() {
+			s.Fetching++
+		}
+	}
+	return true
+}
+
+func (q *QP) runLocal(w *SendWQE) driver.Status {
+	switch {
+	case q.Service == wire.UD:
+		return driver.StatusLocalQPOperation
+	case w.Op == driver.OpBindMW && !q.bind(&q.SQ.binds[q.SQ.slot(q.SQ.Next)]):
+		return driver.StatusWindowBind
+	case w.Op == driver.OpLocalInv && !q.invalidate(q.pd, w.Imm, false):
+		return driver.StatusWindowBind
+	}
+	return driver.StatusSuccess
+}
+
+// checkRequest finds the faults for which nothing of a request may be sent.
+func (q *QP) checkRequest(w *SendWQE) driver.Status {
+	var need driver.Access
+	switch {
+	case w.Op > driver.OpSendInv, !q.Reliable && !q.transport.Opcodes().Has(w.Op):
+		return driver.StatusLocalQPOperation
+	case q.Service == wire.UD && (w.AH == nil || w.AH.PD != q.pd):
+		return driver.StatusLocalQPOperation
+	case w.Length > MaxMessage, q.Service == wire.UD && w.Length > 1<<q.MTUShift:
+		return driver.StatusLocalLength
+	case !w.Fetches():
+		if w.sges <= 1 {
+			return driver.StatusSuccess // Payload checks the one SGE
+		}
+	case q.Attr.InitiatorDepth == 0:
+		return driver.StatusLocalQPOperation
+	case w.Op != driver.OpRead && w.Length != 8:
+		return driver.StatusLocalLength
+	default:
+		need = driver.LocalWrite
+	}
+	if _, ok := q.Group.local(q.pd, q.SQ.sgl(q.SQ.Next), 0, w.Length, need); !ok {
+		return driver.StatusLocalProtection
+	}
+	return driver.StatusSuccess
+}
+
+// Payload returns the pieces that hold size bytes at offset in the request at
+// SQ.Next. They are valid until the next call. It reports false if an SGE is bad.
+func (q *QP) Payload(w *SendWQE, offset, size uint32) ([]Piece, bool) {
+	s, g := &q.SQ, q.Group
+	if w.sges > 0 {
+		return g.local(q.pd, s.sgl(s.Next), offset, size, 0)
+	}
+	g.pieces[0].set(s.inline[s.slot(s.Next)*s.size.Inline:][offset:offset+size], nil)
+	return g.pieces[:1], true
+}

@@ -1,0 +1,149 @@
+package queue
+
+import (
+	"encoding/binary"
+	"sync"
+	"unsafe"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// Reply is what is left to send in answer to a read or an atomic.
+type Reply struct {
+	PSN    wire.PSN
+	Atomic bool
+	Begun  bool
+	Length uint32 // of a read
+	Found  uint64 // by an atomic
+
+	rkey uint32
+	addr uint64
+	pd   *PD
+}
+
+// provide sets how many reads and atomics the responder serves at once.
+func (r *responder) provide(resources int) {
+	if missing := resources - len(r.atomics); missing > 0 {
+		r.atomics = append(r.atomics, make([]Reply, missing)...)
+	}
+}
+
+func (q *QP) executeRead(req *Request) Verdict {
+	if q.Attr.Access&driver.RemoteRead == 0 || q.Attr.ResponderResources == 0 || req.Length > MaxMessage {
+		return InvalidRequest
+	}
+	req.Reply = Reply{PSN: q.Expected, Length: req.Length, rkey: req.RKey, addr: req.Addr, pd: q.targetPD()}
+	if !q.mayRead(&req.Reply) {
+		return AccessViolation
+	}
+	q.Expected = q.Expected.Add(int(q.Packets(req.Length)))
+	q.MSN++
+	return Accepted
+}
+
+func (q *QP) mayRead(reply *Reply) bool {
+	source, ok := q.remote(reply.pd, reply.rkey, reply.addr, reply.Length, driver.RemoteRead)
+	source.Release()
+	return ok
+}
+
+// SendReply checks the rest of a read again, since its key or the QP's right may be
+// gone, and passes that memory to send. Send returns how many of the bytes it took,
+// which may be none, and false after a fault.
+func (q *QP) SendReply(reply *Reply, send func(source Piece) (int, bool)) Verdict {
+	if q.Attr.Access&driver.RemoteRead == 0 {
+		return AccessViolation
+	}
+	source, ok := q.remote(reply.pd, reply.rkey, reply.addr, reply.Length, driver.RemoteRead)
+	if !ok {
+		return AccessViolation
+	}
+	size, ok := send(source)
+	source.Release()
+	if !ok {
+		return memoryFault
+	}
+	if size > 0 {
+		reply.PSN = reply.PSN.Add(int(q.Packets(uint32(size))))
+		reply.addr += uint64(size)
+		reply.Length -= uint32(size)
+		reply.Begun = true
+	}
+	return Accepted
+}
+
+// wordLocks make atomics atomic among lanes. A word's address chooses its lock. The
+// processor's own atomics would not do: a zero-based window may start anywhere.
+var wordLocks [64]struct {
+	sync.Mutex
+	_ [56]byte // to fill a cache line
+}
+
+func (q *QP) executeAtomic(req *Request) Verdict {
+	if q.Attr.Access&driver.RemoteAtomic == 0 || q.Attr.ResponderResources == 0 || req.Addr%8 != 0 {
+		return InvalidRequest
+	}
+	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, 8, driver.RemoteAtomic)
+	if !ok {
+		return AccessViolation
+	}
+	defer target.Release()
+	lock := &wordLocks[uintptr(unsafe.Pointer(&target.Mem[0]))/8%uintptr(len(wordLocks))] // only the address is used
+	lock.Lock()
+	defer lock.Unlock()
+
+	word := q.Group.word[:]
+	if !target.Read(word) {
+		return memoryFault
+	}
+	found := binary.NativeEndian.Uint64(word)
+	if req.Op == driver.OpFetchAdd {
+		ok = target.write(binary.NativeEndian.AppendUint64(word[:0], found+req.Operand))
+	} else if found == req.Compare {
+		ok = target.write(binary.NativeEndian.AppendUint64(word[:0], req.Operand))
+	}
+	if !ok {
+		return memoryFault
+	}
+	r := &q.resp
+	req.Reply = Reply{PSN: q.Expected, Atomic: true, Found: found}
+	r.lastAtomic = (r.lastAtomic + 1) % len(r.atomics)
+	r.atomics[r.lastAtomic] = req.Reply
+	q.Expected = q.Expected.Add(1)
+	q.MSN++
+	return Accepted
+}
+
+// Repeat is Execute for a read or an atomic at psn that was carried out before. A
+// read is repeated; an atomic must not be, so its result is. The verdict is
+// AccessViolation if the read's key is gone, and InvalidRequest if there is no answer.
+func (q *QP) Repeat(req *Request, psn wire.PSN) Verdict {
+	r := &q.resp
+	if req.Op != driver.OpRead {
+		for age := range r.atomics {
+			old := &r.atomics[(r.lastAtomic-age+len(r.atomics))%len(r.atomics)]
+			if old.Atomic && old.PSN == psn {
+				req.Reply = *old
+				return Accepted
+			}
+		}
+		return InvalidRequest
+	}
+	pd := q.pd
+	if q.domain != nil {
+		s := q.xrcSRQ(req.SRQ)
+		if s == nil {
+			return InvalidRequest
+		}
+		pd = s.pd
+	}
+	if q.Attr.Access&driver.RemoteRead == 0 || req.Length > MaxMessage || int(q.Packets(req.Length)) > q.Expected.Since(psn) {
+		return InvalidRequest
+	}
+	req.Reply = Reply{PSN: psn, Length: req.Length, rkey: req.RKey, addr: req.Addr, pd: pd}
+	if !q.mayRead(&req.Reply) {
+		return AccessViolation
+	}
+	return Accepted
+}

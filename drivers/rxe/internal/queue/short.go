@@ -1,0 +1,64 @@
+package queue
+
+import (
+	"github.com/verbena/verbena/drivers/rxe/internal/dma"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// These are shortcuts for short sends, whose cost is all in the bookkeeping. They only
+// ever succeed. A request that they do not take goes through NextRequest or Execute, so
+// they decide no error.
+
+// NextInlineSend returns the request at SQ.Next and its payload, if it is an inline send
+// of a reliable QP that can begin at once. Otherwise it returns nil.
+func (q *QP) NextInlineSend() (*SendWQE, []byte) {
+	s := &q.SQ
+	slot := s.slot(s.Next)
+	w := &s.wqes[slot]
+	if s.Next == s.Tail || s.Next != s.Begun || !w.inlineSend || q.State != driver.StateRTS {
+		return nil, nil
+	}
+	return w, s.inline[slot*s.size.Inline:][:w.Length]
+}
+
+// Sent moves past the request from NextInlineSend, which took so many PSNs.
+func (s *SendQueue) Sent(w *SendWQE, packets uint32) {
+	w.First = s.assigned
+	s.assigned += Seq(packets)
+	w.End = s.assigned
+	s.Next++
+	s.Begun++
+}
+
+// ExecuteShortSend is Execute for a whole send that fits the first SGE of the QP's own
+// next receive. It reports false, and changes nothing, for any other request.
+//
+// If the memory faults it panics, and has changed nothing either. The caller uses
+// dma.Recover, once for a whole batch, and gives the request to Execute.
+func (q *QP) ExecuteShortSend(op driver.Opcode, imm uint32, solicited bool, payload []byte) bool {
+	r, rq := &q.resp, &q.rq
+	if op != driver.OpSend && op != driver.OpSendImm || !r.established || r.inside != noMessage || r.holding || rq.head == rq.tail {
+		return false
+	}
+	slot := int(rq.head) & (len(rq.wqes) - 1)
+	wqe := &rq.wqes[slot]
+	if wqe.sges == 0 {
+		return false
+	}
+	mem, region := q.Group.localSGE(q.pd, &rq.sges[slot*rq.maxSGE], driver.LocalWrite)
+	if region == nil || region.Shadow != nil || len(payload) > len(mem) {
+		return false
+	}
+	dma.Copy(mem, payload)
+	rq.head++
+	size := uint32(len(payload))
+	q.Expected = q.Expected.Add(int(q.Packets(size)))
+	q.MSN++
+	c := q.complete(q.recvCQ, wqe.id, driver.WCRecv, driver.StatusSuccess, solicited)
+	c.Len = size
+	if op == driver.OpSendImm {
+		c.Flags = driver.WCWithImm
+		c.Imm = imm
+	}
+	return true
+}

@@ -1,0 +1,80 @@
+package udp
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+)
+
+// narrow replaces the station's socket, since UDP on loopback is never full. A Unix
+// socket of this type ignores addresses and UDP's control messages, and takes few sends
+// until its other end, which is returned, has read them.
+func (s *station) narrow(t *testing.T) (other int) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, unix.Close(pair[1])) })
+	require.NoError(t, unix.Close(s.socket.fd))
+	s.socket.fd = pair[0]
+	require.NoError(t, s.socket.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 1))
+	return pair[1]
+}
+
+func TestFullSocketKeepsWhatItCannotSendAndLosesNothing(t *testing.T) {
+	const packets, size = 600, 1024
+	from, to := newStation(t), newStation(t)
+	other := from.narrow(t)
+	to.receiving.Set(from.packet.To, to.packet.To)
+	h := &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}
+	room, blocks := make([]byte, maxBatchLen), 0
+	for sent := 0; len(to.packets) < packets; {
+		for ; sent < packets && !from.Blocked(); sent++ {
+			h.PSN = wire.PSN(sent)
+			h.QPN = uint32(sent/3%2) << wire.SlotShift // batches of three
+			require.True(t, from.Send(&wire.Route{To: to.packet.To}, h, bytes.Repeat([]byte{byte(sent)}, size)))
+		}
+		from.Flush()
+		before := len(to.packets)
+		for n, err := unix.Read(other, room); err == nil; n, err = unix.Read(other, room) {
+			for packet := range slices.Chunk(room[:n], h.Len(size)+wire.ICRCLen) {
+				to.deliver(to, packet, 0)
+			}
+		}
+		require.Greater(t, len(to.packets), before)
+		if from.Blocked() {
+			blocks++
+			from.wait(t) // nothing arrives, so only the room can make it ready
+		}
+	}
+	assert.NotZero(t, blocks)
+	assert.False(t, from.Blocked())
+	assert.Zero(t, from.sendErrors+to.badICRC+to.malformed)
+	require.Len(t, to.packets, packets)
+	for i, p := range to.packets {
+		require.Equal(t, wire.PSN(i), p.PSN)
+		require.Equal(t, bytes.Repeat([]byte{byte(i)}, size), p.Payload)
+	}
+}
+
+func TestBlockedLinkKeepsSomeACKsAndCountsThoseThatItLoses(t *testing.T) {
+	from, to := newStation(t), newStation(t)
+	from.narrow(t)
+	route := &wire.Route{To: to.packet.To}
+	for i := 0; !from.Blocked(); i++ {
+		require.Less(t, i, 1000)
+		from.Send(route, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: uint32(i%2) << wire.SlotShift}, make([]byte, 1024))
+	}
+	ack := &wire.Header{Opcode: wire.RC.Opcode(wire.Acknowledge)}
+	length := ack.Len(0) + wire.ICRCLen
+	fit := (cap(from.out) - len(from.out)) / length
+	require.GreaterOrEqual(t, fit, spare/length)
+	for range fit + 5 {
+		require.True(t, from.Send(route, ack, nil))
+	}
+	assert.EqualValues(t, 5, from.sendErrors)
+}

@@ -1,0 +1,213 @@
+package shm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/watch"
+	"github.com/verbena/verbena/internal/shmem"
+)
+
+// maxUngreeted connections can wait for their greeting. One more drops the oldest.
+const maxUngreeted = 256
+
+// Listener makes the links of one device. They meet over an abstract Unix socket
+// that is named for the device's address. A nil Listener makes none.
+type Listener struct {
+	portAt func(slot int) *Port
+
+	mu        sync.Mutex // guards what follows; it is taken before a lane's lock
+	fd        int        // -1 once closed
+	watch     *watch.Set
+	ungreeted []socket
+}
+
+// greeting is what the dialer sends, with the descriptor of the link's memory. It
+// does not wait for an answer.
+type greeting struct {
+	Addr             [16]byte
+	Port             uint16
+	FromSlot, ToSlot uint16
+}
+
+func socketName(device netip.AddrPort) *unix.SockaddrUnix {
+	return &unix.SockaddrUnix{Name: fmt.Sprintf("@verbena/rxe/%d/%d/%v", layoutVersion, os.Geteuid(), device)}
+}
+
+const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
+
+// Listen lets devices on this host reach the one at an address. It returns nil if it
+// cannot, and they then use packets. PortAt returns nil for a slot that has no lane.
+func Listen(device netip.AddrPort, portAt func(slot int) *Port) *Listener {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	if err != nil {
+		return nil
+	}
+	l := &Listener{portAt: portAt, fd: fd}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if unix.Bind(fd, socketName(device)) == nil && unix.Listen(fd, maxLinks) == nil {
+		l.watch, err = watch.New(func([]unix.EpollEvent) {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.accept()
+		})
+		if err == nil && l.add(fd) {
+			return l
+		}
+	}
+	l.close()
+	return nil
+}
+
+// add watches a descriptor by its edges, so that a process which is out of
+// descriptors does not spin. Peers that it leaves waiting fall back to packets.
+func (l *Listener) add(fd int) bool {
+	return l.watch.Control(unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN|unix.EPOLLET) == nil
+}
+
+// accept takes the links that have been dialed.
+func (l *Listener) accept() {
+	if l.fd < 0 {
+		return
+	}
+	l.ungreeted = slices.DeleteFunc(l.ungreeted, l.takeGreeting)
+	for {
+		fd, _, err := unix.Accept4(l.fd, socketFlags)
+		if err != nil {
+			return
+		}
+		s, ok := newSocket(fd)
+		if !ok || l.takeGreeting(s) {
+			continue
+		}
+		if !l.add(s.fd) {
+			s.close()
+			continue
+		}
+		l.ungreeted = append(l.ungreeted, s)
+		if len(l.ungreeted) > maxUngreeted {
+			l.ungreeted[0].close()
+			l.ungreeted = l.ungreeted[1:]
+		}
+	}
+}
+
+// takeGreeting reports false if that has not come yet. Otherwise the socket has gone
+// to a lane, or been closed.
+func (l *Listener) takeGreeting(s socket) bool {
+	var hello greeting
+	data, oob := make([]byte, binary.Size(hello)), make([]byte, unix.CmsgSpace(4))
+	n, oobLen, _, _, err := unix.Recvmsg(s.fd, data, oob, unix.MSG_CMSG_CLOEXEC)
+	if err == unix.EAGAIN {
+		return false
+	}
+	_ = l.watch.Control(unix.EPOLL_CTL_DEL, s.fd, 0) // it may never have been added
+	fds := descriptorsIn(oob[:oobLen])
+	defer func() {
+		for _, fd := range fds {
+			shmem.CloseFD(fd)
+		}
+	}()
+	_, err = binary.Decode(data[:max(n, 0)], native, &hello)
+	port := l.portAt(int(hello.ToSlot))
+	if err != nil || len(fds) != 1 || port == nil {
+		s.close()
+		return true
+	}
+	mem, err := shmem.Map(fds[0], 0, linkLen)
+	if err != nil {
+		s.close()
+		return true
+	}
+	from := Address{netip.AddrPortFrom(netip.AddrFrom16(hello.Addr).Unmap(), hello.Port), int(hello.FromSlot)}
+	port.adopt(newLink(port, s, mem, 1), from)
+	return true
+}
+
+func descriptorsIn(oob []byte) (fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(oob) // the kernel wrote it
+	for i := range messages {
+		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds have none
+		fds = append(fds, rights...)
+	}
+	return fds
+}
+
+// Dial makes sure of a link from a port to the lane that one of its QPs has been
+// connected to, if that is on this host. The caller does not hold the port's lock.
+func (l *Listener) Dial(from *Port, to Address) {
+	if l == nil || !from.needsLink(to) {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accept() // the peer may have dialed first
+	if l.fd >= 0 && from.needsLink(to) {
+		dial(from, to)
+		l.accept()
+	}
+}
+
+func dial(from *Port, to Address) {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	if err != nil {
+		return
+	}
+	if unix.Connect(fd, socketName(to.Device)) != nil {
+		shmem.CloseFD(fd)
+		return
+	}
+	s, ok := newSocket(fd)
+	if !ok {
+		return
+	}
+	mem, file, err := shmem.New("verbena-ring", linkLen)
+	if err != nil {
+		s.close()
+		return
+	}
+	defer shmem.CloseFD(file)
+	l, own := newLink(from, s, mem, 0), from.Address
+	hello, _ := binary.Append(nil, native, greeting{own.Device.Addr().As16(), own.Device.Port(), uint16(own.Slot), uint16(to.Slot)}) // its size is fixed
+	if unix.Sendmsg(fd, hello, unix.UnixRights(file), nil, unix.MSG_NOSIGNAL) != nil {
+		l.free()
+		return
+	}
+	from.adopt(l, to)
+}
+
+// Close stops listening, and waits for the listener's goroutine.
+func (l *Listener) Close() {
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	stopped := l.close()
+	l.mu.Unlock()
+	if stopped != nil {
+		<-stopped
+	}
+}
+
+func (l *Listener) close() (stopped <-chan struct{}) {
+	if l.fd < 0 {
+		return nil
+	}
+	if l.watch != nil {
+		stopped = l.watch.Close()
+	}
+	shmem.CloseFD(l.fd)
+	l.fd = -1
+	for _, s := range l.ungreeted {
+		s.close()
+	}
+	l.ungreeted = nil
+	return stopped
+}
