@@ -19,6 +19,9 @@ func TestMain(m *testing.M) {
 	if options, ok := os.LookupEnv(peerVariable); ok {
 		servePeer(options)
 	}
+	if _, ok := os.LookupEnv(actorVariable); ok {
+		serveActor()
+	}
 	leakcheck.Main(m)
 }
 
