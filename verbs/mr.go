@@ -45,8 +45,8 @@ func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 
 // Register makes a region of buf, which stays pinned and alive until the region
 // is closed. A driver in another process cannot reach buf, and refuses.
-// Memory that the caller mapped itself must stay mapped, and be writable if
-// access has LocalWrite.
+// Memory that the caller mapped itself must be readable, and writable if access has
+// LocalWrite, or the error wraps syscall.EFAULT. Close the region before unmapping it.
 func (pd *PD) Register(buf []byte, access Access) (*MR, error) {
 	return pd.registerSlice("Register", buf, nil, access)
 }
