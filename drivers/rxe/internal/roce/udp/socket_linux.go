@@ -24,6 +24,10 @@ type socket struct {
 	receiveBuffer int
 	lastError     unix.Errno
 
+	// These are for the first socket of a group.
+	steers      bool  // the group has its program
+	cannotShare error // why the kernel refused the option or the program
+
 	watch   *watch.Set
 	watched bool // the socket is in it
 	ready   func()
@@ -35,6 +39,9 @@ type socket struct {
 
 // openSocket binds a socket. If first is not nil, it is the next of that one's group.
 func openSocket(config *Config, first *socket) (*socket, error) {
+	if first != nil && first.cannotShare != nil {
+		return nil, first.cannotShare
+	}
 	s := &socket{is4: config.Addr.Addr().Is4(), scope: uint32(config.Interface), ready: config.Ready}
 	family := unix.AF_INET6
 	if s.is4 {
@@ -45,16 +52,19 @@ func openSocket(config *Config, first *socket) (*socket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open a UDP socket: %w", err)
 	}
+	// A socket takes packets from its group once it is bound, so that comes last.
+	s.watch, err = watch.New(func([]unix.EpollEvent) { s.ready() })
+	if err != nil {
+		_ = unix.Close(s.fd) // nothing was sent
+		return nil, err
+	}
 	if first != nil {
 		err = s.bindBeside(config, first)
 	} else {
 		err = s.bind(config)
 	}
-	if err == nil {
-		s.watch, err = watch.New(func([]unix.EpollEvent) { s.ready() })
-	}
 	if err != nil {
-		_ = unix.Close(s.fd) // nothing was sent
+		<-s.close() // it was never armed, so no call of Ready is running
 		return nil, err
 	}
 	s.in.init()
@@ -72,16 +82,26 @@ var steerBySlot = [...]unix.SockFilter{
 // bindBeside joins the SO_REUSEPORT group of first. That one was bound without the
 // option, and so cannot have joined the group of another device.
 func (s *socket) bindBeside(config *Config, first *socket) error {
+	defer func() {
+		if !first.steers {
+			_ = first.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 0) // if this fails, so did setting it
+		}
+	}()
 	if err := errors.Join(first.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1), s.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)); err != nil {
-		return fmt.Errorf("share the port: %w", err)
+		first.cannotShare = fmt.Errorf("share the port: %w", err)
+		return first.cannotShare
 	}
-	if err := s.bind(config); err != nil {
+	if err := s.bind(config); err != nil || first.steers {
 		return err
 	}
+	// The kernel takes a program only for a group that exists. Until then it deals out
+	// the packets by a hash, so an attempt that fails is not made again.
 	program := unix.SockFprog{Len: uint16(len(steerBySlot)), Filter: &steerBySlot[0]}
-	if err := unix.SetsockoptSockFprog(s.fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program); err != nil {
-		return fmt.Errorf("steer packets: %w", err)
+	if err := unix.SetsockoptSockFprog(first.fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program); err != nil {
+		first.cannotShare = fmt.Errorf("steer packets: %w", err)
+		return first.cannotShare
 	}
+	first.steers = true
 	return nil
 }
 

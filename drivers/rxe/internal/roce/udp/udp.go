@@ -83,6 +83,9 @@ func Open(config Config) (*Link, error) { return open(config, nil) }
 
 // OpenNext binds one more socket to the address of l, which came from Open. The nth
 // is given the packets for slot n, and l those for slot 0. Only Linux can do that.
+//
+// From then on the kernel lets any socket of the same user that sets SO_REUSEPORT bind
+// that address too. Open does not set it.
 func (l *Link) OpenNext(ready func()) (*Link, error) {
 	config := l.config
 	config.Ready = ready
