@@ -55,11 +55,23 @@ func (q *QP) openChannel() bool {
 }
 
 func (q *QP) sendOnChannel() {
-	if !q.path.watching {
-		q.path.stalled = 0
-		q.watchChannel(0)
-	}
 	q.rings.Send()
+	if !q.path.watching && q.rings.IsOpen() {
+		q.startWatching()
+	}
+}
+
+// startWatching starts no period while nothing is in flight. The request that came
+// next would be charged for all of it.
+func (q *QP) startWatching() {
+	p := &q.path
+	switch {
+	case q.queues.SQ.InFlight():
+		p.stalled = 0
+		q.watchChannel(0)
+	case !p.timer.Running():
+		q.Lane.timers.Start(&p.timer, idleChannel)
+	}
 }
 
 // watchChannel starts a period at whose end checkChannel looks for progress, so that
