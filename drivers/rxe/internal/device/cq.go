@@ -146,5 +146,10 @@ func (c *cq) wait(ctx context.Context) (err error) {
 	for _, p := range parts {
 		p.Lane.Unpark()
 	}
+	// The notification may be from a part that has been added since. As in Unpark, its
+	// round must end first.
+	for _, p := range (*c.parts.Load())[len(parts):] {
+		p.Lane.Do(func() {})
+	}
 	return cmp.Or(c.d.Err(), err)
 }

@@ -78,35 +78,34 @@ func (d *Device) setShadow(mr driver.Handle, shadow faults.Shadow) {
 
 func (d *Device) deregisterMR(mr driver.Handle) error {
 	r := mr.(*queue.Region)
-	var unused *queue.File
-	err := d.destroy(kindMR, func() error {
-		err := d.shared.Deregister(r)
-		if err == nil && r.File != nil {
-			unused = d.releaseFile(r.File.Inode)
-		}
-		return err
-	})
-	if err != nil {
+	if err := d.destroy(kindMR, func() error { return d.shared.Deregister(r) }); err != nil {
 		return err
 	}
 	for _, l := range d.lanes.All() {
-		l.Release(r, unused)
+		l.Recall(r)
 	}
-	if unused != nil {
-		shmem.CloseFD(unused.FD)
+	// The region holds its file until here. Otherwise a call for the file's last region
+	// could withdraw it while a peer still reads this one's loans.
+	if r.File != nil && d.releaseFile(r.File.Inode) {
+		for _, l := range d.lanes.All() {
+			l.Withdraw(r.File)
+		}
+		shmem.CloseFD(r.File.FD)
 	}
 	return nil
 }
 
-// releaseFile returns the file if that was its last region.
-func (d *Device) releaseFile(inode uint64) *queue.File {
+// releaseFile reports whether that was the file's last region. A later region of the
+// same file gets a new queue.File.
+func (d *Device) releaseFile(inode uint64) (last bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	f := d.files[inode]
 	f.regions--
-	if f.regions > 0 {
-		return nil
+	if f.regions == 0 {
+		delete(d.files, inode)
 	}
-	delete(d.files, inode)
-	return &f.File
+	return f.regions == 0
 }
 
 func (d *Device) allocMW(domain driver.Handle, kind driver.MWType) (driver.MW, error) {

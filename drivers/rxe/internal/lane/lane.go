@@ -183,16 +183,11 @@ func (l *Lane) Do(call func()) {
 // Rings returns the lane's end of the same-host path, for a shm.Listener.
 func (l *Lane) Rings() *shm.Port { return l.rings }
 
-// Release takes back what has been lent from a region that has lost its key. If
-// unused is not nil, that file has lost its last region.
-func (l *Lane) Release(region *queue.Region, unused *queue.File) {
-	l.Do(func() {
-		l.rings.Recall(region)
-		if unused != nil {
-			l.rings.Withdraw(unused)
-		}
-	})
-}
+// Recall takes back what has been lent from a region that has lost its key.
+func (l *Lane) Recall(region *queue.Region) { l.Do(func() { l.rings.Recall(region) }) }
+
+// Withdraw has the peers unmap a file, all of whose regions have been recalled.
+func (l *Lane) Withdraw(file *queue.File) { l.Do(func() { l.rings.Withdraw(file) }) }
 
 // SendLate sends the ACKs that nobody has asked for.
 func (l *Lane) SendLate() {
