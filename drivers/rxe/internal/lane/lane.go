@@ -160,7 +160,7 @@ func (l *Lane) unlock() {
 type locker struct{ *Lane }
 
 func (l locker) Lock()   { l.lock() }
-func (l locker) Unlock() { l.unlock() }
+func (l locker) Unlock() { l.unlockWoken() }
 
 // spawn runs a function in a goroutine that Stop waits for.
 func (l *Lane) spawn(f func()) {

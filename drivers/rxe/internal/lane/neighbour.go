@@ -93,7 +93,12 @@ func (l *Lane) tryRound() (worked bool) {
 func (l *Lane) endOtherLeases() {
 	for _, set := range []*Set{l.siblings, &l.neighbours} {
 		for _, other := range set.All() {
-			if other.isPolled.Load() && other.mu.TryLock() {
+			if !other.isPolled.Load() {
+				continue
+			}
+			other.leaseRecalled.Store(true)
+			if other.mu.TryLock() {
+				other.leaseRecalled.Store(false)
 				other.endLease()
 				other.unlock()
 			}

@@ -51,13 +51,17 @@ type progress struct {
 	socketIdle  int  // reads since its last packet
 	ringsUnseen bool // a ring may hold work for which nobody will be woken
 
-	alarm   *time.Timer
-	alarmAt time.Duration
+	// Under testing/synctest a timer that has been set for later no longer rings at once
+	// when it is reset to 0. So work that is due now has a timer of its own.
+	alarm, alarmNow *time.Timer
+	alarmAt         time.Duration
 
 	lease        *time.Timer
 	leaseRunning bool
 	leaseRenewed atomic.Bool // the lease's timer takes this without the lock
-	callerRounds uint
+	// leaseRecalled is set, without the lock, by a caller who parks on another lane.
+	leaseRecalled atomic.Bool
+	callerRounds  uint
 }
 
 func (l *Lane) setMode(m mode) {
@@ -154,10 +158,14 @@ func (l *Lane) watch() {
 		return
 	}
 	l.alarmAt = at
-	if l.alarm == nil {
-		l.alarm = time.AfterFunc(at-l.timers.Clock(), l.alarmRang)
+	alarm, delay := &l.alarm, at-l.timers.Clock()
+	if delay <= 0 {
+		alarm = &l.alarmNow
+	}
+	if *alarm == nil {
+		*alarm = time.AfterFunc(delay, l.alarmRang)
 	} else {
-		l.alarm.Reset(at - l.timers.Clock())
+		(*alarm).Reset(delay)
 	}
 }
 
@@ -170,7 +178,7 @@ func (l *Lane) sleep() {
 
 func (l *Lane) alarmRang() {
 	l.lock()
-	defer l.unlock()
+	defer l.unlockWoken()
 	l.alarmAt = timer.Never
 	if l.mode == asleep {
 		l.wake()
@@ -179,7 +187,7 @@ func (l *Lane) alarmRang() {
 
 func (l *Lane) socketReady() {
 	l.lock()
-	defer l.unlock()
+	defer l.unlockWoken()
 	l.socketArmed = false
 	l.socketIdle = 0
 	l.wake()
@@ -261,6 +269,7 @@ func (l *Lane) drive(s *streak, enough int) bool {
 }
 
 func (l *Lane) takeLease() {
+	l.leaseRecalled.Store(false)
 	l.setMode(polled)
 	l.rings.Wake()
 	if !l.socketIsQuiet() {
@@ -294,9 +303,21 @@ func (l *Lane) endLease() {
 	}
 }
 
+// unlockWoken is unlock for the device's own goroutines. It ends a lease that a caller
+// could not end because the lock was held. The caller sets the flag before it tries the
+// lock, and this loads it after the unlock, so one of the two ends the lease.
+func (l *Lane) unlockWoken() {
+	l.unlock()
+	if l.leaseRecalled.Load() && l.leaseRecalled.Swap(false) {
+		l.lock()
+		l.endLease()
+		l.unlock()
+	}
+}
+
 func (l *Lane) stopProgress() {
 	l.setMode(stopped)
-	for _, t := range []*time.Timer{l.alarm, l.lease} {
+	for _, t := range []*time.Timer{l.alarm, l.alarmNow, l.lease} {
 		if t != nil {
 			t.Stop()
 		}

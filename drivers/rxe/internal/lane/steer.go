@@ -54,7 +54,7 @@ func (l *Lane) forwardStrays() {
 // Deliver takes a packet that has arrived on another socket than the lane's.
 func (l *Lane) Deliver(p *wire.Packet) {
 	l.lock()
-	defer l.unlock()
+	defer l.unlockWoken()
 	if l.err == nil {
 		l.receive(p)
 	}
