@@ -135,6 +135,24 @@ func TestReceivesPostedBeforeConnecting(t *testing.T) {
 	assert.Equal(t, any(uint64(0)), must(h.hca.QueryCounters(1))["rnr_naks_sent"])
 }
 
+func TestDefaultACKTimeoutIsLongerOnADeviceThatProbes(t *testing.T) {
+	for features, want := range map[verbs.Features]time.Duration{0: 67 * time.Millisecond, verbs.FeatureProbes: 537 * time.Millisecond} {
+		h := newHost(t, func(table *driver.Table) {
+			query := table.QueryDevice
+			table.QueryDevice = func(hca driver.Handle) (driver.DeviceAttr, error) {
+				attr, err := query(hca)
+				attr.Features &^= verbs.FeatureProbes &^ features
+				return attr, err
+			}
+		})
+		a, b := h.qp(verbs.QPConfig{}), h.qp(verbs.QPConfig{})
+		require.NoError(t, a.Connect(b.Endpoint()))
+		require.NoError(t, b.Connect(a.Endpoint(), verbs.WithACKTimeout(time.Millisecond)))
+		assert.Equal(t, want, driver.ACKTimeout(must(a.Query()).Timeout).Round(time.Millisecond))
+		assert.Equal(t, time.Millisecond, driver.ACKTimeout(must(b.Query()).Timeout).Round(time.Millisecond))
+	}
+}
+
 func TestErrTellsTheFirstCause(t *testing.T) {
 	p := verbstest.Config{QP: verbs.QPConfig{PSN: new(uint32(0x123))}, Connect: []verbs.ConnectOption{verbs.WithACKTimeout(time.Millisecond), verbs.WithRetries(2)}}.NewPair(t)
 	require.NoError(t, p.A.QP.Err())

@@ -70,6 +70,31 @@ func TestTrafficDoesNotAllocate(t *testing.T) {
 	})
 }
 
+func TestShortSendsAndEmptyPollsDoNotAllocate(t *testing.T) {
+	forEverySharedCQ(t, func(t *testing.T, cq *sharedCQ) {
+		from, to := cq.guest.a, cq.guest.b
+		send := verbs.SendWR{Op: verbs.OpSend, Inline: make([]byte, 8)}
+		mr := must(to.PD().Alloc(8, verbs.LocalWrite))
+		receive := verbs.RecvWR{SGL: sgl(mr, 0, 8)}
+		var wcs [2]verbs.WC
+		round := func() {
+			must(to.PostRecv(receive))
+			must(from.PostSend(send))
+			for n := 0; n < 2; runtime.Gosched() {
+				n += must(to.RecvCQ().Poll(wcs[n:]))
+				n += must(from.SendCQ().Poll(wcs[n:]))
+			}
+			must(cq.Poll(wcs[:]))
+			to.Context().Progress()
+		}
+		for range 20 {
+			round()
+		}
+		assert.Zero(t, testing.AllocsPerRun(100, round))
+		require.NoError(t, from.Err())
+	})
+}
+
 // connectMany connects pairs of QPs of one device, with queues of 16 entries.
 func connectMany(h *host, qps int) (list []*verbs.QP) {
 	for range qps / 2 {

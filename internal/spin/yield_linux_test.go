@@ -73,3 +73,16 @@ func TestPausesDoNotStarveTheNetpoller(t *testing.T) {
 		assert.True(t, woken.Load())
 	})
 }
+
+func TestPacerThatAlwaysHasWorkDoesNotStarveTheNetpoller(t *testing.T) {
+	wake, woken := reader(t)
+	var p Pacer
+	p.Start()
+	wake()
+	for range 4 {
+		// As if the time had passed. A sleep would itself let the reader run.
+		p.cedeAt -= maxCedeGap
+		require.True(t, p.Next(true))
+	}
+	assert.True(t, woken.Load())
+}

@@ -189,3 +189,40 @@ func TestUCDropsAMessageThatLacksAPacketAndReusesItsReceive(t *testing.T) {
 		assert.Equal(t, p.a.mem[3000:5000], p.b.mem[:2000])
 	}
 }
+
+const longTimeoutCode = 17 // 537 ms
+
+func TestLongTimeoutProbesWithoutUsingUpRetries(t *testing.T) {
+	const lost = 5
+	attr := usualAttr()
+	attr.Timeout = longTimeoutCode
+	attr.Retries = 1
+	p := newPair(t, 1, driver.RC, 4096, attr)
+	_, at := p.record(p.a, func(_ *wire.Header, times int) bool { return times <= lost })
+	p.send(p.qa, p.write(8))
+	p.settle()
+	assert.Equal(t, []driver.Status{driver.StatusSuccess}, statuses(p.a.cq))
+	require.Len(t, *at, lost+1)
+	for i, sentAt := range *at {
+		assert.Equal(t, time.Duration(i)*maxStall, sentAt)
+	}
+	assert.EqualValues(t, lost, p.a.count.probes)
+	assert.Zero(t, p.a.count.timeouts)
+}
+
+func TestProbesDoNotChangeWhenALongTimeoutFails(t *testing.T) {
+	for _, retries := range []uint8{0, 1, 7} {
+		attr := usualAttr()
+		attr.Timeout = longTimeoutCode
+		attr.Retries = retries
+		p := newPair(t, 1, driver.RC, 4096, attr)
+		p.record(p.a, func(*wire.Header, int) bool { return true })
+		p.send(p.qa, p.write(8))
+		p.run(time.Duration(retries+1)*driver.ACKTimeout(longTimeoutCode) - 1)
+		assert.Empty(t, statuses(p.a.cq))
+		p.run(1)
+		assert.Equal(t, []driver.Status{driver.StatusRetryExceeded}, statuses(p.a.cq))
+		assert.Equal(t, int(retries), p.qa.Failure().Retries)
+		assert.Equal(t, retries > 0, p.a.count.probes > 0, "only a QP that may retry probes")
+	}
+}
