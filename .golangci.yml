@@ -61,6 +61,35 @@ linters:
             - github.com/verbena/verbena/xrc/driver
             - github.com/verbena/verbena/cm/driver
             - github.com/verbena/verbena/mad/driver
+        rxe-queue:
+          files: ["${base-path}/drivers/rxe/internal/queue/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/verbena/verbena/drivers/rxe/internal/roce/wire]
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/roce, desc: the queues serve both paths}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/shm, desc: the queues serve both paths}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/lane, desc: a lane runs this package}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/device, desc: the control path is on top}
+        rxe-roce:
+          files: ["${base-path}/drivers/rxe/internal/roce/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/shm, desc: packets know no shared memory}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/lane, desc: a lane runs this package}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/device, desc: the control path is on top}
+        rxe-shm:
+          files: ["${base-path}/drivers/rxe/internal/shm/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/verbena/verbena/drivers/rxe/internal/roce/wire]
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/roce, desc: messages know no window and no ACK timer}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/lane, desc: a lane runs this package}
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/device, desc: the control path is on top}
+        rxe-lane:
+          files: ["${base-path}/drivers/rxe/internal/lane/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers/rxe/internal/device, desc: the control path is on top}
         conformance:
           files: ["${base-path}/conformance/**", "!$test"]
           list-mode: lax
