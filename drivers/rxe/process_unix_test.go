@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,7 +21,7 @@ func TestPeerThatDiesOrStopsInMidTransfer(t *testing.T) {
 				t.Parallel()
 				h := newHost(t, options, peerSize)
 				qp := h.newQP(verbs.QPConfig{})
-				p := startPeer(t, options, qp, greeting{})
+				p := startPeer(t, options, qp, greeting{}, verbs.WithACKTimeout(100*time.Millisecond))
 				request := func(i int) verbs.SendWR {
 					return verbs.SendWR{Op: []verbs.Opcode{verbs.OpWrite, verbs.OpRead}[i%2], SGL: []verbs.SGE{h.mr.SGE()}, Remote: p.Memory}
 				}
