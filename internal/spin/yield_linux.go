@@ -18,6 +18,11 @@ func Yield() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 // descriptor that is already ready. The first call opens that descriptor, and
 // the process keeps it, as it keeps the netpoller's own.
 func Cede() {
+	// A P that finds the descriptor ready does not look at the timers of idle Ps, and
+	// no other thread may be waiting for them. Starting a goroutine wakes one.
+	if runtime.GOMAXPROCS(0) > 1 {
+		go func() {}()
+	}
 	if !ceder.park() {
 		runtime.Gosched()
 	}

@@ -6,9 +6,11 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 // reader parks a goroutine in the netpoller of a process with one P. Calling wake
@@ -85,4 +87,37 @@ func TestPacerThatAlwaysHasWorkDoesNotStarveTheNetpoller(t *testing.T) {
 		require.True(t, p.Next(true))
 	}
 	assert.True(t, woken.Load())
+}
+
+// The goroutine is woken by the netpoller while all Ps are idle, as one that serves a
+// peer is. It makes only raw system calls, so the runtime's monitor stays asleep. In
+// some rounds the sleeper's timer is on the P that goes idle again.
+func TestCedingDoesNotStarveTheTimersOfAnIdleP(t *testing.T) {
+	setProcs(t, 2)
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_CLOEXEC|unix.TFD_NONBLOCK)
+	require.NoError(t, err)
+	peer := os.NewFile(uintptr(fd), "timerfd")
+	defer peer.Close()
+	raw, err := peer.SyscallConn()
+	require.NoError(t, err)
+	for range 30 {
+		parked := false
+		require.NoError(t, raw.Read(func(uintptr) bool {
+			if parked {
+				return true
+			}
+			parked = true
+			return !assert.NoError(t, unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(5e6)}, nil))
+		}))
+		var slept atomic.Bool
+		go func() {
+			time.Sleep(3 * time.Millisecond)
+			slept.Store(true)
+		}()
+		// Nothing here allocates, since a garbage collection would wake the idle P.
+		for cedes := 0; cedes < 500_000 && !slept.Load(); cedes++ {
+			Cede()
+		}
+		require.True(t, slept.Load(), "the timer never fires")
+	}
 }
