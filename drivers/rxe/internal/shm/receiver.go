@@ -305,6 +305,7 @@ func (r *receiver) putRead(source queue.Piece) (size int, room, ok bool) {
 	}
 	source.Mem = source.Mem[:size]
 	if !source.Read(b[headerLen(flags):]) {
+		r.responses.discard()
 		return 0, true, false
 	}
 	putShortHeader(b, driver.OpRead, flags, size, 0)

@@ -82,6 +82,10 @@ func (w *writer) hasRoom(n int) bool { return w.end+n <= w.limit }
 
 func (w *writer) commit(n int) { w.end += n }
 
+// discard is for room that was written to and is not committed. A later frame may
+// start among those bytes.
+func (w *writer) discard() { w.harmless = 0 }
+
 // makeRoom starts a frame that has room for n bytes.
 func (w *writer) makeRoom(n int) bool {
 	w.publish()

@@ -185,6 +185,7 @@ func (s *sender) put(w *queue.SendWQE) bool {
 	if ok && queue.Gather(b[headerLen(flags):], pieces) {
 		s.finishRecord(b, size)
 	} else {
+		s.requests.discard()
 		w.Status = driver.StatusLocalProtection
 	}
 	return true
