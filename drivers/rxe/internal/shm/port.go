@@ -144,18 +144,25 @@ func bit(set bool) uint32 {
 
 // Recall takes back what has been lent from a region.
 func (p *Port) Recall(region *queue.Region) {
+	p.recall(func(lent *queue.Region) bool { return lent == region })
+}
+
+func (p *Port) recall(matches func(*queue.Region) bool) {
 	for q := range p.lenders {
-		if q.IsOpen() && q.out.requests.lends(region) {
+		if q.IsOpen() && q.out.requests.lends(matches) {
 			q.FallBack(false)
 		}
-		if q.in != nil && q.in.responses.lends(region) {
+		if q.in != nil && q.in.responses.lends(matches) {
 			q.in.recallReplies()
 		}
 	}
 }
 
-// Withdraw has the peers unmap a file, none of whose regions is lent.
+// Withdraw has the peers unmap a file, none of whose regions has a key.
 func (p *Port) Withdraw(file *queue.File) {
+	// Another goroutine may have yet to recall one of them. Its loans would be read
+	// from the next file that gets the index.
+	p.recall(func(lent *queue.Region) bool { return lent.File == file })
 	for _, l := range p.links {
 		l.withdraw(file)
 	}

@@ -85,7 +85,7 @@ func (r *receiver) stop(status uint32) {
 
 // recallReplies takes back the responses that are lent, if there are any.
 func (r *receiver) recallReplies() {
-	if r.responses.lends(nil) {
+	if r.responses.lends(anyRegion) {
 		r.link.recall(&r.responses)
 		r.stop(statusUsePackets)
 	}

@@ -197,11 +197,13 @@ func (w *writer) dropReturnedLoans() {
 	w.loans = slices.DeleteFunc(w.loans, func(l loan) bool { return l.frame-w.tail > w.head-w.tail })
 }
 
-// lends reports whether the reader has yet to copy from a region, or with nil from any.
-func (w *writer) lends(region *queue.Region) bool {
+// lends reports whether the reader has yet to copy from a region that matches.
+func (w *writer) lends(matches func(*queue.Region) bool) bool {
 	w.dropReturnedLoans()
-	return slices.ContainsFunc(w.loans, func(l loan) bool { return region == nil || l.region == region })
+	return slices.ContainsFunc(w.loans, func(l loan) bool { return matches(l.region) })
 }
+
+func anyRegion(*queue.Region) bool { return true }
 
 // reader is the reading end of a ring.
 type reader struct {
