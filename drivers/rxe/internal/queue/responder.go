@@ -9,7 +9,7 @@ import (
 
 // Request is a peer's request, or a fragment of one: a packet, or a record in a ring.
 type Request struct {
-	// Op is OpSend or OpWrite for all but the last fragment of a message.
+	// Before the last fragment of a message, Op only tells a send from a write.
 	Op                     driver.Opcode
 	First, Last, Solicited bool
 	Imm                    uint32
@@ -187,7 +187,7 @@ func (q *QP) executeSend(req *Request) Verdict {
 	case isSet(req.Recalled):
 		q.keepReceive()
 		return Recalled
-	case req.Op == driver.OpSendInv && !q.invalidate(q.targetPD(), req.Imm, true):
+	case req.Op == driver.OpSendInv && req.Last && !q.invalidate(q.targetPD(), req.Imm, true):
 		return invalidateRefused
 	}
 	r.received += size
