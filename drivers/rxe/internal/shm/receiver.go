@@ -154,7 +154,11 @@ func (r *receiver) serve() (worked bool) {
 		if r.requests.corrupt || !r.execute(rec, worked) {
 			break
 		}
-		quota -= recordCost + len(rec.Payload)
+		// A batch must not end between an atomic and its reply, which is lost if the
+		// QP fails before the next.
+		if !r.replying {
+			quota -= recordCost + len(rec.Payload)
+		}
 		worked = true
 	}
 	if r.requests.corrupt {
@@ -233,8 +237,16 @@ func (r *receiver) notReady() {
 }
 
 func (r *receiver) refuse(v queue.Verdict, psn wire.PSN) {
+	q := r.q
 	r.stop(uint32(v.NAK()))
-	r.q.Refuse(v, psn)
+	// What the peer received before it sent this must not be flushed. Its answers can
+	// also fail the QP first.
+	if q.out != nil {
+		q.out.collectAll()
+	}
+	if q.Receiving() {
+		q.Refuse(v, psn)
+	}
 }
 
 // reply writes the next response, and returns its size. It reports false if that has
