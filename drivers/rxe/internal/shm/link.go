@@ -138,11 +138,12 @@ func (l *link) senderRang(slot int) {
 	case s.closing && overlay[channel](mem).phase.Load() == phaseReleased:
 		s.closing = false
 		l.port.later(func() {
-			if freePages(mem) {
-				l.port.Lock.Lock()
-				defer l.port.Lock.Unlock()
-				l.freeSlots = append(l.freeSlots, slot)
+			if !freePages(mem) {
+				clear(mem) // the pages are locked, as after mlockall
 			}
+			l.port.Lock.Lock()
+			defer l.port.Lock.Unlock()
+			l.freeSlots = append(l.freeSlots, slot)
 		})
 	}
 }

@@ -28,6 +28,7 @@ type sender struct {
 	awaited  queue.Seq // the end of the last request whose ACK somebody waits for
 	longRead queue.Seq // the end of the last read that may be lent
 	blocked  bool      // the send queue waits for the peer
+	fetched  bool      // the ring of responses has been used
 	rung     bool      // the peer has news
 	rnr      uint32    // the last that was seen of channel.rnr
 	notReady bool
@@ -68,7 +69,7 @@ func (s *sender) close() {
 	l.recall(&s.requests)
 	// The peer is woken only to release the pages. Those of a link's only QP are few,
 	// and the link itself is likely to end next.
-	if l.peer.qps == 1 && s.requests.extent == firstExtent {
+	if l.peer.qps == 1 && s.requests.extent == firstExtent && !s.fetched {
 		l.setBit(receiverBit(s.slot))
 	} else {
 		l.ring(receiverBit(s.slot), nil)
@@ -253,6 +254,7 @@ func (s *sender) putFetch(w *queue.SendWQE) bool {
 	s.requests.commit(len(b))
 	s.sent += queue.Seq(q.Packets(size))
 	s.awaited = s.sent
+	s.fetched = true
 	if size >= MinLent {
 		s.longRead = w.End
 	}
