@@ -48,7 +48,7 @@ func (q *QP) PlaceResponse(data []byte, isAtomic bool, recalled *atomic.Uint32) 
 	case !q.Group.scatter(q.pd, s.sgl(s.Head), offset, data):
 		q.FailRequest(driver.StatusLocalProtection, 0, "")
 		return false
-	case isSet(recalled):
+	case wasRecalled(recalled):
 		return false
 	}
 	s.Acked += Seq(packets)
@@ -60,7 +60,18 @@ func (q *QP) PlaceResponse(data []byte, isAtomic bool, recalled *atomic.Uint32) 
 	return true
 }
 
-func isSet(flag *atomic.Uint32) bool { return flag != nil && flag.Load() != 0 }
+// wasRecalled is called after a payload has been copied. The flag is nil unless that
+// was lent.
+func wasRecalled(flag *atomic.Uint32) bool {
+	if flag == nil {
+		return false
+	}
+	// An atomic load alone lets earlier loads finish after it, on arm64 for one. An
+	// atomic store comes after those, and before the load.
+	var fence atomic.Uint32
+	fence.Store(1)
+	return flag.Load() != 0
+}
 
 // retire completes the oldest request. Its slot stays taken until this completion,
 // or a later one, is polled.

@@ -184,7 +184,7 @@ func (q *QP) executeSend(req *Request) Verdict {
 		return receiveTooShort
 	case !q.Group.scatter(q.receivePD(), r.sgl, r.received, req.Payload):
 		return receiveProtection
-	case isSet(req.Recalled):
+	case wasRecalled(req.Recalled):
 		q.keepReceive()
 		return Recalled
 	case req.Op == driver.OpSendInv && req.Last && !q.invalidate(q.targetPD(), req.Imm, true):
@@ -224,7 +224,7 @@ func (q *QP) executeWrite(req *Request) Verdict {
 	case !target.write(req.Payload):
 		q.keepReceive() // UC goes on, and gives it to the next message
 		return memoryFault
-	case isSet(req.Recalled):
+	case wasRecalled(req.Recalled):
 		q.keepReceive()
 		return Recalled
 	}
