@@ -2,6 +2,7 @@ package shm
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -105,7 +106,7 @@ func (l *Listener) takeGreeting(s socket) bool {
 	var hello greeting
 	data, oob := make([]byte, binary.Size(hello)), make([]byte, unix.CmsgSpace(4))
 	n, oobLen, _, _, err := unix.Recvmsg(s.fd, data, oob, unix.MSG_CMSG_CLOEXEC)
-	if err == unix.EAGAIN {
+	if errors.Is(err, unix.EAGAIN) {
 		return false
 	}
 	_ = l.watch.Control(unix.EPOLL_CTL_DEL, s.fd, 0) // it may never have been added
