@@ -49,7 +49,7 @@ func (c *CQ) poll(wcs []driver.WC) (n int, help bool, err error) {
 	if n > 0 && l.parked > 0 {
 		l.endLease() // this caller may not come back, and others wait
 	}
-	help = !worked && l.helpIsDue()
+	help = n == 0 && !worked && l.helpIsDue()
 	l.unlock()
 	return n, help, nil
 }

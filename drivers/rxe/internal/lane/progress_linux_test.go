@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/timer"
+	"github.com/verbena/verbena/verbs/driver"
 )
 
 // In a bubble the lease never runs out, so only the caller who parks can end it.
@@ -23,5 +26,35 @@ func TestParkEndsTheLeaseOfALaneThatAWokenGoroutineHolds(t *testing.T) {
 		parks.Park()
 		woken.Unlock()
 		assert.False(t, other.isPolled.Load())
+	})
+}
+
+// A poll that finds no work helps the neighbours, and then polls again into the same slice.
+func TestPollKeepsACompletionThatATimerHasAdded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, b := newEnd(t), newEnd(t)
+		a.connect(b, shortTimeout)
+		_, err := a.PostRecv([]driver.RecvWR{{ID: 7}})
+		require.NoError(t, err)
+		dueNow := func(e *end, fire func()) {
+			e.Lane.takeLease()
+			e.Lane.callerRounds = leaseRounds - 1 // the next round runs the timers
+			e.Lane.rounds = timerRounds - 1
+			e.Lane.timers.Start(&timer.Timer{Fire: fire}, 0)
+		}
+		b.Lane.Do(func() {
+			dueNow(b, func() {})
+			b.Lane.callerRounds = 0
+		})
+		a.Lane.Do(func() {
+			a.setNeighbour(b.Lane)
+			dueNow(a, func() { assert.NoError(t, a.queues.Modify(&driver.QPAttr{State: driver.StateError}, driver.AttrState)) })
+		})
+
+		var wcs [2]driver.WC
+		n, err := a.cq.Poll(wcs[:])
+		require.NoError(t, err)
+		require.Equal(t, 1, n)
+		assert.EqualValues(t, 7, wcs[0].ID)
 	})
 }
