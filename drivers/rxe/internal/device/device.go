@@ -94,6 +94,9 @@ func Open(config Config) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The first lane for CQs is made now, since packets can go to the wrong socket while
+	// the second one joins the first.
+	d.quietestLane()
 	if !config.UDPOnly && config.Capture == "" {
 		d.listener = shm.Listen(d.Addr(), d.ringsAt)
 	}
