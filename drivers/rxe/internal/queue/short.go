@@ -30,14 +30,34 @@ func (s *SendQueue) Sent(w *SendWQE, packets uint32) {
 	s.Begun++
 }
 
-// ExecuteShortSend is Execute for a whole send that fits the first SGE of the QP's own
-// next receive. It reports false, and changes nothing, for any other request.
+// BeginShortSends comes before a run of calls of ExecuteShortSend. It locks the QP's SRQ,
+// if it has one, until EndShortSends.
+func (q *QP) BeginShortSends() {
+	if q.srq != nil {
+		q.srq.mu.Lock()
+	}
+}
+
+// EndShortSends ends such a run.
+func (q *QP) EndShortSends() {
+	if q.srq != nil {
+		q.srq.mu.Unlock()
+	}
+}
+
+// ExecuteShortSend is Execute for a whole send that fits the first SGE of the QP's next
+// receive, and raises no event. It reports false, and changes nothing, for any other.
 //
 // If the memory faults it panics, and has changed nothing either. The caller uses
 // dma.Recover, once for a whole batch, and gives the request to Execute.
 func (q *QP) ExecuteShortSend(op driver.Opcode, imm uint32, solicited bool, payload []byte) bool {
 	r, rq := &q.resp, &q.rq
-	if op != driver.OpSend && op != driver.OpSendImm || !r.established || r.inside != noMessage || r.holding || rq.head == rq.tail {
+	pd, limit := q.pd, 0
+	if s := q.srq; s != nil {
+		rq = &s.queue
+		pd, limit = s.pd, s.limit
+	}
+	if op != driver.OpSend && op != driver.OpSendImm || !r.established || r.inside != noMessage || r.holding || rq.len() <= limit {
 		return false
 	}
 	slot := int(rq.head) & (len(rq.wqes) - 1)
@@ -45,7 +65,7 @@ func (q *QP) ExecuteShortSend(op driver.Opcode, imm uint32, solicited bool, payl
 	if wqe.sges == 0 {
 		return false
 	}
-	mem, region := q.Group.localSGE(q.pd, &rq.sges[slot*rq.maxSGE], driver.LocalWrite)
+	mem, region := q.Group.localSGE(pd, &rq.sges[slot*rq.maxSGE], driver.LocalWrite)
 	if region == nil || region.Shadow != nil || len(payload) > len(mem) {
 		return false
 	}

@@ -43,6 +43,8 @@ func (s *sender) putInlineSends() {
 func (r *receiver) takeShortSends(quota int) (used int) {
 	defer dma.Recover(debug.SetPanicOnFault(true))
 	q, ring := r.q.QP, &r.requests
+	q.BeginShortSends()
+	defer q.EndShortSends()
 	for used < quota {
 		frame := ring.peek()
 		if len(frame) < shortHeader {
