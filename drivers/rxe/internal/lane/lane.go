@@ -12,7 +12,7 @@
 //     ACK leaves before the lane's lock is released, and so before anyone sees that.
 //  4. A round of the sender's lane finds the ACK, and completes the send.
 //
-// Who runs the rounds is in progress.go, and which path a QP takes in qp.go.
+// Who runs the rounds is in progress.go, and which path a QP takes in path.go.
 package lane
 
 import (
