@@ -171,6 +171,7 @@ func (e *end) prepare(qp *verbs.QP, options []Option, dataLimit int, message str
 		}
 		o = offer{qp: qp, rnrDelay: s.rnrDelay, params: Params{
 			QPN: qp.Num(), SRQ: qp.HasSRQ(), Retries: s.retries, RNRRetries: s.rnrRetries, PrivateData: s.data,
+			KeepAlive: s.keepAlive,
 		}}
 		if err := o.setDepths(s.depths); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -28,16 +29,22 @@ type settings struct {
 	depths                *[2]int
 	retries, rnrRetries   uint8
 	rnrDelay              verbs.ConnectOption
+	keepAlive             time.Duration // 0 is never
 }
 
 const (
 	defaultBacklog = 1024
 	maxBacklog     = 1 << 16
 	maxRetries     = 7
+
+	defaultKeepAlive = 15 * time.Second
 )
 
 func defaults() settings {
-	return settings{registry: registry.Default, protocol: ProtocolTCP, backlog: defaultBacklog, retries: maxRetries, rnrRetries: verbs.RetryForever}
+	return settings{
+		registry: registry.Default, protocol: ProtocolTCP, backlog: defaultBacklog,
+		retries: maxRetries, rnrRetries: verbs.RetryForever, keepAlive: defaultKeepAlive,
+	}
 }
 
 // with returns the settings after the options, and what is wrong with them.
@@ -113,6 +120,14 @@ func WithRNRRetries(n uint8) Option { return func(s *settings) { s.rnrRetries = 
 // receive, as verbs.WithRNRDelay does. The default is 0.64 ms.
 func WithRNRDelay(d time.Duration) Option {
 	return func(s *settings) { s.rnrDelay = verbs.WithRNRDelay(d) }
+}
+
+// WithKeepAlive sets how long a connection may be silent before this side's
+// device probes the peer. The probe uses none of the QP's queues, and fails the
+// QP as a request would if nobody answers. As in net.Dialer, 0 is the default of
+// 15 s, and a negative value turns it off. Kernel devices do not probe.
+func WithKeepAlive(d time.Duration) Option {
+	return func(s *settings) { s.keepAlive = max(cmp.Or(d, defaultKeepAlive), 0) }
 }
 
 // WithTrafficClass sets the IP type of service of both QPs. The side that dials

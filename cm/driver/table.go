@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -111,6 +112,10 @@ type Params struct {
 	Retries, RNRRetries uint8
 	// PrivateData arrives padded with zeros to the limit of its message.
 	PrivateData []byte
+	// KeepAlive is how long the connection may be silent before this side's
+	// device probes the peer, and 0 for never. It is not sent, so it is 0 in what
+	// the peer said. A driver that cannot probe ignores it.
+	KeepAlive time.Duration
 }
 
 // The most private data that each message carries, in bytes.
