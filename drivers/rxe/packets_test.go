@@ -51,7 +51,7 @@ func TestBadDatagramsAreCountedAndChangeNothing(t *testing.T) {
 		{"shorter than a BTH", "drop_malformed", good[:9]},
 		{"longer than any MTU", "drop_malformed", make([]byte, 9000)},
 		{"cut in its RETH", "drop_malformed", sealed(bytes.Clone(good[:24]))},
-		{"unknown opcode", "drop_malformed", sealed(append([]byte{0x1f}, good[1:]...))},
+		{"unknown opcode", "drop_malformed", sealed(append([]byte{0xff}, good[1:]...))},
 		{"corrupt", "drop_bad_icrc", bytes.Replace(good, []byte("intruder"), []byte("Intruder"), 1)},
 		{"other partition", "drop_bad_pkey", write(func(h *wire.Header) { h.PKey = 0x8001 })},
 		{"unknown QP", "drop_no_qp", write(func(h *wire.Header) { h.QPN ^= 1 })},

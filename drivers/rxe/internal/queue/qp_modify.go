@@ -70,7 +70,7 @@ func (q *QP) setAttributes(attr *driver.QPAttr, mask driver.AttrMask) {
 	}
 	q.MTUShift = 7 + uint8(a.MTU)
 	if mask&driver.AttrResponderResources != 0 {
-		q.resp.provide(int(a.ResponderResources))
+		q.resp.provide(q.Resources())
 	}
 	if mask&driver.AttrSendPSN != 0 {
 		q.SQ.start(uint64(attr.SendPSN))

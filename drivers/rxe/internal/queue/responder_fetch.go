@@ -22,6 +22,15 @@ type Reply struct {
 	pd   *PD
 }
 
+// Resources returns how many reads and atomics the responder serves at once. Adapters
+// and the kernel round the agreed number up to a power of two, and then send that many.
+func (q *QP) Resources() int {
+	if q.Attr.ResponderResources == 0 {
+		return 0
+	}
+	return ceilPow2(int(q.Attr.ResponderResources))
+}
+
 // provide sets how many reads and atomics the responder serves at once.
 func (r *responder) provide(resources int) {
 	if missing := resources - len(r.atomics); missing > 0 {

@@ -61,6 +61,7 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := &Engine{Config: config, peers: map[netip.AddrPort]*peer{}, groups: map[driver.GID][]*QP{}}
 	e.out.PKey = wire.DefaultPKey
+	e.out.Migrated = true // a QP that has no alternate path is in state Migrated
 	e.lateTimer.Fire = e.SendLate
 	return e
 }
@@ -78,6 +79,10 @@ func (e *Engine) Receive(p *wire.Packet) {
 	e.Group.Count.RxBytes += uint64(len(p.Payload))
 	if p.PKey|0x8000 != wire.DefaultPKey {
 		e.count.dropPKey++
+		return
+	}
+	if p.Opcode == wire.CNP {
+		e.count.cnpsReceived++
 		return
 	}
 	service := p.Opcode.Service()

@@ -70,7 +70,7 @@ func (q *QP) accepted(p *wire.Packet) {
 		q.queueReply(reply{Reply: q.e.request.Reply})
 	case p.AckRequest:
 		q.oweACK()
-	case traits&wire.Last != 0:
+	default:
 		q.offerACK()
 	}
 }
@@ -99,7 +99,7 @@ func (q *QP) receiveUnreliable(p *wire.Packet) {
 
 // execute makes the checks that only a packet can fail, and passes it on.
 func (q *QP) execute(p *wire.Packet) queue.Verdict {
-	if len(p.Payload) > 1<<q.MTUShift || p.Opcode.Traits()&wire.HasPayload == 0 && !q.findResource() {
+	if p.Invalid || len(p.Payload) > 1<<q.MTUShift || p.Opcode.Traits()&wire.HasPayload == 0 && !q.findResource() {
 		return queue.InvalidRequest
 	}
 	return q.Execute(q.e.requestOf(p))

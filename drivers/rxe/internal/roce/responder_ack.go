@@ -9,8 +9,10 @@ func (q *QP) oweACK() {
 	q.e.schedule(q)
 }
 
-// offerACK notes a message that asked for no ACK. Unless another ACK covers it, it
-// gets one within lateACK, so that the peer need not send it again to find out.
+// offerACK notes a packet that asked for no ACK. Unless another ACK covers it, it gets
+// one within lateACK, so that the peer need not send it again to find out. That holds in
+// mid-message too: an adapter has no window, and may ask only after more packets than
+// the socket holds.
 func (q *QP) offerACK() {
 	e := q.e
 	q.resp.offered = true

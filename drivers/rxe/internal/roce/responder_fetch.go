@@ -14,7 +14,7 @@ type reply struct {
 	repeated bool // it answers a duplicate, so the peer may have had it already
 }
 
-func (q *QP) hasResources() bool { return len(q.resp.replies) < int(q.Attr.ResponderResources) }
+func (q *QP) hasResources() bool { return len(q.resp.replies) < q.Resources() }
 
 // findResource reports whether a new read or atomic can be served. A peer that asks
 // for one more than there are resources has had the oldest answer, if that is a repeat.
@@ -36,9 +36,14 @@ func (q *QP) queueReply(answer reply) {
 func (q *QP) receiveDuplicate(p *wire.Packet) {
 	r, traits := &q.resp, p.Opcode.Traits()
 	q.e.count.duplicates++
+	if p.Invalid {
+		return
+	}
 	if traits&wire.HasPayload != 0 {
 		if p.AckRequest || traits&wire.Last != 0 {
 			q.oweACK()
+		} else {
+			q.offerACK()
 		}
 		return
 	}

@@ -22,6 +22,8 @@ const (
 	MaxPacketLen = MaxHeaderLen + MaxPayload + ICRCLen
 	// DefaultPKey is full membership of the default partition.
 	DefaultPKey = 0xffff
+	// BECN is the bit of Header.Congestion that a CNP has set.
+	BECN = 0x40
 )
 
 // Header holds the transport headers of a packet. The opcode says which fields
@@ -33,6 +35,9 @@ type Header struct {
 	Migrated   bool
 	AckRequest bool
 	Congestion uint8 // FECN and BECN, which the ICRC does not cover
+	// Invalid marks a request of a reliable service that has an unknown opcode, or a
+	// payload that its opcode has not. Only its BTH counts, so that it can be NAKed.
+	Invalid bool
 	// AETH
 	Syndrome Syndrome
 	PKey     uint16 // BTH again
@@ -94,6 +99,8 @@ func (h *Header) encodeExtended(b []byte, traits Traits) {
 		b = b[4:]
 	}
 	switch {
+	case traits&Notification != 0:
+		clear(b[:cnpReserved])
 	case traits&HasRETH != 0:
 		be.PutUint64(b, h.Addr)
 		be.PutUint64(b[8:], uint64(h.RKey)<<32|uint64(h.Length))
@@ -127,20 +134,32 @@ func (h *Header) Decode(b []byte) (payload []byte, err error) {
 
 	info := opcodes[h.Opcode]
 	start, end := int(info.headerLen), len(b)-int(word>>52&3)
+	h.Invalid = false
 	switch {
-	case info.traits == 0:
-		return nil, ErrOpcode
 	case word>>48&15 != 0:
 		return nil, ErrVersion
+	case info.traits == 0:
+		return nil, h.invalid(ErrOpcode)
 	case end < start:
 		return nil, ErrTruncated
-	case len(b)%4 != 0, info.traits&HasPayload == 0 && len(b) != start:
+	case len(b)%4 != 0:
 		return nil, ErrLength
+	case info.traits&HasPayload == 0 && len(b) != start:
+		return nil, h.invalid(ErrLength)
 	}
 	if start > BTHLen {
 		h.decodeExtended(b[BTHLen:], info.traits)
 	}
 	return b[start:end], nil
+}
+
+// invalid marks a packet that a responder answers, and returns err for any other.
+func (h *Header) invalid(err error) error {
+	if service := h.Opcode.Service(); service != RC && service != XRC || h.Opcode.Traits()&Response != 0 {
+		return err
+	}
+	h.Invalid = true
+	return nil
 }
 
 func (h *Header) decodeExtended(b []byte, traits Traits) {

@@ -45,6 +45,12 @@ const (
 	SendOnlyInv
 )
 
+// CNP is the opcode of a congestion notification packet, which belongs to no service.
+// It has BECN set, and 16 reserved bytes after its BTH (IBTA annex A17.9.3).
+const CNP Opcode = 0x81
+
+const cnpReserved = 16
+
 // Opcode returns the opcode of an operation in this service.
 func (s Service) Opcode(op Operation) Opcode { return Opcode(s) | Opcode(op) }
 
@@ -73,6 +79,7 @@ const (
 	HasAETH
 	HasImm
 	HasIETH
+	Notification // a CNP
 )
 
 // Traits returns 0 for an opcode that this package does not know.
@@ -114,6 +121,7 @@ func describeOpcodes() (table [256]opcodeInfo) {
 			table[UD.Opcode(op)] = describe(traits | HasDETH)
 		}
 	}
+	table[CNP] = opcodeInfo{Notification, BTHLen + cnpReserved}
 	return table
 }
 

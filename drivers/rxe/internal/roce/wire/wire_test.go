@@ -139,7 +139,7 @@ func TestMalformedPacketsAreNamed(t *testing.T) {
 		"half a RETH":          {packet(RC.Opcode(WriteOnly), 0, 20), ErrTruncated},
 		"a pad and no payload": {packet(4, 0x30, 12), ErrTruncated},
 		"a read on UC":         {packet(UC.Opcode(ReadRequest), 0, 28), ErrOpcode},
-		"a CNP":                {packet(0x81, 0, 28), ErrOpcode},
+		"half a CNP":           {packet(CNP, 0, 20), ErrTruncated},
 		"version 1":            {packet(4, 1, 12), ErrVersion},
 		"an odd length":        {packet(4, 0, 13), ErrLength},
 		"an ACK with data":     {packet(RC.Opcode(Acknowledge), 0, 20), ErrLength},
@@ -165,7 +165,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, packet []byte) {
 		var h, again Header
 		payload, err := h.Decode(packet)
-		if err != nil {
+		if err != nil || h.Invalid {
 			return
 		}
 		b := make([]byte, h.Len(len(payload)))
