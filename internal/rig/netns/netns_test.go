@@ -23,7 +23,7 @@ const asProgram = "NETNS_TEST_AS_PROGRAM"
 
 func TestMain(m *testing.M) {
 	if os.Getenv(asProgram) == "" {
-		os.Exit(m.Run())
+		netns.Main(m, roles)
 	}
 	status, err := program()
 	if err != nil {
@@ -73,7 +73,7 @@ func TestNothingOutlivesTheProgram(t *testing.T) {
 			require.NoError(t, output.SetDeadline(time.Now().Add(time.Minute)))
 
 			cmd := exec.CommandContext(t.Context(), os.Args[0])
-			cmd.Env = append(os.Environ(), asProgram+"=1")
+			cmd.Env = append(os.Environ(), asProgram+"=1", "VERBENA_NETNS=")
 			cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, os.Stderr
 			require.NoError(t, cmd.Start())
 			require.NoError(t, stdin.Close())
