@@ -9,7 +9,8 @@
 // "rxe:" opens it too, and each opening is a new device. Its options are:
 //
 //	addr=IP       its address; the default is a free one on loopback
-//	port=N        its UDP port, below 49152; the default is 4791, and 0 is any
+//	port=N        its UDP port; the default is 4791, 0 is any, and auto is 4791
+//	              if that can be had, and otherwise any
 //	mtu=BYTES     256 to 4096; the default is what the interface carries
 //	path=udp      never use shared memory to a device on this host
 //	pcap=FILE     write the traffic to FILE, for Wireshark; implies path=udp

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/device"
-	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -22,9 +21,13 @@ var options = map[string]func(c *device.Config, value string) error{
 		return require(err == nil && !c.Addr.Unmap().IsUnspecified() && !c.Addr.IsMulticast(), "one IPv4 or IPv6 address of this host")
 	},
 	"port": func(c *device.Config, value string) error {
+		if value == "auto" {
+			c.AnyPort = true
+			return nil
+		}
 		n, err := strconv.ParseUint(value, 10, 16)
 		c.Port = new(uint16(n))
-		return require(err == nil && (n == 0 || wire.CanListen(uint16(n))), "a port from 1 to 49151, or 0 for any")
+		return require(err == nil, "a port from 1 to 65535, 0 for any, or auto")
 	},
 	"mtu": func(c *device.Config, value string) error {
 		n, err := strconv.Atoi(value)

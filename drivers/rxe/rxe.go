@@ -36,7 +36,7 @@ func open(ctx context.Context, spec string) (*registry.Device, error) {
 	if name != "" && name != userName {
 		return openKernel(ctx, name)
 	}
-	return openUser(config)
+	return openUser(ctx, config)
 }
 
 // offers lists the interfaces of the userspace device.
@@ -50,13 +50,14 @@ func offers(d *device.Device) []iface.Offer {
 	}
 }
 
-func openUser(config device.Config) (*registry.Device, error) {
-	d, err := device.Open(config)
+func openUser(ctx context.Context, config device.Config) (*registry.Device, error) {
+	d, err := device.Open(ctx, config)
 	if err != nil {
 		return nil, err
 	}
 	set := iface.NewSet(d.Close, offers(d)...)
 	d.OnRemove(set.Remove)
+	d.Start()
 	return registry.NewDevice(userInfo, withoutFaults{set}, set), nil
 }
 

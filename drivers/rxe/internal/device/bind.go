@@ -1,16 +1,21 @@
 package device
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"net/netip"
 	"runtime"
+	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/drivers/rxe/internal/share"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -28,60 +33,115 @@ const (
 	firstFreePort, lastFreePort = 20000, 32767
 	// headerRoom is what IPv6, UDP and RoCE put around a payload.
 	headerRoom = 40 + 8 + wire.MaxHeaderLen + wire.ICRCLen
+	// joinTime is how long a device waits for a stopped process that it must share the
+	// port with, and autoJoinTime how long if any port will do.
+	joinTime     = 35 * time.Second
+	autoJoinTime = time.Second
 )
 
 var localhost = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-// bind opens the device's socket. By default that is port 4791 on a random
-// address in 127.0.0.0/8, so that devices coexist and none faces the network.
-// Where that fails, because the kernel's rxe holds the port on every address or
-// the system has only 127.0.0.1, it is a free port.
-func bind(config *Config, socket udp.Config) (link *udp.Link, p place, err error) {
-	addr := config.Addr.Unmap()
-	if !addr.IsValid() {
-		addr = localhost
+// scope is the index of the interface if the address is link-local, and otherwise 0.
+func (p *place) scope() int {
+	if addr := p.addr.Addr(); addr.Is6() && addr.IsLinkLocalUnicast() {
+		return p.netdev.Index
 	}
-	if p.netdev, err = interfaceOf(addr); err != nil {
-		return nil, p, err
+	return 0
+}
+
+// choosePlace finds the interface of an address, and the port's MTU.
+func choosePlace(addr netip.Addr, mtu driver.MTU) (p place, err error) {
+	p.netdev, err = interfaceOf(addr)
+	if err != nil {
+		return p, err
 	}
-	if p.mtu = driver.MTUFor(p.netdev.MTU - headerRoom); p.netdev.Flags&net.FlagLoopback != 0 && p.netdev.MTU <= 0 {
+	p.mtu = driver.MTUFor(p.netdev.MTU - headerRoom)
+	if p.netdev.Flags&net.FlagLoopback != 0 && p.netdev.MTU <= 0 {
 		p.mtu = driver.MTU4096 // Windows gives loopback no MTU
 	}
-	if p.mtu == 0 || config.MTU > p.mtu {
-		return nil, p, fmt.Errorf("%w: interface %s has an MTU of %d, too small for payloads of %v bytes",
-			registry.ErrBadName, p.netdev.Name, p.netdev.MTU, max(config.MTU, driver.MTU256))
+	if p.mtu == 0 || mtu > p.mtu {
+		return p, fmt.Errorf("%w: interface %s has an MTU of %d, too small for payloads of %v bytes",
+			registry.ErrBadName, p.netdev.Name, p.netdev.MTU, max(mtu, driver.MTU256))
 	}
-	if config.MTU != 0 {
-		p.mtu = config.MTU
-	}
-	socket.Interface = p.netdev.Index
-	try := func(addr netip.Addr, port uint16) bool {
-		socket.Addr, p.addr = netip.AddrPortFrom(addr, port), netip.AddrPortFrom(addr.WithZone(""), port)
-		link, err = udp.Open(socket)
-		return err == nil
-	}
+	p.mtu = cmp.Or(mtu, p.mtu)
+	return p, nil
+}
 
-	port, anyAddr := uint16(wire.Port), !config.Addr.IsValid()
+// bind gives the device its address and port. By default that is port 4791 on a random
+// address in 127.0.0.0/8, so that devices coexist and none faces the network. Where
+// that fails, because the kernel's rxe holds the port on every address or the system
+// has only 127.0.0.1, it is a free port.
+func (d *Device) bind(ctx context.Context, config *Config) (err error) {
+	addr := cmp.Or(config.Addr.Unmap(), localhost)
+	d.place, err = choosePlace(addr, config.MTU)
+	if err != nil {
+		return err
+	}
+	port := uint16(wire.Port)
 	if config.Port != nil {
 		port = *config.Port
 	}
-	for range 3 {
-		if anyAddr && config.Port == nil && runtime.GOOS == "linux" && try(randomLoopback(), port) {
-			return link, p, nil
+	switch {
+	case port == 0:
+	case !config.Addr.IsValid() && config.Port == nil:
+		for i := 0; i < 3 && runtime.GOOS == "linux"; i++ {
+			if d.takePort(ctx, randomLoopback(), port, true) == nil {
+				return nil
+			}
 		}
-	}
-	if port != 0 && (!anyAddr || config.Port != nil) {
-		if !try(addr, port) && errors.Is(err, syscall.EADDRINUSE) {
-			err = fmt.Errorf("%w; another process or the kernel's rxe has that port, so choose another addr, or port=0", err)
+	case config.AnyPort:
+		limit, cancel := context.WithTimeout(ctx, autoJoinTime)
+		defer cancel()
+		if d.takePort(limit, addr, port, false) == nil {
+			return nil
 		}
-		return link, p, err
+	default:
+		limit, cancel := context.WithTimeout(ctx, joinTime)
+		defer cancel()
+		return d.explain(d.takePort(limit, addr, port, false))
 	}
-	for range bindAttempts {
-		if try(addr, uint16(firstFreePort+rand.IntN(lastFreePort-firstFreePort))) {
+	err = ctx.Err()
+	for i := 0; i < bindAttempts && ctx.Err() == nil; i++ {
+		err = d.takePort(ctx, addr, uint16(firstFreePort+rand.IntN(lastFreePort-firstFreePort)), true)
+		if !errors.Is(err, syscall.EADDRINUSE) && runtime.GOOS == "linux" || err == nil {
 			break
 		}
 	}
-	return link, p, err
+	return err
+}
+
+// takePort makes the device a member of the port's group. Where the system has no such
+// groups, it checks that the port is free, for the device's only lane.
+func (d *Device) takePort(ctx context.Context, addr netip.Addr, port uint16, private bool) (err error) {
+	d.place.addr = netip.AddrPortFrom(addr.WithZone(""), port)
+	d.socket.Addr = netip.AddrPortFrom(addr, port)
+	d.socket.Interface = d.place.netdev.Index
+	d.member, err = share.Join(ctx, share.Config{Addr: d.place.addr, Scope: d.place.scope(), Private: private, Receive: d.mads.receivePassed})
+	if err == nil || errors.Is(err, syscall.EADDRINUSE) {
+		return err
+	}
+	alone, aloneErr := udp.Open(d.socket)
+	switch {
+	case aloneErr == nil:
+		<-alone.Close() // it was never armed
+		return nil
+	case errors.Is(err, errors.ErrUnsupported):
+		return aloneErr
+	}
+	return err
+}
+
+// explain adds who holds the port, and the remedy.
+func (d *Device) explain(err error) error {
+	switch {
+	case errors.Is(err, share.ErrStopped):
+		return fmt.Errorf("share UDP port %v: %w; let it continue, or end it", d.Addr(), err)
+	case errors.Is(err, syscall.EADDRINUSE):
+		return fmt.Errorf("UDP port %v is held by %s: %w; only Verbena's devices of one user share a port, "+
+			"so free it, use another address of this host, or choose another port, as with port=0",
+			d.Addr(), "another user or program", syscall.EADDRINUSE)
+	}
+	return err
 }
 
 // randomLoopback stays clear of 127.0.0.0/16, where people name addresses.
@@ -101,12 +161,13 @@ func interfaceOf(addr netip.Addr) (net.Interface, error) {
 			}
 			return netdev, nil
 		}
+		inZone := addr.Zone() == "" || addr.Zone() == netdev.Name || addr.Zone() == strconv.Itoa(netdev.Index)
 		addrs, _ := netdev.Addrs() // an interface that has just gone has none
 		for _, each := range addrs {
-			if prefix, ok := each.(*net.IPNet); ok && prefix.IP.Equal(addr.AsSlice()) && (addr.Zone() == "" || addr.Zone() == netdev.Name) {
+			if prefix, ok := each.(*net.IPNet); ok && prefix.IP.Equal(addr.AsSlice()) && inZone {
 				return netdev, nil
 			}
 		}
 	}
-	return net.Interface{}, fmt.Errorf("%w: no network interface has the address %v", registry.ErrNoDevice, addr)
+	return net.Interface{}, fmt.Errorf("%w: no network interface has the address %v: %w", registry.ErrNoDevice, addr, syscall.EADDRNOTAVAIL)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // cq is a completion queue. It gets a lane with its first QP, and a part in another
-// lane only if a later QP has to be there for its other CQ.
+// lane only if a later QP has to be there for its other CQ, or finds that one full.
 type cq struct {
 	queue.CQ
 	d        *Device
@@ -39,11 +39,17 @@ func (d *Device) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ,
 	})
 }
 
-// laneFor returns the lane of the first of the CQs that has one, or else the quietest.
-func (d *Device) laneFor(cqs ...driver.Handle) *lane.Lane {
+// laneFor returns the first lane of the CQs that has room for a QP, or else the quietest.
+func (d *Device) laneFor(cqs ...driver.Handle) (*lane.Lane, error) {
 	for _, handle := range cqs {
-		if c, ok := handle.(*cq); ok && len(*c.parts.Load()) > 0 {
-			return (*c.parts.Load())[0].Lane
+		c, ok := handle.(*cq)
+		if !ok {
+			continue
+		}
+		for _, p := range *c.parts.Load() {
+			if d.hasRoom(p.Lane) {
+				return p.Lane, nil
+			}
 		}
 	}
 	return d.quietestLane()
@@ -65,7 +71,7 @@ func (d *Device) partIn(l *lane.Lane, handle driver.Handle) *queue.CQPart {
 		added.Part.Split()
 	}
 	c.parts.Store(new(append(parts, added)))
-	d.countUser(l, 1)
+	d.loads[l].users++
 	return added.Part
 }
 
@@ -89,7 +95,7 @@ func (d *Device) resizeCQ(handle driver.Handle, depth int) (int, error) {
 func (d *Device) destroyCQ(handle driver.Handle) error {
 	return d.destroy(kindCQ, func() error {
 		for _, p := range *handle.(*cq).parts.Load() {
-			d.countUser(p.Lane, -1)
+			d.loads[p.Lane].users--
 		}
 		return nil
 	})
@@ -149,7 +155,7 @@ func (c *cq) wait(ctx context.Context) (err error) {
 	// The notification may be from a part that has been added since. As in Unpark, its
 	// round must end first.
 	for _, p := range (*c.parts.Load())[len(parts):] {
-		p.Lane.Do(func() {})
+		p.Lane.Barrier()
 	}
 	return cmp.Or(c.d.Err(), err)
 }

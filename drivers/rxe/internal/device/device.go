@@ -4,14 +4,17 @@ package device
 
 import (
 	"cmp"
+	"context"
 	"hash/fnv"
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/lane"
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
+	"github.com/verbena/verbena/drivers/rxe/internal/share"
 	"github.com/verbena/verbena/drivers/rxe/internal/shm"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
@@ -24,6 +27,8 @@ type Config struct {
 	Addr netip.Addr
 	// Port is the UDP port; nil means 4791, and 0 any that is free.
 	Port *uint16
+	// AnyPort takes a free port if that one cannot be had.
+	AnyPort bool
 	// MTU is the port's, if it is to be less than the interface allows.
 	MTU driver.MTU
 	// ReceiveBuffer is that of each socket, in bytes as the kernel counts them.
@@ -41,6 +46,8 @@ const defaultReceiveBuffer = 8 << 20
 type Device struct {
 	// These are set by Open, and are safe for concurrent use.
 	place    place
+	socket   udp.Config    // of each lane
+	member   *share.Member // nil if the system gives the device only one socket
 	shared   queue.Shared
 	lanes    lane.Set      // which grows under mu
 	listener *shm.Listener // nil if the device uses only packets
@@ -51,57 +58,56 @@ type Device struct {
 
 	// mu guards what follows. It is taken before a lane's lock, and never by a post
 	// or a poll.
-	mu         sync.Mutex
-	err        error // why the device no longer works
-	socket     *udp.Link
-	users      []int // how many CQs and XRC domains each lane has
-	maxLanes   int
-	impairment *lane.Impairment
-	files      map[uint64]*file // by inode
-	groups     map[driver.GID]*group
-	domains    []*domain
-	counts     [objectKinds]int
-	onClose    []func()
-	onGone     func()
+	mu          sync.Mutex
+	err         error // why the device no longer works
+	loads       map[*lane.Lane]*load
+	spareSlot   int // one that was claimed and has no lane yet, or 0
+	claimFailed time.Time
+	maxLanes    int
+	impairment  *lane.Impairment
+	files       map[uint64]*file // by inode
+	groups      map[driver.GID]*group
+	domains     []*domain
+	counts      [objectKinds]int
+	onClose     []func()
+	onGone      func()
 }
 
-// Open returns a working device.
-func Open(config Config) (*Device, error) {
+// Open returns a working device. Management datagrams wait for Start.
+func Open(ctx context.Context, config Config) (*Device, error) {
 	d := &Device{
 		gone: make(chan struct{}), maxLanes: maxLanes(), impairment: lane.NewImpairment(config.Faults),
-		files: map[uint64]*file{}, groups: map[driver.GID]*group{},
+		loads: map[*lane.Lane]*load{}, files: map[uint64]*file{}, groups: map[driver.GID]*group{},
 	}
 	d.mads.gone = d.gone
-	socket := udp.Config{ReceiveBuffer: cmp.Or(config.ReceiveBuffer, defaultReceiveBuffer)}
-	if config.Capture != "" {
-		d.capture = new(capture)
-		socket.Tap = d.capture.write
-	}
-	err := d.addLane(func(ready func()) (link *udp.Link, err error) {
-		socket.Ready = ready
-		link, d.place, err = bind(&config, socket)
-		if err != nil {
-			return nil, err
-		}
-		if err := d.capture.create(config.Capture); err != nil {
-			<-link.Close() // it was never armed, so no call of Ready is running
-			return nil, err
-		}
-		d.socket = link
-		d.shared.MTU = d.place.mtu
-		return link, nil
-	})
-	if err != nil {
+	d.socket.ReceiveBuffer = cmp.Or(config.ReceiveBuffer, defaultReceiveBuffer)
+	if err := d.bind(ctx, &config); err != nil {
 		return nil, err
 	}
-	// The first lane for CQs is made now, since packets can go to the wrong socket while
-	// the second one joins the first.
-	d.quietestLane()
-	if !config.UDPOnly && config.Capture == "" {
-		d.listener = shm.Listen(d.Addr(), d.ringsAt)
+	if err := d.openLanes(&config); err != nil {
+		d.stop(iface.ErrClosed)
+		return nil, err
 	}
-	inProcess.Store(d.Addr(), d)
 	return d, nil
+}
+
+func (d *Device) openLanes(config *Config) error {
+	d.shared.MTU = d.place.mtu
+	if config.Capture != "" {
+		d.capture = new(capture)
+		d.socket.Tap = d.capture.write
+	}
+	if err := d.capture.create(config.Capture); err != nil {
+		return err
+	}
+	if !config.UDPOnly && config.Capture == "" {
+		d.listener = shm.Listen(d.place.scope())
+	}
+	_, err := d.addLane(0)
+	if err == nil && d.member != nil {
+		_, err = d.addLane(d.member.Home())
+	}
+	return err
 }
 
 // Addr returns the address and UDP port of the device.
@@ -156,7 +162,6 @@ func (d *Device) Close() {
 	}
 	d.sendLateACKs()
 	d.stop(iface.ErrClosed)
-	d.mads.dispatcher.Wait()
 }
 
 func (d *Device) remove() {
@@ -172,20 +177,28 @@ func (d *Device) remove() {
 // stop ends all I/O. Objects can still be destroyed.
 func (d *Device) stop(reason error) {
 	d.stopOnce.Do(func() {
-		inProcess.CompareAndDelete(d.Addr(), d)
 		d.listener.Close()
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		for _, l := range d.lanes.All() {
-			l.Stop(reason)
+		d.stopLanes(reason)
+		d.mads.stop() // which still passes on what was read for other members
+		if d.member != nil {
+			d.member.Close()
 		}
-		for _, g := range d.groups {
-			g.close()
-		}
-		d.capture.close()
-		d.err = reason
-		close(d.gone)
 	})
+}
+
+func (d *Device) stopLanes(reason error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, l := range d.lanes.All() {
+		inProcess.CompareAndDelete(scoped{d.laneAddress(l.Slot()), d.place.scope()}, l)
+		l.Stop(reason)
+	}
+	for _, g := range d.groups {
+		g.close()
+	}
+	d.capture.close()
+	d.err = reason
+	close(d.gone)
 }
 
 // FaultsTable returns the table of the faults interface.

@@ -29,7 +29,7 @@ func must[T any](value T, err error) T {
 }
 
 func newDevice(t *testing.T) (d *Device, hca, pd driver.Handle) {
-	d = must(Open(Config{}))
+	d = must(Open(t.Context(), Config{}))
 	t.Cleanup(d.Close)
 	hca = must(d.openContext())
 	return d, hca, must(d.allocPD(hca))

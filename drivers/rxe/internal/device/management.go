@@ -30,6 +30,8 @@ type MAD struct {
 	TrafficClass uint8
 	// Data has 256 bytes. A handler may keep it.
 	Data []byte
+	// Passed is set if another device on the address has read it, and passed it on.
+	Passed bool
 }
 
 // management passes the datagrams that arrive to their handlers.
@@ -37,11 +39,12 @@ type management struct {
 	gone       <-chan struct{}
 	dispatcher sync.WaitGroup
 
-	mu       sync.Mutex // guards what follows; it is taken after a lane's lock
-	handlers [256]func(MAD)
-	queue    []MAD
-	arrived  chan struct{} // nil until the dispatcher has been started
-	dropped  uint64
+	mu               sync.Mutex // guards what follows; it is taken after a lane's lock
+	handlers         [256]func(MAD)
+	queue            []MAD
+	arrived          chan struct{} // nil until the dispatcher has been started
+	started, stopped bool
+	dropped          uint64
 }
 
 // HandleMAD sets the handler of a management class, or with nil removes it. One
@@ -53,18 +56,41 @@ func (d *Device) HandleMAD(class uint8, handler func(MAD)) {
 	m.handlers[class] = handler
 }
 
-func (m *management) receive(p *wire.Packet) {
+// Start lets the handlers be called.
+func (d *Device) Start() {
+	m := &d.mads
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(p.Payload) != madLen || m.handlers[p.Payload[1]] == nil || len(m.queue) == madBacklog {
+	m.started = true
+	m.wake()
+}
+
+func (m *management) receive(p *wire.Packet) {
+	peer := netip.AddrPortFrom(p.From.Addr(), cmp.Or(p.ReplyPort, wire.Port))
+	m.add(MAD{Peer: peer, QPN: p.SrcQPN, QKey: p.QKey, TrafficClass: p.TrafficClass, Data: p.Payload})
+}
+
+func (m *management) add(mad MAD) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(mad.Data) != madLen || m.started && m.handlers[mad.Data[1]] == nil || len(m.queue) == madBacklog {
 		m.dropped++
+		return
+	}
+	mad.Data = bytes.Clone(mad.Data)
+	m.queue = append(m.queue, mad)
+	m.wake()
+}
+
+// wake starts the dispatcher when it is first needed.
+func (m *management) wake() {
+	if !m.started || m.stopped || len(m.queue) == 0 {
 		return
 	}
 	if m.arrived == nil {
 		m.arrived = make(chan struct{}, 1)
 		m.dispatcher.Go(m.dispatch)
 	}
-	m.queue = append(m.queue, MAD{netip.AddrPortFrom(p.From.Addr(), p.ReplyPort()), p.SrcQPN, p.QKey, p.TrafficClass, bytes.Clone(p.Payload)})
 	signal(m.arrived)
 }
 
@@ -75,9 +101,26 @@ func (m *management) dispatch() {
 			return
 		case <-m.arrived:
 		}
-		if mad, handler := m.take(); handler != nil {
-			handler(mad)
-		}
+		m.handleNext()
+	}
+}
+
+func (m *management) handleNext() bool {
+	mad, handler := m.take()
+	if handler != nil {
+		handler(mad)
+	}
+	return mad.Data != nil
+}
+
+// stop waits for the dispatcher of a device that is gone, and handles what that has left.
+func (m *management) stop() {
+	m.mu.Lock()
+	m.stopped = true
+	left := len(m.queue)
+	m.mu.Unlock()
+	m.dispatcher.Wait()
+	for ; left > 0 && m.handleNext(); left-- {
 	}
 }
 
@@ -90,9 +133,7 @@ func (m *management) take() (MAD, func(MAD)) {
 	}
 	mad := m.queue[0]
 	m.queue = m.queue[1:]
-	if len(m.queue) > 0 {
-		signal(m.arrived)
-	}
+	m.wake()
 	return mad, m.handlers[mad.Data[1]]
 }
 

@@ -32,15 +32,18 @@ func (d *Device) createQP(domain driver.Handle, config driver.QPConfig) (driver.
 	p := domain.(*pd)
 	srq, _ := config.SRQ.(*queue.SRQ)
 	return create(d, kindQP, func() (driver.QP, error) {
-		l := d.laneFor(config.RecvCQ, config.SendCQ)
-		return newQP(l, p.owner, config.Cookie, queue.QPConfig{
+		l, err := d.laneFor(config.RecvCQ, config.SendCQ)
+		if err != nil {
+			return driver.QP{}, err
+		}
+		return d.newQP(l, p.owner, config.Cookie, queue.QPConfig{
 			Transport: rules, Service: services[config.Type], PD: &p.PD,
 			SendCQ: d.partIn(l, config.SendCQ), RecvCQ: d.partIn(l, config.RecvCQ), SRQ: srq, Cap: config.Cap,
 		})
 	})
 }
 
-func newQP(l *lane.Lane, o *owner, cookie uint64, config queue.QPConfig) (made driver.QP, err error) {
+func (d *Device) newQP(l *lane.Lane, o *owner, cookie uint64, config queue.QPConfig) (made driver.QP, err error) {
 	q := new(qp)
 	config.Raise = func(event driver.EventType) {
 		for _, h := range q.handles {
@@ -51,6 +54,7 @@ func newQP(l *lane.Lane, o *owner, cookie uint64, config queue.QPConfig) (made d
 	if err != nil {
 		return driver.QP{}, err
 	}
+	d.loads[l].qps++
 	return q.open(o, cookie), nil
 }
 
@@ -70,7 +74,7 @@ func (d *Device) modifyQP(handle driver.Handle, attr driver.QPAttr, mask driver.
 	if err != nil {
 		return err
 	}
-	return handle.(*qpHandle).Modify(&attr, mask, route, lane.Peers{Listener: d.listener, InProcess: laneInProcess})
+	return handle.(*qpHandle).Modify(&attr, mask, route, lane.Peers{Listener: d.listener, InProcess: d.laneInProcess})
 }
 
 func (d *Device) queryQP(handle driver.Handle) (driver.QPAttr, error) {
@@ -95,6 +99,9 @@ func (d *Device) destroyQP(handle driver.Handle) error {
 	err := d.destroy(kindQP, func() error {
 		h.Lane.Do(func() { h.handles = slices.DeleteFunc(h.handles, func(other *qpHandle) bool { return other == h }) })
 		last = len(h.handles) == 0
+		if last {
+			d.loads[h.Lane].qps--
+		}
 		if last && h.domain != nil {
 			delete(h.domain.receivers, h.Num())
 		}

@@ -28,7 +28,7 @@ func (d *Device) route(path *driver.AHAttr, allowMulticast bool) (wire.Route, er
 	case path.ServiceLevel > 15 || path.FlowLabel >= 1<<20:
 		problem = "ServiceLevel has more than 4 bits, or FlowLabel more than 20"
 	default:
-		return wire.Route{To: netip.AddrPortFrom(to, cmp.Or(path.UDPPort, wire.Port)), TrafficClass: path.TrafficClass, HopLimit: path.HopLimit}, nil
+		return wire.Route{To: netip.AddrPortFrom(to, cmp.Or(path.UDPPort, wire.Port)), TrafficClass: path.TrafficClass, HopLimit: path.HopLimit, Flow: path.FlowLabel}, nil
 	}
 	return wire.Route{}, fmt.Errorf("%w: the path's %s", driver.ErrInvalid, problem)
 }

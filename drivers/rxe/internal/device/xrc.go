@@ -56,19 +56,31 @@ func (d *Device) openDomain(hca driver.Handle, config xrc.DomainConfig) (driver.
 			return nil, fmt.Errorf("%w: %s has no domain on this device; set Create: %w", driver.ErrInvalid, config.Path, fs.ErrNotExist)
 		default:
 			opened = fresh
-			d.domains = append(d.domains, fresh)
 		}
 		if opened == fresh {
-			opened.lane = d.quietestLane()
-			d.countUser(opened.lane, 1)
+			if err := d.addDomain(fresh); err != nil {
+				return nil, err
+			}
 		}
 		opened.handles++
 		return &domainHandle{opened, hca.(*owner)}, nil
 	})
-	if opened != fresh {
+	if opened != fresh || err != nil {
 		fresh.release()
 	}
 	return handle, err
+}
+
+func (d *Device) addDomain(x *domain) (err error) {
+	x.lane, err = d.quietestLane()
+	if err != nil {
+		return err
+	}
+	d.loads[x.lane].users++
+	if x.file != nil {
+		d.domains = append(d.domains, x)
+	}
+	return nil
 }
 
 func (x *domain) identify(path string) (err error) {
@@ -92,7 +104,7 @@ func (d *Device) closeDomain(handle driver.Handle) error {
 		x := handle.(*domainHandle).domain
 		x.handles--
 		if x.handles == 0 {
-			d.countUser(x.lane, -1)
+			d.loads[x.lane].users--
 			d.domains = slices.DeleteFunc(d.domains, func(other *domain) bool { return other == x })
 			x.release()
 		}
@@ -114,8 +126,11 @@ func (d *Device) createXRCSRQ(domain, protection, cq driver.Handle, config drive
 func (d *Device) createSendQP(protection driver.Handle, config driver.QPConfig) (driver.QP, error) {
 	p := protection.(*pd)
 	return create(d, kindQP, func() (driver.QP, error) {
-		l := d.laneFor(config.SendCQ)
-		return newQP(l, p.owner, config.Cookie, queue.QPConfig{
+		l, err := d.laneFor(config.SendCQ)
+		if err != nil {
+			return driver.QP{}, err
+		}
+		return d.newQP(l, p.owner, config.Cookie, queue.QPConfig{
 			Transport: xrc.SendTransport(), Service: wire.XRC, PD: &p.PD, SendCQ: d.partIn(l, config.SendCQ), Cap: config.Cap,
 		})
 	})
@@ -124,7 +139,10 @@ func (d *Device) createSendQP(protection driver.Handle, config driver.QPConfig) 
 func (d *Device) createRecvQP(domain driver.Handle, config driver.QPConfig) (driver.QP, error) {
 	x := domain.(*domainHandle)
 	return create(d, kindQP, func() (driver.QP, error) {
-		made, err := newQP(x.lane, x.owner, config.Cookie, queue.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: &x.Domain})
+		if !d.hasRoom(x.lane) {
+			return driver.QP{}, fmt.Errorf("%w: the domain's lane holds %d QPs; open another domain", driver.ErrLimit, laneQPs)
+		}
+		made, err := d.newQP(x.lane, x.owner, config.Cookie, queue.QPConfig{Transport: xrc.RecvTransport(), Service: wire.XRC, Domain: &x.Domain})
 		if err == nil {
 			q := made.Handle.(*qpHandle).qp
 			q.domain = x.domain

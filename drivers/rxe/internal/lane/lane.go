@@ -16,7 +16,6 @@
 package lane
 
 import (
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -32,11 +31,11 @@ import (
 
 // Config is what a lane is given by its device.
 type Config struct {
-	Slot   int
+	Address shm.Address
+	// Socket lacks its callbacks, which the lane adds.
+	Socket udp.Config
 	Shared *queue.Shared
-	// Open opens the lane's socket, with udp.Config.Ready, and returns its address.
-	Open func(ready func()) (*udp.Link, netip.AddrPort, error)
-	// Lanes holds the lanes of the device, this one included, by slot.
+	// Lanes holds the lanes of the device, this one included.
 	Lanes *Set
 	// Impairment is nil unless a test has asked for a bad network.
 	Impairment *Impairment
@@ -74,6 +73,7 @@ type Lane struct {
 	delayed    delayLine
 	strays     []*wire.Packet
 	forwarding bool          // a goroutine is passing them on
+	flows      uint32        // counts the QPs that were connected
 	qpsTo      map[*Lane]int // for each neighbour
 	_          [128]byte
 }
@@ -89,10 +89,12 @@ func (s *Set) All() []*Lane {
 	return nil
 }
 
-// At returns the lane with an index, or nil.
-func (s *Set) At(index int) *Lane {
-	if list := s.All(); index < len(list) {
-		return list[index]
+// At returns the lane with a slot, or nil.
+func (s *Set) At(slot int) *Lane {
+	for _, l := range s.All() {
+		if l.slot == slot {
+			return l
+		}
 	}
 	return nil
 }
@@ -102,8 +104,9 @@ func (s *Set) Add(l *Lane) { s.list.Store(new(append(s.All(), l))) }
 
 // New returns a lane that sleeps.
 func New(config Config) (*Lane, error) {
-	l := &Lane{slot: config.Slot, siblings: config.Lanes, qpsTo: map[*Lane]int{}}
-	socket, addr, err := config.Open(l.socketReady)
+	l := &Lane{slot: config.Address.Slot, siblings: config.Lanes, qpsTo: map[*Lane]int{}}
+	config.Socket.Ready = l.socketReady
+	socket, err := udp.Open(config.Socket)
 	if err != nil {
 		return nil, err
 	}
@@ -116,8 +119,12 @@ func New(config Config) (*Lane, error) {
 	l.delayed.timer.Fire = l.releaseDelayed
 	l.group.Shared = config.Shared
 	l.socket = socket
+	var replyPort uint16
+	if port := config.Address.Device.Port(); port != wire.Port {
+		replyPort = port
+	}
 	l.packets = roce.New(roce.Config{
-		Group: &l.group, Timers: &l.timers, Link: socket, Slot: l.slot,
+		Group: &l.group, Timers: &l.timers, Link: socket, Slot: l.slot, ReplyPort: replyPort,
 		// A peer's buffer cannot be known, so it is taken to be like ours.
 		Budget: min(socket.ReceiveBuffer()/4*3, maxBudget),
 		Management: func(p *wire.Packet) {
@@ -126,7 +133,7 @@ func New(config Config) (*Lane, error) {
 		},
 	})
 	l.rings = shm.NewPort(shm.Config{
-		Address: shm.Address{Device: addr, Slot: l.slot}, Lock: locker{l}, Timers: &l.timers, Ready: l.wake,
+		Address: config.Address, Lock: locker{l}, Timers: &l.timers, Ready: l.wake,
 		ChoresDue: func() {
 			if !l.inControl {
 				l.spawn(l.rings.RunChores)
@@ -179,6 +186,12 @@ func (l *Lane) Do(call func()) {
 	l.unlock()
 	l.rings.RunChores()
 }
+
+// Barrier returns once the round or call that is under way has ended.
+func (l *Lane) Barrier() { l.Do(func() {}) }
+
+// Slot returns the slot in the numbers of the lane's QPs.
+func (l *Lane) Slot() int { return l.slot }
 
 // Rings returns the lane's end of the same-host path, for a shm.Listener.
 func (l *Lane) Rings() *shm.Port { return l.rings }

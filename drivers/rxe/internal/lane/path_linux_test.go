@@ -36,14 +36,12 @@ func newEnd(t *testing.T) *end {
 	e := &end{t: t, addr: netip.MustParseAddrPort(fmt.Sprintf("127.%d.%d.1:%d", 1+rand.IntN(254), rand.IntN(256), 20000+rand.IntN(10000)))}
 	l, err := New(Config{
 		Shared: &queue.Shared{MTU: driver.MTU4096}, Lanes: new(Set),
-		Open: func(ready func()) (*udp.Link, netip.AddrPort, error) {
-			link, err := udp.Open(udp.Config{Addr: e.addr, ReceiveBuffer: 1 << 20, Ready: ready})
-			return link, e.addr, err
-		},
+		Address: shm.Address{Device: e.addr}, Socket: udp.Config{Addr: e.addr, ReceiveBuffer: 1 << 20},
 	})
 	require.NoError(t, err)
 	l.Do(func() { l.timers.Clock = func() time.Duration { return e.now } })
-	e.peers.Listener = shm.Listen(e.addr, func(int) *shm.Port { return l.Rings() })
+	e.peers.Listener = shm.Listen(0)
+	e.peers.Listener.Add(l.Rings())
 	e.peers.InProcess = func(shm.Address) *Lane { return nil }
 	t.Cleanup(func() {
 		e.peers.Listener.Close()

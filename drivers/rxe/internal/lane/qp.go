@@ -112,6 +112,10 @@ func (q *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, route wire.Route,
 			return
 		}
 		if mask&driver.AttrPath != 0 {
+			if route.Flow == 0 {
+				l.flows++
+				route.Flow = wire.NoLabel | l.flows%wire.NoLabel
+			}
 			q.packets.SetRoute(route)
 		}
 		if to := q.packets.Route().To; to.IsValid() && mask&(driver.AttrPath|driver.AttrRemoteQPN) != 0 {

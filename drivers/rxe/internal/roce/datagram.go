@@ -63,9 +63,7 @@ func (q *QP) receiveDatagram(p *wire.Packet) {
 		q.Refuse(v, p.PSN)
 	case wc != nil:
 		wc.SrcQPN = p.SrcQPN
-		if port := p.ReplyPort(); port != wire.Port {
-			wc.SrcUDPPort = port
-		}
+		wc.SrcUDPPort = p.ReplyPort
 	}
 }
 

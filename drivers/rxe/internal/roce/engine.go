@@ -32,10 +32,14 @@ type Config struct {
 	Link   Link
 	// Slot goes into the QP numbers.
 	Slot int
+	// ReplyPort is the device's UDP port if that is not 4791, and else 0.
+	ReplyPort uint16
 	// Budget is how many bytes may be on their way to one peer.
 	Budget int
 	// Management is given the packets for QP 1.
 	Management func(p *wire.Packet)
+	// Silent, if set, is told of a QP whose peer has not answered for a while.
+	Silent func(q *QP)
 }
 
 // Engine is the packet path of one lane.
@@ -62,6 +66,7 @@ func New(config Config) *Engine {
 	e := &Engine{Config: config, peers: map[netip.AddrPort]*peer{}, groups: map[driver.GID][]*QP{}}
 	e.out.PKey = wire.DefaultPKey
 	e.out.Migrated = true // a QP that has no alternate path is in state Migrated
+	e.out.ReplyPort = config.ReplyPort
 	e.lateTimer.Fire = e.SendLate
 	return e
 }
@@ -97,9 +102,17 @@ func (e *Engine) Receive(p *wire.Packet) {
 		e.count.dropState++
 	case p.From.Addr() != q.route.To.Addr():
 		e.count.dropSource++
+	default:
+		q.life.heard = true
+		q.receive(p)
+	}
+}
+
+func (q *QP) receive(p *wire.Packet) {
+	switch {
 	case p.Opcode.Traits()&wire.Response != 0:
 		q.receiveResponse(p)
-	case service == wire.UC:
+	case q.Service == wire.UC:
 		q.receiveUnreliable(p)
 	default:
 		q.receiveRequest(p)

@@ -21,6 +21,7 @@ type QP struct {
 	peer      *peer
 	req       requester
 	resp      responder
+	life      liveness
 	suspended bool // another path has the send queue
 
 	isReady, isLate      bool  // it is in the engine's list of that name
@@ -86,6 +87,7 @@ func (q *QP) End() {
 	q.resp.owed = q.resp.owed || q.resp.offered
 	q.sendAcknowledgement()
 	q.e.Timers.Stop(&q.timer)
+	q.endLiveness()
 	q.waitsFor = nil
 	if q.peer != nil {
 		q.charge(0)

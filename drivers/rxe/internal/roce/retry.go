@@ -96,6 +96,7 @@ func (q *QP) expire() {
 		return
 	}
 	r.stalled += q.period
+	q.noteSilence()
 	switch {
 	case r.askedAt <= r.ackedAt && !r.alwaysAsk:
 		// The peer owes no ACK, so its silence uses up no retry.

@@ -86,13 +86,9 @@ func TestLinkEndsWithChoresAndTimersPending(t *testing.T) {
 }
 
 func (h *host) listen() (l *Listener) {
-	l = Listen(h.Address.Device, func(slot int) *Port {
-		if slot != 0 {
-			return nil
-		}
-		return h.Port
-	})
+	l = Listen(0)
 	require.NotNil(h.rig.t, l)
+	h.rig.unlocked(func() { l.Add(h.Port) })
 	h.rig.t.Cleanup(func() { h.rig.unlocked(l.Close) })
 	return l
 }
@@ -171,7 +167,7 @@ func FuzzGreeting(f *testing.F) {
 	}
 	f.Add([]byte{}, uint8(noFile))
 	f.Add(right[1:], uint8(rightFile))
-	f.Add([]byte("a greeting for a lane that does not exist"), uint8(rightFile))
+	f.Add([]byte("a greeting from a lane that does not exist"), uint8(rightFile))
 	f.Add(append(right, "and more"...), uint8(rightFile))
 	f.Fuzz(func(t *testing.T, hello []byte, kind uint8) {
 		hello = hello[:min(len(hello), 1000)]
@@ -182,13 +178,13 @@ func FuzzGreeting(f *testing.F) {
 		require.NoError(t, err)
 		stranger := socket{fd: fd}
 		defer stranger.close()
-		require.NoError(t, unix.Connect(fd, socketName(r.b.Address.Device)))
+		require.NoError(t, unix.Connect(fd, far.socketName(r.b.Address)))
 		r.acceptAll(far)
 		if len(hello) > 0 {
 			require.NoError(t, unix.Sendmsg(fd, hello, attachment(t, kind), nil, 0))
 			r.acceptAll(far)
 		}
-		valid := kind == rightFile && len(hello) >= len(right) && native.Uint16(hello[len(right)-2:]) == 0
+		valid := kind == rightFile && len(hello) >= len(right)
 		assert.Equal(t, valid, r.b.InUse())
 		assert.Equal(t, !valid && len(hello) > 0, stranger.hasHungUp())
 

@@ -19,52 +19,69 @@ import (
 const maxUngreeted = 256
 
 // Listener makes the links of one device. They meet over an abstract Unix socket
-// that is named for the device's address. A nil Listener makes none.
+// that is named for the address of a lane. A nil Listener makes none.
 type Listener struct {
-	portAt func(slot int) *Port
+	scope int
 
 	mu        sync.Mutex // guards what follows; it is taken before a lane's lock
-	fd        int        // -1 once closed
-	watch     *watch.Set
-	ungreeted []socket
+	watch     *watch.Set // nil once closed
+	doors     []door
+	ungreeted []door
+}
+
+// door is a socket, listening or accepted, and the port that it leads to.
+type door struct {
+	socket
+	port *Port
 }
 
 // greeting is what the dialer sends, with the descriptor of the link's memory. It
 // does not wait for an answer.
 type greeting struct {
-	Addr             [16]byte
-	Port             uint16
-	FromSlot, ToSlot uint16
+	Addr       [16]byte
+	Port, Slot uint16
 }
 
-func socketName(device netip.AddrPort) *unix.SockaddrUnix {
-	return &unix.SockaddrUnix{Name: fmt.Sprintf("@verbena/rxe/%d/%d/%v", layoutVersion, os.Geteuid(), device)}
+func (l *Listener) socketName(lane Address) *unix.SockaddrUnix {
+	return &unix.SockaddrUnix{Name: fmt.Sprintf("@verbena/rxe/%d/%d/%v/%d/%d", layoutVersion, os.Geteuid(), lane.Device, l.scope, lane.Slot)}
 }
 
 const socketFlags = unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 
-// Listen lets devices on this host reach the one at an address. It returns nil if it
-// cannot, and they then use packets. PortAt returns nil for a slot that has no lane.
-func Listen(device netip.AddrPort, portAt func(slot int) *Port) *Listener {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+// Listen returns a listener with no ports, or nil if it cannot. The scope is the index
+// of the interface if the device's address is link-local, and otherwise 0.
+func Listen(scope int) *Listener {
+	l := &Listener{scope: scope}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var err error
+	l.watch, err = watch.New(func([]unix.EpollEvent) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.accept()
+	})
 	if err != nil {
 		return nil
 	}
-	l := &Listener{portAt: portAt, fd: fd}
+	return l
+}
+
+// Add lets lanes on this host reach a port. If it cannot, they use packets.
+func (l *Listener) Add(port *Port) {
+	if l == nil {
+		return
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	if err != nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if unix.Bind(fd, socketName(device)) == nil && unix.Listen(fd, maxLinks) == nil {
-		l.watch, err = watch.New(func([]unix.EpollEvent) {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.accept()
-		})
-		if err == nil && l.add(fd) {
-			return l
-		}
+	if l.watch == nil || unix.Bind(fd, l.socketName(port.Address)) != nil || unix.Listen(fd, maxLinks) != nil || !l.add(fd) {
+		shmem.CloseFD(fd)
+		return
 	}
-	l.close()
-	return nil
+	l.doors = append(l.doors, door{socket{fd: fd}, port})
 }
 
 // add watches a descriptor by its edges, so that a process which is out of
@@ -75,16 +92,20 @@ func (l *Listener) add(fd int) bool {
 
 // accept takes the links that have been dialed.
 func (l *Listener) accept() {
-	if l.fd < 0 {
-		return
-	}
 	l.ungreeted = slices.DeleteFunc(l.ungreeted, l.takeGreeting)
+	for _, d := range l.doors {
+		l.acceptAt(d)
+	}
+}
+
+func (l *Listener) acceptAt(listening door) {
 	for {
-		fd, _, err := unix.Accept4(l.fd, socketFlags)
+		fd, _, err := unix.Accept4(listening.fd, socketFlags)
 		if err != nil {
 			return
 		}
-		s, ok := newSocket(fd)
+		accepted, ok := newSocket(fd)
+		s := door{accepted, listening.port}
 		if !ok || l.takeGreeting(s) {
 			continue
 		}
@@ -102,7 +123,7 @@ func (l *Listener) accept() {
 
 // takeGreeting reports false if that has not come yet. Otherwise the socket has gone
 // to a lane, or been closed.
-func (l *Listener) takeGreeting(s socket) bool {
+func (l *Listener) takeGreeting(s door) bool {
 	var hello greeting
 	data, oob := make([]byte, binary.Size(hello)), make([]byte, unix.CmsgSpace(4))
 	n, oobLen, _, _, err := unix.Recvmsg(s.fd, data, oob, unix.MSG_CMSG_CLOEXEC)
@@ -117,8 +138,7 @@ func (l *Listener) takeGreeting(s socket) bool {
 		}
 	}()
 	_, err = binary.Decode(data[:max(n, 0)], native, &hello)
-	port := l.portAt(int(hello.ToSlot))
-	if err != nil || len(fds) != 1 || port == nil {
+	if err != nil || len(fds) != 1 {
 		s.close()
 		return true
 	}
@@ -127,8 +147,8 @@ func (l *Listener) takeGreeting(s socket) bool {
 		s.close()
 		return true
 	}
-	from := Address{netip.AddrPortFrom(netip.AddrFrom16(hello.Addr).Unmap(), hello.Port), int(hello.FromSlot)}
-	port.adopt(newLink(port, s, mem, 1), from)
+	from := Address{netip.AddrPortFrom(netip.AddrFrom16(hello.Addr).Unmap(), hello.Port), int(hello.Slot)}
+	s.port.adopt(newLink(s.port, s.socket, mem, 1), from)
 	return true
 }
 
@@ -150,18 +170,18 @@ func (l *Listener) Dial(from *Port, to Address) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.accept() // the peer may have dialed first
-	if l.fd >= 0 && from.needsLink(to) {
-		dial(from, to)
+	if l.watch != nil && from.needsLink(to) {
+		l.dial(from, to)
 		l.accept()
 	}
 }
 
-func dial(from *Port, to Address) {
+func (l *Listener) dial(from *Port, to Address) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
 	if err != nil {
 		return
 	}
-	if unix.Connect(fd, socketName(to.Device)) != nil {
+	if unix.Connect(fd, l.socketName(to)) != nil {
 		shmem.CloseFD(fd)
 		return
 	}
@@ -175,13 +195,13 @@ func dial(from *Port, to Address) {
 		return
 	}
 	defer shmem.CloseFD(file)
-	l, own := newLink(from, s, mem, 0), from.Address
-	hello, _ := binary.Append(nil, native, greeting{own.Device.Addr().As16(), own.Device.Port(), uint16(own.Slot), uint16(to.Slot)}) // its size is fixed
+	made, own := newLink(from, s, mem, 0), from.Address
+	hello, _ := binary.Append(nil, native, greeting{own.Device.Addr().As16(), own.Device.Port(), uint16(own.Slot)}) // its size is fixed
 	if unix.Sendmsg(fd, hello, unix.UnixRights(file), nil, unix.MSG_NOSIGNAL) != nil {
-		l.free()
+		made.free()
 		return
 	}
-	from.adopt(l, to)
+	from.adopt(made, to)
 }
 
 // Close stops listening, and waits for the listener's goroutine.
@@ -198,17 +218,15 @@ func (l *Listener) Close() {
 }
 
 func (l *Listener) close() (stopped <-chan struct{}) {
-	if l.fd < 0 {
+	if l.watch == nil {
 		return nil
 	}
-	if l.watch != nil {
-		stopped = l.watch.Close()
+	stopped = l.watch.Close()
+	l.watch = nil
+	for _, d := range slices.Concat(l.doors, l.ungreeted) {
+		d.close()
 	}
-	shmem.CloseFD(l.fd)
-	l.fd = -1
-	for _, s := range l.ungreeted {
-		s.close()
-	}
+	l.doors = nil
 	l.ungreeted = nil
 	return stopped
 }

@@ -2,15 +2,14 @@
 
 package shm
 
-import "net/netip"
-
 // Listener is always nil on this system, so no link is ever made, and nothing else
 // in this file is called.
 type Listener struct{}
 
-func Listen(netip.AddrPort, func(int) *Port) *Listener { return nil }
-func (*Listener) Dial(*Port, Address)                  {}
-func (*Listener) Close()                               {}
+func Listen(int) *Listener            { return nil }
+func (*Listener) Add(*Port)           {}
+func (*Listener) Dial(*Port, Address) {}
+func (*Listener) Close()              {}
 
 type socket struct{ fd, pid int }
 

@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
 )
 
@@ -19,14 +18,11 @@ const HasMulticast = true
 // socket is armed in its watch only while nobody polls it.
 type socket struct {
 	fd            int
+	borrowed      bool // fd is the caller's to close
 	is4           bool
 	scope         uint32
 	receiveBuffer int
 	lastError     unix.Errno
-
-	// These are for the first socket of a group.
-	steers      bool  // the group has its program
-	cannotShare error // why the kernel refused the option or the program
 
 	watch   *watch.Set
 	watched bool // the socket is in it
@@ -37,72 +33,34 @@ type socket struct {
 	in    inbox
 }
 
-// openSocket binds a socket. If first is not nil, it is the next of that one's group.
-func openSocket(config *Config, first *socket) (*socket, error) {
-	if first != nil && first.cannotShare != nil {
-		return nil, first.cannotShare
-	}
+// openSocket binds a socket, unless the caller has one.
+func openSocket(config *Config) (*socket, error) {
 	s := &socket{is4: config.Addr.Addr().Is4(), scope: uint32(config.Interface), ready: config.Ready}
 	family := unix.AF_INET6
 	if s.is4 {
 		family = unix.AF_INET
 	}
 	var err error
-	s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if config.Socket != nil {
+		s.fd = *config.Socket
+		s.borrowed = true
+	} else {
+		s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("open a UDP socket: %w", err)
 	}
-	// A socket takes packets from its group once it is bound, so that comes last.
 	s.watch, err = watch.New(func([]unix.EpollEvent) { s.ready() })
 	if err != nil {
-		_ = unix.Close(s.fd) // nothing was sent
+		s.closeDescriptor()
 		return nil, err
 	}
-	if first != nil {
-		err = s.bindBeside(config, first)
-	} else {
-		err = s.bind(config)
-	}
-	if err != nil {
+	if err := s.bind(config); err != nil {
 		<-s.close() // it was never armed, so no call of Ready is running
 		return nil, err
 	}
 	s.in.init()
 	return s, nil
-}
-
-// steerBySlot is a classic BPF program that gives each packet to the socket whose
-// index in its group is the slot of the packet's QP number.
-var steerBySlot = [...]unix.SockFilter{
-	{Code: unix.BPF_LD | unix.BPF_B | unix.BPF_ABS, K: 5}, // the top byte of the BTH's QP number
-	{Code: unix.BPF_ALU | unix.BPF_RSH | unix.BPF_K, K: wire.SlotShift - 16},
-	{Code: unix.BPF_RET | unix.BPF_A},
-}
-
-// bindBeside joins the SO_REUSEPORT group of first. That one was bound without the
-// option, and so cannot have joined the group of another device.
-func (s *socket) bindBeside(config *Config, first *socket) error {
-	defer func() {
-		if !first.steers {
-			_ = first.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 0) // if this fails, so did setting it
-		}
-	}()
-	if err := errors.Join(first.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1), s.set(unix.SOL_SOCKET, unix.SO_REUSEPORT, 1)); err != nil {
-		first.cannotShare = fmt.Errorf("share the port: %w", err)
-		return first.cannotShare
-	}
-	if err := s.bind(config); err != nil || first.steers {
-		return err
-	}
-	// The kernel takes a program only for a group that exists. Until then it deals out
-	// the packets by a hash, so an attempt that fails is not made again.
-	program := unix.SockFprog{Len: uint16(len(steerBySlot)), Filter: &steerBySlot[0]}
-	if err := unix.SetsockoptSockFprog(first.fd, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program); err != nil {
-		first.cannotShare = fmt.Errorf("steer packets: %w", err)
-		return first.cannotShare
-	}
-	first.steers = true
-	return nil
 }
 
 func (s *socket) set(level, option, value int) error {
@@ -134,8 +92,10 @@ func (s *socket) bind(config *Config) error {
 		return fmt.Errorf("set up the UDP socket for %v: %w", config.Addr, err)
 	}
 	_ = s.set(unix.IPPROTO_UDP, unix.UDP_GRO, 1) // without it, packets arrive one by one
-	if err := unix.Bind(s.fd, local); err != nil {
-		return fmt.Errorf("bind %v: %w", config.Addr, err)
+	if !s.borrowed {
+		if err := unix.Bind(s.fd, local); err != nil {
+			return fmt.Errorf("bind %v: %w", config.Addr, err)
+		}
 	}
 	var err error
 	s.receiveBuffer, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
@@ -201,6 +161,12 @@ func (s *socket) disarm() {
 
 func (s *socket) close() <-chan struct{} {
 	stopped := s.watch.Close()
-	_ = unix.Close(s.fd) // it holds nothing that could be lost
+	s.closeDescriptor()
 	return stopped
+}
+
+func (s *socket) closeDescriptor() {
+	if !s.borrowed {
+		_ = unix.Close(s.fd) // it holds nothing that could be lost
+	}
 }

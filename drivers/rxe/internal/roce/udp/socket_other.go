@@ -26,10 +26,7 @@ type socket struct {
 	polled        []datagram
 }
 
-func openSocket(config *Config, first *socket) (*socket, error) {
-	if first != nil {
-		return nil, errors.ErrUnsupported
-	}
+func openSocket(config *Config) (*socket, error) {
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(config.Addr))
 	if err != nil {
 		return nil, err

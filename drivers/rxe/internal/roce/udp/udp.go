@@ -32,6 +32,9 @@ const (
 // Config describes a link.
 type Config struct {
 	Addr netip.AddrPort
+	// Socket, if set, is a descriptor that is bound to Addr and does not block. It stays
+	// the caller's. Other processes may hold it too, and read it if it is for slot 0.
+	Socket *int
 	// Interface is the index of the network interface that has the address.
 	Interface int
 	// ReceiveBuffer is the size to ask for, as the kernel counts it.
@@ -39,6 +42,8 @@ type Config struct {
 	// Ready is called from another goroutine, once for each Arm, when there is
 	// something to Poll.
 	Ready func()
+	// Bounced, if set, is called from Poll for a packet that could not be delivered.
+	Bounced func(b *wire.Bounce)
 	// Tap, if set, is shown each packet that leaves or arrives.
 	Tap func(e *wire.Envelope, packet []byte)
 }
@@ -78,22 +83,9 @@ type datagram struct {
 	trafficClass, hopLimit uint8
 }
 
-// Open binds a socket.
-func Open(config Config) (*Link, error) { return open(config, nil) }
-
-// OpenNext binds one more socket to the address of l, which came from Open. The nth
-// is given the packets for slot n, and l those for slot 0. Only Linux can do that.
-//
-// From then on the kernel lets any socket of the same user that sets SO_REUSEPORT bind
-// that address too. Open does not set it.
-func (l *Link) OpenNext(ready func()) (*Link, error) {
-	config := l.config
-	config.Ready = ready
-	return open(config, l.socket)
-}
-
-func open(config Config, first *socket) (*Link, error) {
-	s, err := openSocket(&config, first)
+// Open returns a link on config.Socket, or else on a socket that it binds.
+func Open(config Config) (*Link, error) {
+	s, err := openSocket(&config)
 	if err != nil {
 		return nil, err
 	}

@@ -100,37 +100,23 @@ func TestRouteThatCannotSegmentGetsSinglePackets(t *testing.T) {
 	assert.Zero(t, from.sendErrors)
 }
 
-func TestEachSlotsPacketsReachItsOwnSocket(t *testing.T) {
-	from, slots := newStation(t), []*station{newStation(t)}
-	for len(slots) < wire.Slots {
-		slots = append(slots, openStation(t, slots[0].OpenNext))
+func TestEachSlotHasItsOwnBatch(t *testing.T) {
+	from, to := newStation(t), newStation(t)
+	// But for their slots, all these could leave in one batch.
+	var qpns []uint32
+	for _, slot := range []uint32{0, 1, 2, wire.Slots - 1} {
+		base := slot << wire.SlotShift
+		qpns = append(qpns, base, base+1, base+1<<wire.SlotShift-1)
 	}
-	// But for their slots, all these could leave in a few batches.
-	qpns := func(slot int) []uint32 {
-		base := uint32(slot) << wire.SlotShift
-		return []uint32{base, base + 1, base + 1<<wire.SlotShift - 1}
-	}
-	for slot := range slots {
-		for _, qpn := range qpns(slot) {
-			require.True(t, from.Send(&wire.Route{To: slots[0].packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: qpn}, make([]byte, 256)))
-		}
+	for _, qpn := range qpns {
+		require.True(t, from.Send(&wire.Route{To: to.packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: qpn}, make([]byte, 256)))
 	}
 	from.Flush()
-	for slot, s := range slots {
-		s.collect(t, 3)
-		require.Len(t, s.packets, 3)
-		for i, p := range s.packets {
-			assert.Equal(t, qpns(slot)[i], p.QPN)
-			assert.EqualValues(t, i, p.ID, "each slot has one batch")
-		}
+	to.collect(t, len(qpns))
+	for i, p := range to.packets {
+		assert.Equal(t, qpns[i], p.QPN)
+		assert.EqualValues(t, i%3, p.ID)
 	}
-}
-
-func TestAnotherDeviceCannotJoinTheSocketsOfAnAddress(t *testing.T) {
-	first := newStation(t)
-	openStation(t, first.OpenNext)
-	_, err := Open(first.config)
-	assert.ErrorIs(t, err, unix.EADDRINUSE)
 }
 
 func TestPayloadThatFaultsIsNotSentAndHarmsNoOtherPacket(t *testing.T) {
@@ -154,55 +140,4 @@ func TestPayloadThatFaultsIsNotSentAndHarmsNoOtherPacket(t *testing.T) {
 		}
 		assert.Zero(t, to.badICRC+to.malformed)
 	}
-}
-
-// sharePort binds a socket as a program would that always sets SO_REUSEPORT.
-func sharePort(t *testing.T, addr netip.AddrPort) error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	require.NoError(t, err)
-	defer unix.Close(fd)
-	require.NoError(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1))
-	return unix.Bind(fd, &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())})
-}
-
-// withDescriptors runs a call while the process can open only n more.
-func withDescriptors(t *testing.T, n int, call func()) {
-	var limit unix.Rlimit
-	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
-	low := unix.Rlimit{Max: limit.Max}
-	for ; n > 0; low.Cur++ {
-		if _, err := unix.FcntlInt(uintptr(low.Cur), unix.F_GETFD, 0); err != nil {
-			n--
-		}
-	}
-	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &low))
-	defer func() { require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
-	call()
-}
-
-func TestSocketThatLacksADescriptorNeverJoinsTheGroup(t *testing.T) {
-	from, first := newStation(t), newStation(t)
-	for free := range 2 {
-		var err error
-		withDescriptors(t, free, func() { _, err = first.OpenNext(nil) })
-		require.ErrorIs(t, err, unix.EMFILE)
-		assert.ErrorIs(t, sharePort(t, first.config.Addr), unix.EADDRINUSE)
-	}
-	second := openStation(t, first.OpenNext)
-	from.Send(&wire.Route{To: first.packet.To}, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: 1 << wire.SlotShift}, nil)
-	from.Flush()
-	second.collect(t, 1)
-}
-
-func TestPortIsNotSharedOnceSteeringIsRefused(t *testing.T) {
-	from, first := newStation(t), newStation(t)
-	require.NoError(t, first.socket.set(unix.SOL_SOCKET, unix.SO_LOCK_FILTER, 1)) // with which the kernel takes no program
-	_, err := first.OpenNext(nil)
-	require.ErrorIs(t, err, unix.EPERM)
-	assert.ErrorIs(t, sharePort(t, first.config.Addr), unix.EADDRINUSE)
-
-	// Each further attempt would take some of the first socket's packets.
-	withDescriptors(t, 0, func() { _, err = first.OpenNext(nil) })
-	require.ErrorIs(t, err, unix.EPERM, "no socket is opened")
-	assert.Len(t, carry(t, from, first, 8), 1)
 }

@@ -24,6 +24,9 @@ const (
 	DefaultPKey = 0xffff
 	// BECN is the bit of Header.Congestion that a CNP has set.
 	BECN = 0x40
+
+	// portTag goes into the reserved byte of the DETH, which others send as 0 and ignore.
+	portTag = 0x56
 )
 
 // Header holds the transport headers of a packet. The opcode says which fields
@@ -46,8 +49,11 @@ type Header struct {
 	MSN      uint32 // AETH
 
 	QKey, SrcQPN uint32 // DETH
-	SRQ          uint32 // XRCETH
-	Imm          uint32 // ImmDt, or the key of an IETH
+	// ReplyPort is the UDP port of a datagram's sender if that is not 4791, and else 0.
+	// It travels in place of the PSN, which UD does not check, and portTag says so.
+	ReplyPort uint16
+	SRQ       uint32 // XRCETH
+	Imm       uint32 // ImmDt, or the key of an IETH
 
 	// RETH and AtomicETH
 	RKey, Length uint32
@@ -85,6 +91,10 @@ func (h *Header) Encode(b []byte, size int) (payload []byte) {
 	be.PutUint32(b[8:], uint32(bit(h.AckRequest))<<31|uint32(h.PSN&psnMask))
 	if info.headerLen > BTHLen {
 		h.encodeExtended(b[BTHLen:], info.traits)
+		if info.traits&HasDETH != 0 && h.ReplyPort != 0 {
+			be.PutUint32(b[8:], uint32(h.ReplyPort))
+			b[BTHLen+4] = portTag
+		}
 	}
 	return b[info.headerLen:][:size]
 }
@@ -164,7 +174,12 @@ func (h *Header) invalid(err error) error {
 
 func (h *Header) decodeExtended(b []byte, traits Traits) {
 	if traits&HasDETH != 0 {
-		h.QKey, h.SrcQPN = be.Uint32(b), be.Uint32(b[4:])&psnMask
+		source := be.Uint32(b[4:])
+		h.QKey, h.SrcQPN = be.Uint32(b), source&psnMask
+		h.ReplyPort = 0
+		if source>>24 == portTag {
+			h.ReplyPort = uint16(h.PSN)
+		}
 		b = b[8:]
 	}
 	if traits&HasXRCETH != 0 {

@@ -58,19 +58,3 @@ func checksum(sum uint32, b []byte) uint16 {
 	}
 	return ^uint16(sum)
 }
-
-// firstEntropyPort starts the source ports with which NICs and the kernel spread
-// flows over paths. Nothing listens there.
-const firstEntropyPort = 0xc000
-
-// ReplyPort returns the UDP port on which the sender listens. A userspace device
-// sends from that port, and never listens on an entropy port.
-func (e *Envelope) ReplyPort() uint16 {
-	if port := e.From.Port(); CanListen(port) {
-		return port
-	}
-	return Port
-}
-
-// CanListen reports whether peers can tell the port from an entropy port.
-func CanListen(port uint16) bool { return port != 0 && port < firstEntropyPort }

@@ -1,0 +1,211 @@
+package share
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+)
+
+const (
+	// A member gets firstWait to answer, and twice as long in each further attempt.
+	firstWait = 20 * time.Millisecond
+	maxWait   = time.Second
+	// A process that ends closes its names and its sockets one after the other. So a
+	// port that no member accounts for is another program's only after settleTime.
+	settleTime = 20 * time.Millisecond
+	retryPause = time.Millisecond
+)
+
+// Member is one device's part in a group. Claim and Close are not called at once.
+type Member struct {
+	config  Config
+	home    int
+	serving sync.WaitGroup
+	closing context.Context // ends the calls of other members
+	cancel  context.CancelFunc
+	// met is set once another member has been in touch.
+	met atomic.Bool
+
+	mu      sync.Mutex // guards what follows
+	sockets []int      // by index, with no gap
+	slots   map[int]*net.UnixListener
+	others  []int // the slots of the other members, as of scanned
+	scanned time.Time
+}
+
+// Join founds or joins the group of an address, and claims a first slot. An error
+// that matches EADDRINUSE means that another user or program has the port. While a
+// process that is needed does not answer, Join waits until ctx ends.
+func Join(ctx context.Context, config Config) (*Member, error) {
+	m := &Member{config: config, slots: map[int]*net.UnixListener{}}
+	m.closing, m.cancel = context.WithCancel(context.Background())
+	var err error
+	m.home, err = m.Claim(ctx)
+	if err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// Home returns the first slot, by which other members know this one.
+func (m *Member) Home() int { return m.home }
+
+// Socket returns the descriptor of slot 0 or of a slot that was claimed. It is open
+// until Close.
+func (m *Member) Socket(slot int) int { return m.held()[slot] }
+
+func (m *Member) held() []int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sockets
+}
+
+// Claim takes the lowest slot that is free.
+func (m *Member) Claim(ctx context.Context) (slot int, err error) {
+	if m.config.Private {
+		slot = max(len(m.held()), 1)
+		if slot == wire.Slots {
+			return 0, ErrFull
+		}
+		return slot, m.extend(slot)
+	}
+	began := time.Now()
+	for wait := firstWait; ; {
+		slot, err = m.tryClaim(ctx, wait)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return slot, err
+		case errors.Is(err, ErrStopped):
+			wait = min(2*wait, maxWait)
+			began = time.Now()
+		case !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, errMisplaced) || time.Since(began) > 2*settleTime:
+			return 0, err
+		}
+		time.Sleep(retryPause)
+	}
+}
+
+// tryClaim holds the group's lock, since sockets get their indexes in the order in
+// which they are bound.
+func (m *Member) tryClaim(ctx context.Context, wait time.Duration) (int, error) {
+	unlock, err := m.lock(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer unlock()
+	slot, name, err := m.nameFreeSlot()
+	if err != nil {
+		return 0, err
+	}
+	if err := m.obtain(slot, wait); err != nil {
+		_ = name.Close() // nothing was accepted
+		return 0, err
+	}
+	drain(m.Socket(slot)) // of what was sent to its last owner
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	isHome := len(m.slots) == 0
+	m.slots[slot] = name
+	m.serve(name, isHome)
+	return slot, nil
+}
+
+func (m *Member) nameFreeSlot() (int, *net.UnixListener, error) {
+	for slot := 1; slot < wire.Slots; slot++ {
+		name, err := listen(m.slotName(slot))
+		if !errors.Is(err, unix.EADDRINUSE) {
+			return slot, name, err
+		}
+	}
+	return 0, nil, ErrFull
+}
+
+// obtain gets all sockets up to that of a slot. It binds new ones only when it holds
+// all that exist.
+func (m *Member) obtain(slot int, wait time.Duration) error {
+	switch held := len(m.held()); {
+	case held > slot:
+		return nil
+	case held == 0 && m.extend(slot) == nil:
+		return nil // nobody had the port
+	}
+	others := slices.DeleteFunc(m.scan(), func(other int) bool { return other == slot })
+	if len(others) == 0 {
+		return m.extend(slot)
+	}
+	// The members with the highest slots hold the most.
+	var silent []int // their processes
+	err := errMisplaced
+	for _, other := range slices.Backward(others) {
+		call := m.call(other)
+		if call == nil || slices.Contains(silent, call.pid) {
+			call.close()
+			continue
+		}
+		if !m.fetch(call, wait) {
+			silent = append(silent, call.pid)
+			m.takeFrom(call.pid)
+		}
+		if held := len(m.held()); held > slot || held > others[len(others)-1] {
+			err = m.extend(slot)
+			call.give(m.held(), held) // so that no socket has only one holder, who could be stopped
+		}
+		call.close()
+		if !errors.Is(err, errMisplaced) {
+			return err
+		}
+	}
+	if len(silent) > 0 {
+		return fmt.Errorf("%s holds sockets of the port: %w", process(silent[0]), ErrStopped)
+	}
+	if len(m.held()) == 0 {
+		return unix.EADDRINUSE
+	}
+	return err
+}
+
+func process(pid int) string {
+	if pid == 0 {
+		return "a process in another PID namespace"
+	}
+	return fmt.Sprintf("process %d", pid)
+}
+
+// hold adds sockets, of which the first has that index. It closes those that it has
+// already, or that would leave a gap.
+func (m *Member) hold(index int, sockets []int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for i, fd := range sockets {
+		if index+i == len(m.sockets) && index+i < wire.Slots {
+			m.sockets = append(m.sockets, fd)
+		} else {
+			closeFD(fd)
+		}
+	}
+}
+
+// Close leaves the group. All offers have been withdrawn.
+func (m *Member) Close() {
+	m.cancel()
+	for _, name := range m.slots { // which only Claim changes
+		_ = name.Close() // a caller that was not served asks another member
+	}
+	m.serving.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, fd := range slices.Backward(m.sockets) {
+		closeFD(fd)
+	}
+	m.sockets = nil
+}
