@@ -13,14 +13,15 @@ const RetryForever = 7
 
 const (
 	defaultTimeoutCode = 14 // 67 ms
-	// A device that is a process answers late when that process is busy.
-	probingTimeoutCode = 17 // 537 ms
+	// A device that is a process does not answer while that process is paused or
+	// busy. With all retries, this outlasts a silence of 30 s.
+	probingTimeoutCode = 20 // 4.3 s
 	defaultRNRCode     = 12 // 0.64 ms
 	maxRetries         = 7
 )
 
 // ConnectOption changes one default of [QP.Connect]. It is given all the
-// attributes that Connect is about to set.
+// attributes that Connect is about to set, and may be called more than once.
 type ConnectOption func(*QPAttr)
 
 // WithTrafficClass sets the traffic class, which on RoCE v2 is the IP type of
@@ -39,8 +40,9 @@ func WithServiceLevel(level uint8) ConnectOption {
 func WithMTU(mtu MTU) ConnectOption { return func(a *QPAttr) { a.MTU = mtu } }
 
 // WithACKTimeout sets how long to wait for an ACK, rounded up to 4.096 µs
-// times a power of two. 0 is for ever. The default is 67 ms, or 537 ms on a
-// device with [FeatureProbes].
+// times a power of two. 0 is for ever. The default is 67 ms. On a device with
+// [FeatureProbes] it is 4.3 s, so that a peer may be silent for 30 s, unless
+// [WithRetries] is given.
 func WithACKTimeout(d time.Duration) ConnectOption {
 	return func(a *QPAttr) {
 		for a.Timeout = 0; d != 0 && a.Timeout < 31 && driver.ACKTimeout(a.Timeout) < max(d, 1); {
@@ -50,7 +52,7 @@ func WithACKTimeout(d time.Duration) ConnectOption {
 }
 
 // WithRetries sets how often to send again after a timeout, from 0 to 7. The
-// default is 7.
+// default is 7. Without [WithACKTimeout], the timeout is then 67 ms on every device.
 func WithRetries(n uint8) ConnectOption { return func(a *QPAttr) { a.Retries = n } }
 
 // WithRNRRetries sets how often to send again when the peer has posted no
@@ -99,6 +101,22 @@ func (qp *QP) Connect(peer Endpoint, options ...ConnectOption) error {
 		for _, option := range options {
 			option(&attr)
 		}
+		if attr.Timeout == probingTimeoutCode && setsOnlyRetries(options, attr) {
+			attr.Timeout = defaultTimeoutCode
+		}
 		return qp.advance(from, StateRTS, attr)
 	}))
+}
+
+// setsOnlyRetries reports whether options set the retry count and leave the
+// timeout. They may set either to its default, so it tries them on a copy of the
+// result that has other values.
+func setsOnlyRetries(options []ConnectOption, result QPAttr) bool {
+	const unsetTimeout, unsetRetries = defaultTimeoutCode, maxRetries + 1
+	result.Timeout = unsetTimeout
+	result.Retries = unsetRetries
+	for _, option := range options {
+		option(&result)
+	}
+	return result.Timeout == unsetTimeout && result.Retries != unsetRetries
 }

@@ -135,21 +135,39 @@ func TestReceivesPostedBeforeConnecting(t *testing.T) {
 	assert.Equal(t, any(uint64(0)), must(h.hca.QueryCounters(1))["rnr_naks_sent"])
 }
 
-func TestDefaultACKTimeoutIsLongerOnADeviceThatProbes(t *testing.T) {
-	for features, want := range map[verbs.Features]time.Duration{0: 67 * time.Millisecond, verbs.FeatureProbes: 537 * time.Millisecond} {
+func TestACKTimeoutIsLongOnlyByDefaultOnADeviceThatProbes(t *testing.T) {
+	const usual, long = 14, 20
+	assert.Greater(t, 7*driver.ACKTimeout(long), 30*time.Second)
+	with := func(options ...verbs.ConnectOption) []verbs.ConnectOption { return options }
+	for name, c := range map[string]struct {
+		probes           bool
+		options          []verbs.ConnectOption
+		timeout, retries uint8
+	}{
+		"an adapter":            {false, nil, usual, 7},
+		"the default":           {true, nil, long, 7},
+		"another option":        {true, with(verbs.WithTrafficClass(8)), long, 7},
+		"a timeout":             {true, with(verbs.WithACKTimeout(time.Millisecond)), 8, 7},
+		"retries":               {true, with(verbs.WithRetries(2)), usual, 2},
+		"the default's retries": {true, with(verbs.WithRetries(7)), usual, 7},
+		"retries by hand":       {true, with(func(a *verbs.QPAttr) { a.Retries = 0 }), usual, 0},
+		"both":                  {true, with(verbs.WithACKTimeout(4*time.Second), verbs.WithRetries(2)), long, 2},
+	} {
 		h := newHost(t, func(table *driver.Table) {
 			query := table.QueryDevice
 			table.QueryDevice = func(hca driver.Handle) (driver.DeviceAttr, error) {
 				attr, err := query(hca)
-				attr.Features &^= verbs.FeatureProbes &^ features
+				if !c.probes {
+					attr.Features &^= verbs.FeatureProbes
+				}
 				return attr, err
 			}
 		})
-		a, b := h.qp(verbs.QPConfig{}), h.qp(verbs.QPConfig{})
-		require.NoError(t, a.Connect(b.Endpoint()))
-		require.NoError(t, b.Connect(a.Endpoint(), verbs.WithACKTimeout(time.Millisecond)))
-		assert.Equal(t, want, driver.ACKTimeout(must(a.Query()).Timeout).Round(time.Millisecond))
-		assert.Equal(t, time.Millisecond, driver.ACKTimeout(must(b.Query()).Timeout).Round(time.Millisecond))
+		qp := h.qp(verbs.QPConfig{})
+		require.NoError(t, qp.Connect(qp.Endpoint(), c.options...))
+		got := must(qp.Query())
+		assert.Equal(t, c.timeout, got.Timeout, name)
+		assert.Equal(t, c.retries, got.Retries, name)
 	}
 }
 
