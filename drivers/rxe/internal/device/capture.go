@@ -2,6 +2,7 @@ package device
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -19,12 +20,14 @@ type capture struct {
 
 	mu               sync.Mutex // guards what follows; it is taken after a lane's lock
 	datagram, record []byte
+	sources          map[netip.AddrPort]bool // the device's own
 }
 
 func (c *capture) create(path string) (err error) {
 	if c == nil {
 		return nil
 	}
+	c.sources = map[netip.AddrPort]bool{}
 	// The traffic holds keys and the application's data.
 	if c.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
 		return fmt.Errorf("pcap: %w", err)
@@ -36,9 +39,15 @@ func (c *capture) create(path string) (err error) {
 	return nil
 }
 
-func (c *capture) write(e *wire.Envelope, packet []byte) {
+// write records a packet that the device sends to itself only as it leaves.
+func (c *capture) write(e *wire.Envelope, packet []byte, leaves bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if leaves {
+		c.sources[e.From] = true
+	} else if c.sources[e.From] {
+		return
+	}
 	c.datagram = e.AppendDatagram(c.datagram[:0], packet)
 	c.record = pcap.AppendPacket(c.record[:0], time.Now(), c.datagram)
 	if _, err := c.file.Write(c.record); err != nil {

@@ -12,16 +12,18 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 )
 
-// narrow replaces the station's socket, since UDP on loopback is never full. A Unix
+// narrow replaces the station's first source, since UDP on loopback is never full. A Unix
 // socket of this type ignores addresses and UDP's control messages, and takes few sends
 // until its other end, which is returned, has read them.
 func (s *station) narrow(t *testing.T) (other int) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, unix.Close(pair[1])) })
-	require.NoError(t, unix.Close(s.socket.fd))
-	s.socket.fd = pair[0]
-	require.NoError(t, s.socket.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 1))
+	first := s.socket.sources.all[0]
+	first.fd.close()
+	first.fd, first.watched = descriptor(pair[0]), false
+	require.True(t, s.socket.watchSource(first, 0))
+	require.NoError(t, first.fd.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 1))
 	return pair[1]
 }
 
@@ -29,14 +31,14 @@ func TestFullSocketKeepsWhatItCannotSendAndLosesNothing(t *testing.T) {
 	const packets, size = 600, 1024
 	from, to := newStation(t), newStation(t)
 	other := from.narrow(t)
-	to.receiving.Set(from.packet.To, to.packet.To)
+	to.receiving.Set(from.socket.sources.all[0].addr, to.packet.To)
 	h := &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}
 	room, blocks := make([]byte, maxBatchLen), 0
 	for sent := 0; len(to.packets) < packets; {
 		for ; sent < packets && !from.Blocked(); sent++ {
 			h.PSN = wire.PSN(sent)
-			h.QPN = uint32(sent/3%2) << wire.SlotShift // batches of three
-			require.True(t, from.Send(&wire.Route{To: to.packet.To}, h, bytes.Repeat([]byte{byte(sent)}, size)))
+			route := &wire.Route{To: to.packet.To, HopLimit: uint8(1 + sent/3%2)} // batches of three
+			require.True(t, from.Send(route, h, bytes.Repeat([]byte{byte(sent)}, size)))
 		}
 		from.Flush()
 		before := len(to.packets)
@@ -67,7 +69,7 @@ func TestBlockedLinkKeepsSomeACKsAndCountsThoseThatItLoses(t *testing.T) {
 	route := &wire.Route{To: to.packet.To}
 	for i := 0; !from.Blocked(); i++ {
 		require.Less(t, i, 1000)
-		from.Send(route, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: uint32(i%2) << wire.SlotShift}, make([]byte, 1024))
+		from.post(wire.Route{To: route.To, HopLimit: uint8(1 + i%2)}, 0, 1024)
 	}
 	ack := &wire.Header{Opcode: wire.RC.Opcode(wire.Acknowledge)}
 	length := ack.Len(0) + wire.ICRCLen

@@ -9,12 +9,17 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 )
 
 const (
 	// inboxLen datagrams are read at once. With UDP_GRO each has up to 64 KiB.
 	inboxLen    = 4
 	datagramLen = 1 << 16
+
+	// ipv6FlowInfo is IPV6_FLOWINFO, which package unix lacks.
+	ipv6FlowInfo = 11
 )
 
 // mmsghdr is the kernel's struct of that name.
@@ -35,7 +40,7 @@ type control struct {
 type message struct {
 	name     unix.RawSockaddrInet6 // or the shorter RawSockaddrInet4
 	iov      unix.Iovec
-	controls [3]control
+	controls [4]control
 }
 
 func (m *message) point(h *unix.Msghdr, data []byte, controls int) {
@@ -52,6 +57,14 @@ func (m *message) name4() *unix.RawSockaddrInet4 {
 	return (*unix.RawSockaddrInet4)(unsafe.Pointer(&m.name)) // it is the smaller of the two
 }
 
+func (m *message) addrPort() netip.AddrPort {
+	addr := netip.AddrFrom16(m.name.Addr)
+	if m.name.Family == unix.AF_INET {
+		addr = netip.AddrFrom4(m.name4().Addr)
+	}
+	return netip.AddrPortFrom(addr, networkOrder(m.name.Port))
+}
+
 func (c *control) set(level, kind int32, size int) []byte {
 	c.header.Level, c.header.Type = level, kind
 	c.header.SetLen(unix.CmsgLen(size))
@@ -66,28 +79,31 @@ func networkOrder(port uint16) uint16 {
 	return port
 }
 
-// send returns how many of the batches the kernel took.
-func (s *socket) send(data []byte, batches []batch) int {
+// write is one system call for batches of one source. It returns how many of them the
+// kernel took, or else why it took none.
+func (s *socket) write(data []byte, batches []batch) (int, unix.Errno) {
 	for i := range batches {
 		b, m := &batches[i], &s.out[i]
 		m.point(&s.sends[i].header, data[b.start:b.end], s.describe(m, b))
 	}
+	fd := uintptr(batches[0].source.fd)
 	var n uintptr
+	var errno unix.Errno
 	// The socket does not block, so the scheduler need not be told. Of the calls
 	// that can say what is needed, the simplest is the quickest.
 	switch first, m := &s.sends[0].header, &s.out[0]; {
 	case len(batches) > 1:
-		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), uintptr(len(batches)), 0, 0, 0)
+		n, _, errno = syscall.RawSyscall6(unix.SYS_SENDMMSG, fd, uintptr(unsafe.Pointer(first)), uintptr(len(batches)), 0, 0, 0)
 	case first.Controllen > 0:
-		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDMSG, uintptr(s.fd), uintptr(unsafe.Pointer(first)), 0, 0, 0, 0)
+		n, _, errno = syscall.RawSyscall6(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(first)), 0, 0, 0, 0)
 	default:
-		n, _, s.lastError = syscall.RawSyscall6(unix.SYS_SENDTO, uintptr(s.fd), uintptr(unsafe.Pointer(m.iov.Base)), uintptr(m.iov.Len), 0,
+		n, _, errno = syscall.RawSyscall6(unix.SYS_SENDTO, fd, uintptr(unsafe.Pointer(m.iov.Base)), uintptr(m.iov.Len), 0,
 			uintptr(unsafe.Pointer(&m.name)), uintptr(first.Namelen))
 	}
-	if s.lastError != 0 {
-		return 0
+	if errno != 0 {
+		return 0, errno
 	}
-	return min(int(n), len(batches)) // the calls for one batch count its bytes
+	return min(int(n), len(batches)), 0 // the calls for one batch count its bytes
 }
 
 // describe fills in the address and the control messages, and returns their number.
@@ -110,6 +126,10 @@ func (s *socket) describe(m *message, b *batch) (controls int) {
 	}
 	if b.route.HopLimit != defaultHopLimit && b.route.HopLimit != 0 {
 		binary.NativeEndian.PutUint32(m.controls[controls].set(level, hops, 4), uint32(b.route.HopLimit))
+		controls++
+	}
+	if label := s.label(&b.route); label != 0 {
+		binary.BigEndian.PutUint32(m.controls[controls].set(level, ipv6FlowInfo, 4), label)
 		controls++
 	}
 	return controls
@@ -142,11 +162,7 @@ func (s *socket) receive() []datagram {
 	for i := range n {
 		h, m, d := &in.headers[i], &in.messages[i], &in.datagrams[i]
 		*d = datagram{data: in.data[i*datagramLen:][:h.length], size: int(h.length)}
-		from := netip.AddrFrom16(m.name.Addr)
-		if s.is4 {
-			from = netip.AddrFrom4(m.name4().Addr)
-		}
-		d.from = netip.AddrPortFrom(from, networkOrder(m.name.Port))
+		d.from = m.addrPort()
 		// Each message that was asked for carries at most an int, so all are the same size.
 		for j := range int(h.header.Controllen) / int(unsafe.Sizeof(control{})) {
 			d.note(&m.controls[j])
@@ -188,5 +204,7 @@ func (d *datagram) note(c *control) {
 		d.trafficClass = uint8(value)
 	case [2]int32{unix.IPPROTO_IP, unix.IP_TTL}, [2]int32{unix.IPPROTO_IPV6, unix.IPV6_HOPLIMIT}:
 		d.hopLimit = uint8(value)
+	case [2]int32{unix.IPPROTO_IPV6, ipv6FlowInfo}:
+		d.flowLabel = binary.BigEndian.Uint32(c.data[:]) % wire.NoLabel
 	}
 }

@@ -9,50 +9,82 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
+	"github.com/verbena/verbena/verbs/driver"
 )
 
 // HasMulticast tells whether Open takes the address of a group.
 const HasMulticast = true
 
-// socket is armed in its watch only while nobody polls it.
+// socket is the one that receives, with those that send. It is armed in its watch only
+// while nobody polls it.
 type socket struct {
-	fd            int
+	fd            descriptor
 	borrowed      bool // fd is the caller's to close
 	is4           bool
 	scope         uint32
 	receiveBuffer int
-	lastError     unix.Errno
+	labels        bool // the kernel takes flow labels
 
 	watch   *watch.Set
-	watched bool // the socket is in it
+	watched bool // fd is in it
 	ready   func()
+
+	sources sources
+	bounces bounces
 
 	out   [maxBatches]message
 	sends [maxBatches]mmsghdr
 	in    inbox
 }
 
-// openSocket binds a socket, unless the caller has one.
-func openSocket(config *Config) (*socket, error) {
-	s := &socket{is4: config.Addr.Addr().Is4(), scope: uint32(config.Interface), ready: config.Ready}
+// descriptor is that of a UDP socket which does not block.
+type descriptor int
+
+func newDescriptor(is4 bool) (descriptor, error) {
 	family := unix.AF_INET6
-	if s.is4 {
+	if is4 {
 		family = unix.AF_INET
 	}
+	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, fmt.Errorf("open a UDP socket: %w", err)
+	}
+	return descriptor(fd), nil
+}
+
+func (fd descriptor) set(level, option, value int) error {
+	return unix.SetsockoptInt(int(fd), level, option, value)
+}
+
+func (fd descriptor) bind(addr netip.AddrPort, scope uint32) error {
+	if addr.Addr().Is4() {
+		return unix.Bind(int(fd), &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())})
+	}
+	return unix.Bind(int(fd), &unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port()), ZoneId: scope})
+}
+
+func (fd descriptor) close() { _ = unix.Close(int(fd)) } // it holds nothing that could be lost
+
+// openSocket binds a socket, unless the caller has one.
+func openSocket(config *Config) (*socket, error) {
+	addr := config.Addr.Addr()
+	s := &socket{is4: addr.Is4(), labels: !addr.Is4(), scope: uint32(config.Interface), ready: config.Ready}
+	s.bounces.report = config.Bounced
 	var err error
 	if config.Socket != nil {
-		s.fd = *config.Socket
+		s.fd = descriptor(*config.Socket)
 		s.borrowed = true
 	} else {
-		s.fd, err = unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+		s.fd, err = newDescriptor(s.is4)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open a UDP socket: %w", err)
+		return nil, err
 	}
-	s.watch, err = watch.New(func([]unix.EpollEvent) { s.ready() })
+	s.watch, err = watch.New(s.woken)
 	if err != nil {
-		s.closeDescriptor()
+		s.closeDescriptors()
 		return nil, err
 	}
 	if err := s.bind(config); err != nil {
@@ -60,113 +92,147 @@ func openSocket(config *Config) (*socket, error) {
 		return nil, err
 	}
 	s.in.init()
+	if !addr.IsMulticast() {
+		s.initSources(netip.AddrPortFrom(addr.WithZone(""), config.Addr.Port()))
+	}
 	return s, nil
 }
 
-func (s *socket) set(level, option, value int) error {
-	return unix.SetsockoptInt(s.fd, level, option, value)
+// woken runs in the watch's goroutine.
+func (s *socket) woken(events []unix.EpollEvent) {
+	for _, event := range events {
+		if event.Events&unix.EPOLLERR != 0 {
+			s.bounces.signalled.Store(true)
+		}
+	}
+	s.ready()
 }
 
 func (s *socket) bind(config *Config) error {
 	addr := config.Addr.Addr()
-	// The kernel doubles these sizes, and caps them without an error.
-	errs := []error{s.set(unix.SOL_SOCKET, unix.SO_RCVBUF, config.ReceiveBuffer/2), s.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 4<<20)}
+	// The kernel doubles this size, and caps it without an error.
+	errs := []error{s.fd.set(unix.SOL_SOCKET, unix.SO_RCVBUF, config.ReceiveBuffer/2), s.prepareToSend(s.fd)}
 	if addr.IsMulticast() {
-		errs = append(errs, s.set(unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), s.join(addr))
-	}
-	var local unix.Sockaddr
-	if s.is4 {
-		local = &unix.SockaddrInet4{Addr: addr.As4(), Port: int(config.Addr.Port())}
-		errs = append(errs, s.set(unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO),
-			s.set(unix.IPPROTO_IP, unix.IP_TTL, defaultHopLimit), s.set(unix.IPPROTO_IP, unix.IP_MULTICAST_TTL, defaultHopLimit),
-			unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Ifindex: int32(s.scope)}))
-	} else {
-		local = &unix.SockaddrInet6{Addr: addr.As16(), Port: int(config.Addr.Port()), ZoneId: s.scope}
-		errs = append(errs, s.set(unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO),
-			s.set(unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, defaultHopLimit), s.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS, defaultHopLimit),
-			s.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_IF, int(s.scope)),
-			// NICs and the kernel's rxe send no UDP checksum.
-			s.set(unix.IPPROTO_UDP, unix.UDP_NO_CHECK6_RX, 1))
+		errs = append(errs, s.fd.set(unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), s.join(addr))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("set up the UDP socket for %v: %w", config.Addr, err)
 	}
-	_ = s.set(unix.IPPROTO_UDP, unix.UDP_GRO, 1) // without it, packets arrive one by one
+	_ = s.fd.set(unix.IPPROTO_UDP, unix.UDP_GRO, 1) // without it, packets arrive one by one
+	if s.is4 {
+		_ = s.fd.set(unix.IPPROTO_IP, unix.IP_RECVTOS, 1) // without it, no ECN mark is seen
+	} else {
+		_ = s.fd.set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1)
+		_ = s.fd.set(unix.IPPROTO_UDP, unix.UDP_NO_CHECK6_RX, 1) // NICs and the kernel's rxe send no UDP checksum
+	}
 	if !s.borrowed {
-		if err := unix.Bind(s.fd, local); err != nil {
+		if err := s.fd.bind(config.Addr, s.scope); err != nil {
 			return fmt.Errorf("bind %v: %w", config.Addr, err)
 		}
 	}
 	var err error
-	s.receiveBuffer, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	s.receiveBuffer, err = unix.GetsockoptInt(int(s.fd), unix.SOL_SOCKET, unix.SO_RCVBUF)
 	return err
+}
+
+// prepareToSend fails only for what the ICRC depends on.
+func (s *socket) prepareToSend(fd descriptor) error {
+	// Without these, the system's defaults hold.
+	_ = fd.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 4<<20)
+	_ = s.prepareMulticast(fd)
+	if s.is4 {
+		_ = fd.set(unix.IPPROTO_IP, unix.IP_TTL, defaultHopLimit)
+		return fd.set(unix.IPPROTO_IP, unix.IP_MTU_DISCOVER, unix.IP_PMTUDISC_DO)
+	}
+	_ = fd.set(unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, defaultHopLimit)
+	_ = fd.set(unix.IPPROTO_IPV6, unix.IPV6_MTU_DISCOVER, unix.IPV6_PMTUDISC_DO)
+	return nil
+}
+
+func (s *socket) prepareMulticast(fd descriptor) error {
+	if s.is4 {
+		return errors.Join(fd.set(unix.IPPROTO_IP, unix.IP_MULTICAST_TTL, defaultHopLimit),
+			unix.SetsockoptIPMreqn(int(fd), unix.IPPROTO_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Ifindex: int32(s.scope)}))
+	}
+	return errors.Join(fd.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS, defaultHopLimit),
+		fd.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_IF, int(s.scope)))
 }
 
 func (s *socket) join(group netip.Addr) error {
 	if s.is4 {
-		return errors.Join(s.set(unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
-			unix.SetsockoptIPMreqn(s.fd, unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, &unix.IPMreqn{Multiaddr: group.As4(), Ifindex: int32(s.scope)}))
+		return errors.Join(s.fd.set(unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
+			unix.SetsockoptIPMreqn(int(s.fd), unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, &unix.IPMreqn{Multiaddr: group.As4(), Ifindex: int32(s.scope)}))
 	}
-	return unix.SetsockoptIPv6Mreq(s.fd, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, &unix.IPv6Mreq{Multiaddr: group.As16(), Interface: s.scope})
+	return unix.SetsockoptIPv6Mreq(int(s.fd), unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, &unix.IPv6Mreq{Multiaddr: group.As16(), Interface: s.scope})
 }
 
-func (s *socket) canSegment() bool { return s.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil }
+func (s *socket) canSegment() bool { return s.fd.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil }
 
-// refusedSegments reports whether the last send may have failed for being a batch.
-func (s *socket) refusedSegments() bool { return s.lastError == unix.EIO || s.lastError == unix.EINVAL }
-
-// full reports whether the last send failed for want of room.
-func (s *socket) full() bool { return s.lastError == unix.EAGAIN }
+// label returns the flow label for the packets of a route. With 0, the kernel may make
+// one up from the ports.
+func (s *socket) label(route *wire.Route) uint32 {
+	if !s.labels || route.Flow >= wire.NoLabel {
+		return 0
+	}
+	return route.Flow
+}
 
 func (s *socket) wantIPHeader() {
 	// If these fail, the header that UD receivers see has zeros there.
 	if s.is4 {
-		_, _ = s.set(unix.IPPROTO_IP, unix.IP_RECVTOS, 1), s.set(unix.IPPROTO_IP, unix.IP_RECVTTL, 1)
+		_ = s.fd.set(unix.IPPROTO_IP, unix.IP_RECVTTL, 1)
 	} else {
-		_, _ = s.set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1), s.set(unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT, 1)
+		_ = s.fd.set(unix.IPPROTO_IPV6, unix.IPV6_RECVHOPLIMIT, 1)
+		_ = s.fd.set(unix.IPPROTO_IPV6, ipv6FlowInfo, 1)
 	}
 }
 
-// drops returns how many datagrams found the receive buffer full.
-func (s *socket) drops() uint64 {
+func (s *socket) addCounters(c driver.Counters) {
 	var info [unix.SK_MEMINFO_VARS]uint32
 	size := uint32(unsafe.Sizeof(info))
 	// The kernel writes at most size bytes; on failure the count stays 0.
 	_, _, _ = unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(s.fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
 		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
-	return uint64(info[unix.SK_MEMINFO_DROPS])
+	c["drop_socket_overflow"] += uint64(info[unix.SK_MEMINFO_DROPS])
+	c["icmp_errors"] += s.bounces.icmpErrors
 }
 
-func (s *socket) arm(writable bool) {
+// arm also waits for room in a source that is full, if there is one.
+func (s *socket) arm(full *source) {
 	op, events := unix.EPOLL_CTL_ADD, uint32(unix.EPOLLIN|unix.EPOLLONESHOT)
 	if s.watched {
 		op = unix.EPOLL_CTL_MOD
 	}
-	if writable {
+	if full == &s.sources.own {
 		events |= unix.EPOLLOUT
+		full = nil
 	}
-	s.watched = s.watch.Control(op, s.fd, events) == nil
-	if !s.watched {
+	s.watched = s.watch.Control(op, int(s.fd), events) == nil
+	switch {
+	case !s.watchSources(full) || !s.watched:
 		// Adding fails only while the kernel is out of memory or of watches. The owner
 		// then polls when it is called, and arms again.
 		time.AfterFunc(time.Millisecond, s.ready)
+	case s.bounces.waiting():
+		time.AfterFunc(0, s.ready)
 	}
 }
 
 func (s *socket) disarm() {
 	if s.watched {
-		s.watched = s.watch.Control(unix.EPOLL_CTL_DEL, s.fd, 0) != nil
+		s.watched = s.watch.Control(unix.EPOLL_CTL_DEL, int(s.fd), 0) != nil
 	}
 }
 
 func (s *socket) close() <-chan struct{} {
 	stopped := s.watch.Close()
-	s.closeDescriptor()
+	s.closeDescriptors()
 	return stopped
 }
 
-func (s *socket) closeDescriptor() {
+func (s *socket) closeDescriptors() {
+	s.closeSources()
 	if !s.borrowed {
-		_ = unix.Close(s.fd) // it holds nothing that could be lost
+		s.fd.close()
 	}
 }

@@ -8,6 +8,9 @@ import (
 	"net"
 	"net/netip"
 	"sync/atomic"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/verbs/driver"
 )
 
 // HasMulticast tells whether Open takes the address of a group.
@@ -17,6 +20,7 @@ const HasMulticast = false
 // only another userspace device accepts its ICRC.
 type socket struct {
 	conn          *net.UDPConn
+	own           source
 	receiveBuffer int
 	ready         func()
 	arrived       chan datagram
@@ -25,6 +29,9 @@ type socket struct {
 	stopped       chan struct{}
 	polled        []datagram
 }
+
+// source is the socket itself: all packets leave from the device's port.
+type source struct{ addr netip.AddrPort }
 
 func openSocket(config *Config) (*socket, error) {
 	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(config.Addr))
@@ -35,6 +42,7 @@ func openSocket(config *Config) (*socket, error) {
 		conn: conn, receiveBuffer: min(config.ReceiveBuffer, 256<<10), ready: config.Ready,
 		arrived: make(chan datagram, 4096), stopped: make(chan struct{}),
 	}
+	s.own.addr = netip.AddrPortFrom(config.Addr.Addr().WithZone(""), config.Addr.Port())
 	_ = conn.SetReadBuffer(s.receiveBuffer) // with less, flow control adapts
 	go s.read()
 	return s, nil
@@ -61,7 +69,7 @@ func (s *socket) read() {
 	}
 }
 
-func (s *socket) arm(bool) {
+func (s *socket) arm(*source) {
 	s.armed.Store(true)
 	if len(s.arrived) > 0 && s.armed.Swap(false) {
 		go s.ready()
@@ -78,12 +86,12 @@ func (s *socket) receive() []datagram {
 	return s.polled
 }
 
-func (s *socket) send(data []byte, batches []batch) int {
+func (s *socket) send(data []byte, batches []batch) (int, refusal) {
 	b := &batches[0]
 	if _, err := s.conn.WriteToUDPAddrPort(data[b.start:b.end], b.route.To); err != nil {
-		return 0
+		return 0, undeliverable
 	}
-	return 1
+	return 1, 0
 }
 
 func (s *socket) close() <-chan struct{} {
@@ -91,8 +99,9 @@ func (s *socket) close() <-chan struct{} {
 	return s.stopped
 }
 
-func (s *socket) canSegment() bool      { return false }
-func (s *socket) refusedSegments() bool { return false }
-func (s *socket) full() bool            { return false }
-func (s *socket) wantIPHeader()         {}
-func (s *socket) drops() uint64         { return s.overflows.Load() }
+func (s *socket) sourceFor(*wire.Route, int) *source { return &s.own }
+func (s *socket) label(*wire.Route) uint32           { return 0 }
+func (s *socket) canSegment() bool                   { return false }
+func (s *socket) reportBounces(bool) bool            { return false }
+func (s *socket) wantIPHeader()                      {}
+func (s *socket) addCounters(c driver.Counters)      { c["drop_socket_overflow"] += s.overflows.Load() }

@@ -18,37 +18,64 @@ type station struct {
 	*Link
 	ready   chan struct{}
 	packets []wire.Packet
+	bounces []wire.Bounce
 }
 
 func newStation(t *testing.T) *station {
-	s := openStation(t, func(ready func()) (*Link, error) {
-		return Open(Config{Addr: netip.MustParseAddrPort("127.0.0.1:0"), ReceiveBuffer: 1 << 20, Ready: ready})
-	})
-	bound, err := unix.Getsockname(s.socket.fd)
-	require.NoError(t, err)
-	s.config.Addr = netip.AddrPortFrom(s.packet.To.Addr(), uint16(bound.(*unix.SockaddrInet4).Port))
-	s.packet.To = s.config.Addr
-	return s
+	return openStation(t, Config{Addr: netip.MustParseAddrPort("127.0.0.1:0")})
 }
 
-func openStation(t *testing.T, open func(ready func()) (*Link, error)) *station {
+// openStation takes a free port if the address has none.
+func openStation(t *testing.T, config Config) *station {
 	s := &station{ready: make(chan struct{}, 1)}
-	var err error
-	s.Link, err = open(func() {
+	config.ReceiveBuffer = 1 << 20
+	config.Ready = func() {
 		select {
 		case s.ready <- struct{}{}:
 		default:
 		}
-	})
+	}
+	config.Bounced = func(b *wire.Bounce) {
+		s.bounces = append(s.bounces, wire.Bounce{To: b.To, MTU: b.MTU, Packet: bytes.Clone(b.Packet)})
+	}
+	if config.Addr.Port() == 0 {
+		fd, err := newDescriptor(config.Addr.Addr().Is4())
+		require.NoError(t, err)
+		t.Cleanup(fd.close)
+		require.NoError(t, fd.bind(config.Addr, 0))
+		config.Addr = netip.AddrPortFrom(config.Addr.Addr(), portOf(t, fd))
+		config.Socket = new(int(fd))
+	}
+	var err error
+	s.Link, err = Open(config)
 	require.NoError(t, err)
 	t.Cleanup(func() { <-s.Close() })
 	return s
+}
+
+func portOf(t *testing.T, fd descriptor) uint16 {
+	bound, err := unix.Getsockname(int(fd))
+	require.NoError(t, err)
+	if in4, ok := bound.(*unix.SockaddrInet4); ok {
+		return uint16(in4.Port)
+	}
+	return uint16(bound.(*unix.SockaddrInet6).Port)
+}
+
+// post adds a send of so many bytes for a QP.
+func (s *station) post(route wire.Route, qpn uint32, size int) {
+	s.Send(&route, &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly), QPN: qpn}, make([]byte, size))
 }
 
 // wait arms the link, and waits until it is ready.
 func (s *station) wait(t *testing.T) {
 	s.Disarm()
 	s.Arm()
+	s.sleep(t)
+}
+
+// sleep waits until a link that was armed is ready.
+func (s *station) sleep(t *testing.T) {
 	select {
 	case <-s.ready:
 	case <-time.After(time.Minute):
@@ -92,12 +119,19 @@ func TestBatchEndsWithAShorterPacket(t *testing.T) {
 
 func TestRouteThatCannotSegmentGetsSinglePackets(t *testing.T) {
 	from, to := newStation(t), newStation(t)
-	require.NoError(t, from.socket.set(unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // with which the kernel refuses UDP_SEGMENT
+	fd := from.socket.sources.all[0].fd
+	require.NoError(t, fd.set(unix.SOL_SOCKET, unix.SO_NO_CHECK, 1)) // with which the kernel refuses UDP_SEGMENT
 	for range 2 {
 		assert.Equal(t, []uint16{0, 0, 0}, carry(t, from, to, 1024, 1024, 8))
-		assert.False(t, from.offload)
+		assert.NotZero(t, from.singles)
 	}
 	assert.Zero(t, from.sendErrors)
+
+	require.NoError(t, fd.set(unix.SOL_SOCKET, unix.SO_NO_CHECK, 0))
+	for range singlesAfterRefusal / 4 {
+		carry(t, from, to, 8, 8, 8, 8)
+	}
+	assert.Equal(t, []uint16{0, 1, 2}, carry(t, from, to, 1024, 1024, 8), "batches are tried again")
 }
 
 func TestEachSlotHasItsOwnBatch(t *testing.T) {

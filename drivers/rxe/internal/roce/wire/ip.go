@@ -14,13 +14,14 @@ type Envelope struct {
 	From, To               netip.AddrPort
 	TrafficClass, HopLimit uint8
 	ID                     uint16 // IPv4 only
+	FlowLabel              uint32 // IPv6 only
 }
 
 // AppendIP appends the IP header of a datagram whose UDP payload has size bytes.
 func (e *Envelope) AppendIP(b []byte, size int) []byte {
 	from, to := e.From.Addr().As16(), e.To.Addr().As16()
 	if !e.From.Addr().Is4() {
-		b = be.AppendUint32(b, 6<<28|uint32(e.TrafficClass)<<20)
+		b = be.AppendUint32(b, 6<<28|uint32(e.TrafficClass)<<20|e.FlowLabel)
 		b = append(be.AppendUint16(b, uint16(udpLen+size)), protocolUDP, e.HopLimit)
 		return append(append(b, from[:]...), to[:]...)
 	}
