@@ -2,6 +2,7 @@ package verbs
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/uuid"
 
@@ -22,6 +23,9 @@ type Context struct {
 	progress func(driver.Handle) // nil if the driver has none
 	events   eventQueue
 	memory   *shmem.Pool // for PD.Alloc
+	// gidChanges counts those events, so that a QP can tell without a lock
+	// whether the index of its GID may be out of date.
+	gidChanges atomic.Uint64
 
 	// mu guards the graph of objects. No driver call is made under it, and it is
 	// the last lock taken.

@@ -36,8 +36,13 @@ const EndpointLen = 40
 const endpointVersion = 1
 
 // Endpoint returns what a peer needs in order to reach the QP. A move to RESET
-// changes its PSN.
+// changes its PSN, and from then until it is connected the rest follows the port.
 func (qp *QP) Endpoint() Endpoint {
+	qp.tellSource()
+	return qp.endpoint()
+}
+
+func (qp *QP) endpoint() Endpoint {
 	device := &qp.obj.hca.attr
 	qp.mu.Lock()
 	defer qp.mu.Unlock()

@@ -92,6 +92,8 @@ func (c *Context) receive(raw driver.Event) {
 		ev.QP.noteEvent(ev.Type)
 	case ev.CQ != nil && ev.Type == EventCQError:
 		ev.CQ.noteOverrun()
+	case ev.Type == EventGIDChange:
+		c.gidChanges.Add(1)
 	}
 	q := &c.events
 	q.update(func() {

@@ -5,47 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-
-	"github.com/verbena/verbena/internal/gidtable"
 )
 
 const defaultHopLimit = 64
-
-// source is the local end of a QP's paths.
-type source struct {
-	port uint8
-	attr PortAttr
-	gid  GIDEntry
-}
-
-// chooseSource picks what the caller left unset: the first active port, and the
-// GID that is most likely to reach a peer.
-func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) {
-	if s.port = port; port == 0 {
-		s.port = 1
-		for p := c.attr.Ports; p > 0 && c.attr.Ports > 1; p-- {
-			if attr, err := c.QueryPort(p); err == nil && attr.State == PortActive {
-				s.port = p
-			}
-		}
-	}
-	if s.attr, err = c.QueryPort(s.port); err != nil {
-		return s, err
-	}
-	gids, err := c.QueryGIDs(s.port)
-	if err != nil {
-		return s, err
-	}
-	if gidIndex != nil {
-		i := slices.IndexFunc(gids, func(e GIDEntry) bool { return e.Index == *gidIndex })
-		if i < 0 {
-			return s, fmt.Errorf("%w: GIDIndex %d is not in use on port %d; see Context.QueryGIDs", ErrInvalid, *gidIndex, s.port)
-		}
-		gids = gids[i : i+1]
-	}
-	s.gid = gidtable.Best(gids)
-	return s, nil
-}
 
 // checkPath finds the usual mistakes in a path, which a device would answer
 // with a bare EINVAL, or with silence on the wire.
@@ -72,6 +34,10 @@ func (c *Context) checkPath(field string, path *AHAttr) error {
 		return err
 	}
 	i := slices.IndexFunc(gids, func(e GIDEntry) bool { return e.Index == path.GIDIndex })
+	if path.GIDIndex == goneIndex {
+		return fmt.Errorf("%w: %sGIDIndex is %d, since the QP's address is gone from port %d; EventGIDChange tells when it returns",
+			ErrInvalid, field, goneIndex, path.Port)
+	}
 	if i < 0 {
 		return fmt.Errorf("%w: %sGIDIndex %d is not in use on port %d; see Context.QueryGIDs", ErrInvalid, field, path.GIDIndex, path.Port)
 	}
@@ -83,9 +49,10 @@ func (c *Context) checkPath(field string, path *AHAttr) error {
 }
 
 // PathTo returns the path from the QP's port and GID to a peer, or to a
-// multicast group given as an Endpoint's GID and LID.
+// multicast group given as an Endpoint's GID and LID. It has the index that the
+// QP's GID has now, or -1 while the port lacks that GID.
 func (qp *QP) PathTo(peer Endpoint) AHAttr {
-	s := qp.source()
+	s := qp.followGID()
 	path := AHAttr{Port: s.port}
 	if s.attr.LinkLayer == LinkEthernet {
 		// Some Ethernet ports report a LID. It means nothing.
@@ -105,6 +72,9 @@ func (qp *QP) PathTo(peer Endpoint) AHAttr {
 // completion and its receive buffer.
 func (qp *QP) PathFrom(wc WC, buf []byte) (AHAttr, error) {
 	s := qp.source()
+	if s.gidChanges != qp.obj.hca.gidChanges.Load() {
+		s = qp.followGID() // which is too slow for each message
+	}
 	path := AHAttr{Port: s.port, LID: wc.SrcLID, ServiceLevel: wc.ServiceLevel, PathBits: wc.PathBits, UDPPort: wc.SrcUDPPort}
 	if wc.Flags&WCWithGRH == 0 {
 		return path, nil

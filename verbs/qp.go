@@ -286,9 +286,3 @@ func (qp *QP) unposted(call func() error) error {
 	defer qp.recv.mu.Unlock()
 	return call()
 }
-
-func (qp *QP) source() source {
-	qp.mu.Lock()
-	defer qp.mu.Unlock()
-	return qp.src
-}

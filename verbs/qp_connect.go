@@ -84,11 +84,13 @@ func (qp *QP) Connect(peer Endpoint, options ...ConnectOption) error {
 		case peer.Type != 0 && peer.Type != qp.transport.Peer:
 			return fmt.Errorf("%w: the peer's Type is %v, which cannot talk to %s", ErrInvalid, peer.Type, qp.transport.Name)
 		}
-		own := qp.Endpoint()
+		path := qp.PathTo(peer)
+		own := qp.endpoint()
 		qp.mu.Lock()
 		attr := qp.initial
 		qp.mu.Unlock()
-		attr.Path, attr.MTU = qp.PathTo(peer), min(own.MTU, cmp.Or(peer.MTU, own.MTU))
+		attr.Path = path
+		attr.MTU = min(own.MTU, cmp.Or(peer.MTU, own.MTU))
 		attr.RemoteQPN, attr.RecvPSN = peer.QPN, peer.PSN
 		attr.InitiatorDepth, attr.ResponderResources = min(own.InitiatorDepth, peer.ResponderResources), own.ResponderResources
 		attr.Timeout = defaultTimeoutCode

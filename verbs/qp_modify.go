@@ -134,20 +134,7 @@ func (qp *QP) admit(state QPState) {
 
 // remember keeps Endpoint and Err true to a change that was made.
 func (qp *QP) remember(attr *QPAttr, mask AttrMask) {
-	src := qp.source()
-	port, index := src.port, &src.gid.Index
-	if mask&AttrPort != 0 && attr.Port != port {
-		port, index = attr.Port, nil
-	}
-	if mask&AttrPath != 0 && !attr.Path.GID.IsZero() {
-		port, index = attr.Path.Port, &attr.Path.GIDIndex
-	}
-	if index == nil || port != src.port || *index != src.gid.Index {
-		if moved, err := qp.obj.hca.chooseSource(port, index); err == nil {
-			src = moved
-		}
-	}
-
+	src := qp.obj.hca.moved(qp.source(), attr, mask)
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	qp.src, qp.initial.Port = src, src.port
