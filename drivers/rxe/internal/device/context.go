@@ -11,28 +11,39 @@ import (
 // help, so only a context whose events nobody reads reaches it.
 const maxUnreadEvents = 1 << 20
 
-// owner is a verbs context: the queue of its objects' events.
+// owner is a verbs context: the queue of its objects' events, and of the port's.
 type owner struct {
 	raised chan struct{}
 
-	mu     sync.Mutex // guards events; it is taken after a lane's lock
+	mu     sync.Mutex // guards events; it is taken after a lane's lock, or the port's
 	events []driver.Event
 }
 
 func (d *Device) openContext() (driver.Handle, error) {
-	return get(d, func() (driver.Handle, error) { return &owner{raised: make(chan struct{}, 1)}, nil })
+	return get(d, func() (driver.Handle, error) {
+		o := &owner{raised: make(chan struct{}, 1)}
+		d.port.addContext(o)
+		return o, nil
+	})
+}
+
+func (d *Device) closeContext(hca driver.Handle) error {
+	d.port.removeContext(hca.(*owner))
+	return nil
 }
 
 // raiser returns the function with which a lane raises an object's events.
 func (o *owner) raiser(cookie uint64) func(driver.EventType) {
-	return func(event driver.EventType) {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		if len(o.events) < maxUnreadEvents {
-			o.events = append(o.events, driver.Event{Type: event, Cookie: cookie})
-		}
-		signal(o.raised)
+	return func(event driver.EventType) { o.raise(driver.Event{Type: event, Cookie: cookie}) }
+}
+
+func (o *owner) raise(event driver.Event) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.events) < maxUnreadEvents {
+		o.events = append(o.events, event)
 	}
+	signal(o.raised)
 }
 
 func signal(c chan<- struct{}) {

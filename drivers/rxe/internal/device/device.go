@@ -53,6 +53,7 @@ type Device struct {
 	listener *shm.Listener // nil if the device uses only packets
 	capture  *capture
 	mads     management
+	port     port
 	gone     chan struct{} // closed once err is set
 	stopOnce sync.Once
 
@@ -92,7 +93,7 @@ func Open(ctx context.Context, config Config) (*Device, error) {
 }
 
 func (d *Device) openLanes(config *Config) error {
-	d.shared.MTU = d.place.mtu
+	d.openPort(config.MTU)
 	if config.Capture != "" {
 		d.capture = new(capture)
 		d.socket.Tap = d.capture.write
@@ -113,8 +114,8 @@ func (d *Device) openLanes(config *Config) error {
 // Addr returns the address and UDP port of the device.
 func (d *Device) Addr() netip.AddrPort { return d.place.addr }
 
-// MTU returns that of the port.
-func (d *Device) MTU() driver.MTU { return d.place.mtu }
+// MTU returns that of the port, which follows its interface's.
+func (d *Device) MTU() driver.MTU { return d.shared.MTU() }
 
 // GUID returns the GUID of the node and of its port, which follows from Addr.
 func (d *Device) GUID() driver.GUID {
@@ -177,6 +178,7 @@ func (d *Device) remove() {
 // stop ends all I/O. Objects can still be destroyed.
 func (d *Device) stop(reason error) {
 	d.stopOnce.Do(func() {
+		d.port.watcher.Close()
 		d.listener.Close()
 		d.stopLanes(reason)
 		d.mads.stop() // which still passes on what was read for other members

@@ -66,7 +66,7 @@ func (d *Device) join(gid driver.GID) (*group, error) {
 	}
 	g := new(group)
 	config := udp.Config{
-		Addr: netip.AddrPortFrom(gid.Addr(), wire.Port), Interface: d.place.netdev.Index, ReceiveBuffer: defaultReceiveBuffer, Ready: g.ready,
+		Addr: netip.AddrPortFrom(gid.Addr(), wire.Port), Interface: d.port.current().index, ReceiveBuffer: defaultReceiveBuffer, Ready: g.ready,
 	}
 	if d.capture != nil {
 		config.Tap = d.capture.write

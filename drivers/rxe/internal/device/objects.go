@@ -69,7 +69,7 @@ func (d *Device) destroy(k kind, call func() error) error {
 // VerbsTable returns the table of the verbs interface.
 func (d *Device) VerbsTable() *driver.Table {
 	return &driver.Table{
-		OpenContext: d.openContext, CloseContext: func(driver.Handle) error { return nil },
+		OpenContext: d.openContext, CloseContext: d.closeContext,
 		NextEvent: d.nextEvent, Progress: d.lendProcessor,
 		QueryDevice: d.queryDevice, QueryPort: d.queryPort, QueryGIDs: d.queryGIDs, QueryPKey: d.queryPKey, QueryCounters: d.queryCounters,
 		AllocPD: d.allocPD, DeallocPD: d.deallocPD,

@@ -13,9 +13,13 @@ import (
 // out, and for the scheduler.
 const localACKDelay = 12
 
+// vendorID is no vendor's: its first byte marks it as locally administered, as the
+// device's GUID is. The other two are "VB".
+const vendorID = 0x025642
+
 func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 	attr := driver.DeviceAttr{
-		Firmware: "1.0.0", NodeGUID: d.GUID(), SystemImageGUID: d.GUID(), Ports: 1,
+		VendorID: vendorID, Firmware: "1.0.0", NodeGUID: d.GUID(), SystemImageGUID: d.GUID(), Ports: 1,
 		Caps: driver.DeviceBadPKeyCounter | driver.DeviceBadQKeyCounter | driver.DeviceCurrentQPState | driver.DeviceSystemImageGUID |
 			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC,
 		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
@@ -50,11 +54,16 @@ func onPort[T any](d *Device, port uint8, query func() (T, error)) (T, error) {
 
 func (d *Device) queryPort(_ driver.Handle, port uint8) (driver.PortAttr, error) {
 	return onPort(d, port, func() (driver.PortAttr, error) {
+		state := d.port.current()
+		rate := rateFor(state.speed)
 		attr := driver.PortAttr{
-			State: driver.PortActive, PhysicalState: driver.PhysicalLinkUp, LinkLayer: driver.LinkEthernet,
-			MaxMTU: driver.MTU4096, ActiveMTU: d.place.mtu, Width: driver.Width1X, Speed: driver.SpeedSDR,
+			State: driver.PortDown, PhysicalState: state.physical, LinkLayer: driver.LinkEthernet,
+			MaxMTU: driver.MTU4096, ActiveMTU: state.activeMTU(), Width: rate.width, Speed: rate.speed,
 			Caps: driver.PortCapCM | driver.PortCapIPBasedGIDs, MaxMessage: queue.MaxMessage,
 			GIDTableLen: 1, PKeyTableLen: 1, GRHRequired: true, MaxVLs: 1,
+		}
+		if state.active() {
+			attr.State = driver.PortActive
 		}
 		for _, l := range d.lanes.All() {
 			l.AddBadKeys(&attr)
@@ -68,7 +77,11 @@ func (d *Device) queryPort(_ driver.Handle, port uint8) (driver.PortAttr, error)
 
 func (d *Device) queryGIDs(_ driver.Handle, port uint8) ([]driver.GIDEntry, error) {
 	return onPort(d, port, func() ([]driver.GIDEntry, error) {
-		return []driver.GIDEntry{{GID: driver.GIDFromAddr(d.Addr().Addr()), Type: driver.GIDRoCEv2, Netdev: d.place.netdev.Name}}, nil
+		state := d.port.current()
+		if !state.hasAddr {
+			return nil, nil
+		}
+		return []driver.GIDEntry{{GID: driver.GIDFromAddr(d.Addr().Addr()), Type: driver.GIDRoCEv2, Netdev: state.netdev}}, nil
 	})
 }
 

@@ -34,8 +34,10 @@ type end struct {
 func newEnd(t *testing.T) *end {
 	// The address is random so that test processes do not meet.
 	e := &end{t: t, addr: netip.MustParseAddrPort(fmt.Sprintf("127.%d.%d.1:%d", 1+rand.IntN(254), rand.IntN(256), 20000+rand.IntN(10000)))}
+	shared := new(queue.Shared)
+	shared.SetMTU(driver.MTU4096)
 	l, err := New(Config{
-		Shared: &queue.Shared{MTU: driver.MTU4096}, Lanes: new(Set),
+		Shared: shared, Lanes: new(Set),
 		Address: shm.Address{Device: e.addr}, Socket: udp.Config{Addr: e.addr, ReceiveBuffer: 1 << 20},
 	})
 	require.NoError(t, err)

@@ -11,15 +11,24 @@
 // are guarded by their lane's lock. What lanes share says what guards it.
 package queue
 
-import "github.com/verbena/verbena/verbs/driver"
+import (
+	"sync/atomic"
+
+	"github.com/verbena/verbena/verbs/driver"
+)
 
 // Shared is what the lanes of a device have in common. It is safe for concurrent use.
 type Shared struct {
-	// MTU is the port's.
-	MTU  driver.MTU
+	mtu  atomic.Uint32 // nothing else changes with it
 	keys Table[grant]
 	srqs Table[SRQ] // those of XRC, which requests name
 }
+
+// MTU returns the port's.
+func (s *Shared) MTU() driver.MTU { return driver.MTU(s.mtu.Load()) }
+
+// SetMTU sets the port's. QPs keep theirs until they are modified.
+func (s *Shared) SetMTU(mtu driver.MTU) { s.mtu.Store(uint32(mtu)) }
 
 // Group is the queues of one lane.
 type Group struct {

@@ -32,8 +32,8 @@ func (q *QP) checkModify(attr *driver.QPAttr, mask driver.AttrMask) error {
 		return fmt.Errorf("%w: Port is %d, and the device has only port 1", driver.ErrInvalid, attr.Port)
 	case mask&driver.AttrPKeyIndex != 0 && attr.PKeyIndex != 0:
 		return fmt.Errorf("%w: PKeyIndex is %d, and the table has only index 0", driver.ErrInvalid, attr.PKeyIndex)
-	case mask&driver.AttrMTU != 0 && attr.MTU > q.Group.MTU:
-		return fmt.Errorf("%w: MTU is %v, and the port carries %v", driver.ErrInvalid, attr.MTU, q.Group.MTU)
+	case mask&driver.AttrMTU != 0 && attr.MTU > q.Group.MTU():
+		return fmt.Errorf("%w: MTU is %v, and the port carries %v", driver.ErrInvalid, attr.MTU, q.Group.MTU())
 	case mask&driver.AttrInitiatorDepth != 0 && attr.InitiatorDepth > MaxReadDepth:
 		return checkRange("InitiatorDepth", int(attr.InitiatorDepth), 0, MaxReadDepth)
 	case mask&driver.AttrResponderResources != 0 && attr.ResponderResources > MaxReadDepth:
@@ -66,7 +66,7 @@ func (q *QP) setAttributes(attr *driver.QPAttr, mask driver.AttrMask) {
 	set(&a.RemoteQPN, attr.RemoteQPN, mask&driver.AttrRemoteQPN)
 	set(&q.Expected, wire.PSN(attr.RecvPSN), mask&driver.AttrRecvPSN)
 	if q.Service == wire.UD {
-		a.MTU = q.Group.MTU
+		a.MTU = q.Group.MTU()
 	}
 	q.MTUShift = 7 + uint8(a.MTU)
 	if mask&driver.AttrResponderResources != 0 {

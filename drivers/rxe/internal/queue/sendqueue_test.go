@@ -20,7 +20,8 @@ type testQP struct {
 func newTestQP(t *testing.T, kind driver.QPType, cq *CQPart, depth int) *testQP {
 	transport, err := kind.Transport()
 	require.NoError(t, err)
-	q, group := &testQP{t: t}, &Group{Shared: &Shared{MTU: driver.MTU1024}}
+	q, group := &testQP{t: t}, &Group{Shared: new(Shared)}
+	group.SetMTU(driver.MTU1024)
 	q.QP, err = group.NewQP(QPConfig{
 		Transport: transport, Service: map[driver.QPType]wire.Service{driver.RC: wire.RC, driver.UC: wire.UC}[kind],
 		PD: new(PD), SendCQ: cq, RecvCQ: cq, Cap: driver.QPCap{SendDepth: depth},

@@ -70,8 +70,10 @@ func newNetwork(t require.TestingT, seed uint64) *network {
 func (n *network) newHost(memory int) *host {
 	h := &host{net: n, pd: new(queue.PD), mem: make([]byte, memory), transports: map[*QP]driver.Transport{}}
 	h.addr = netip.AddrPortFrom(netip.AddrFrom16([16]byte{0: 0x20, 1: 1, 2: 0xd, 3: 0xb8, 15: byte(len(n.hosts) + 1)}), wire.Port)
+	shared := new(queue.Shared)
+	shared.SetMTU(driver.MTU4096)
 	h.Engine = New(Config{
-		Group:  &queue.Group{Shared: &queue.Shared{MTU: driver.MTU4096}},
+		Group:  &queue.Group{Shared: shared},
 		Timers: &timer.Set{Clock: func() time.Duration { return n.now }},
 		Link:   h, Slot: len(n.hosts), Budget: 256 << 10, Management: func(*wire.Packet) {},
 	})

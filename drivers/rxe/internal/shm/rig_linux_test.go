@@ -70,7 +70,8 @@ func newRig(t *testing.T) (r *rig, a, b *testQP) {
 
 func (r *rig) newHost(port uint16) *host {
 	h := &host{rig: r}
-	h.group.Shared = &queue.Shared{MTU: driver.MTU1024}
+	h.group.Shared = new(queue.Shared)
+	h.group.SetMTU(driver.MTU1024)
 	h.timers.Clock = func() time.Duration { return r.now }
 	// The address only names a Unix socket, which no other process may have.
 	pid := os.Getpid()
