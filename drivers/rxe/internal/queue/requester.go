@@ -95,13 +95,13 @@ func (q *QP) checkRequest(w *SendWQE) driver.Status {
 	return driver.StatusSuccess
 }
 
-// Payload returns the pieces that hold size bytes at offset in the request at
-// SQ.Next. They are valid until the next call. It reports false if an SGE is bad.
-func (q *QP) Payload(w *SendWQE, offset, size uint32) ([]Piece, bool) {
+// Payload returns the pieces that hold size bytes at offset in the request at an
+// index. They are valid until the next call. It reports false if an SGE is bad.
+func (q *QP) Payload(index, offset, size uint32) ([]Piece, bool) {
 	s, g := &q.SQ, q.Group
-	if w.sges > 0 {
-		return g.local(q.pd, s.sgl(s.Next), offset, size, 0)
+	if s.At(index).sges > 0 {
+		return g.local(q.pd, s.sgl(index), offset, size, 0)
 	}
-	g.pieces[0].set(s.inline[s.slot(s.Next)*s.size.Inline:][offset:offset+size], nil)
+	g.pieces[0].set(s.inline[s.slot(index)*s.size.Inline:][offset:offset+size], nil)
 	return g.pieces[:1], true
 }

@@ -6,7 +6,7 @@ import "github.com/verbena/verbena/verbs/driver"
 type counters struct {
 	retransmits, timeouts, probes          uint64
 	sequenceNAKsSent, sequenceNAKsReceived uint64
-	cnpsReceived                           uint64
+	marks, cnpsSent, cnpsReceived          uint64
 	duplicates, outOfSequence              uint64
 
 	dropNoQP, dropState, dropSource, dropPKey, dropQKey uint64
@@ -24,6 +24,8 @@ func (e *Engine) AddCounters(sum driver.Counters) {
 	sum["probes"] += c.probes
 	sum["sequence_naks_sent"] += c.sequenceNAKsSent
 	sum["sequence_naks_received"] += c.sequenceNAKsReceived
+	sum["ecn_marks_received"] += c.marks
+	sum["cnps_sent"] += c.cnpsSent
 	sum["cnps_received"] += c.cnpsReceived
 	sum["duplicate_requests"] += c.duplicates
 	sum["out_of_sequence"] += c.outOfSequence

@@ -34,7 +34,7 @@ type Config struct {
 	Slot int
 	// ReplyPort is the device's UDP port if that is not 4791, and else 0.
 	ReplyPort uint16
-	// Budget is how many bytes may be on their way to one peer.
+	// Budget is how many bytes a peer's socket is taken to hold.
 	Budget int
 	// Management is given the packets for QP 1.
 	Management func(p *wire.Packet)
@@ -45,10 +45,11 @@ type Config struct {
 // Engine is the packet path of one lane.
 type Engine struct {
 	Config
-	qps    queue.Table[QP]
-	peers  map[netip.AddrPort]*peer
-	groups map[driver.GID][]*QP
-	count  counters
+	qps       queue.Table[QP]
+	peers     map[netip.AddrPort]*peer
+	groups    map[driver.GID][]*QP
+	count     counters
+	heldBytes int // bytes of the packets that have come early
 
 	ready     fifo // QPs that may have something to send
 	late      fifo // QPs that may have to send an ACK that nobody asked for
@@ -87,7 +88,7 @@ func (e *Engine) Receive(p *wire.Packet) {
 		return
 	}
 	if p.Opcode == wire.CNP {
-		e.count.cnpsReceived++
+		e.receiveCNP(p)
 		return
 	}
 	service := p.Opcode.Service()
@@ -109,6 +110,9 @@ func (e *Engine) Receive(p *wire.Packet) {
 }
 
 func (q *QP) receive(p *wire.Packet) {
+	if p.TrafficClass&congestionExperienced == congestionExperienced {
+		q.receiveMark(p)
+	}
 	switch {
 	case p.Opcode.Traits()&wire.Response != 0:
 		q.receiveResponse(p)

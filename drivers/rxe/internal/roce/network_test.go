@@ -34,12 +34,21 @@ type network struct {
 	// intercept sees each packet that is sent, and loses it by returning false.
 	intercept func(from *host, h *wire.Header, payload []byte) bool
 	corrupted int
+
+	// carry, if set, takes each packet across the network instead of the plain delay.
+	carry func(d datagram)
+	// step, if set, is the program: it runs whenever packets have arrived.
+	step func()
+	// timerGrain makes hosts that no packet wakes run their timers late.
+	timerGrain time.Duration
 }
 
 type datagram struct {
 	at       time.Duration
 	from, to netip.AddrPort
 	bytes    []byte
+	class    uint8
+	event    func() // stands in for a packet that is not RoCE
 }
 
 // host stands for a lane and its link, with one PD, CQ and region.
@@ -109,7 +118,7 @@ func (h *host) Send(route *wire.Route, header *wire.Header, payload []byte) (ok 
 	flow.Set(h.addr, route.To)
 	b := make([]byte, header.Len(len(payload))+wire.ICRCLen)
 	flow.Build(b, header, payload, 0)
-	h.out = append(h.out, datagram{from: h.addr, to: route.To, bytes: b})
+	h.out = append(h.out, datagram{from: h.addr, to: route.To, bytes: b, class: route.TrafficClass})
 	if n := h.net; n.blocking > 0 && !h.Blocked() && n.random.Float64() < n.blocking {
 		h.blockedUntil = n.now + time.Duration(n.random.Int64N(int64(100*latency)))
 	}
@@ -211,7 +220,9 @@ func (n *network) launch(h *host) {
 	for _, d := range h.out {
 		var header wire.Header
 		payload, err := header.Decode(d.bytes[:len(d.bytes)-wire.ICRCLen])
-		require.NoError(n.t, err, "we sent a malformed packet")
+		if err != nil {
+			require.NoError(n.t, err, "we sent a malformed packet")
+		}
 		if n.intercept != nil && !n.intercept(h, &header, payload) || n.random.Float64() < n.loss {
 			continue
 		}
@@ -224,6 +235,10 @@ func (n *network) launch(h *host) {
 }
 
 func (n *network) fly(d datagram) {
+	if n.carry != nil {
+		n.carry(d)
+		return
+	}
 	d.at, d.bytes = n.now+latency, bytes.Clone(d.bytes)
 	if n.random.Float64() < n.reordering {
 		d.at += time.Duration(n.random.Int64N(int64(100 * latency)))
@@ -231,11 +246,19 @@ func (n *network) fly(d datagram) {
 	if n.random.Float64() < n.corruption {
 		d.bytes[n.random.IntN(len(d.bytes))] ^= byte(1 + n.random.IntN(255))
 	}
+	n.schedule(d)
+}
+
+func (n *network) schedule(d datagram) {
 	at, _ := slices.BinarySearchFunc(n.flying, d.at+1, func(d datagram, t time.Duration) int { return cmp.Compare(d.at, t) })
 	n.flying = slices.Insert(n.flying, at, d)
 }
 
 func (n *network) deliver(d datagram) {
+	if d.event != nil {
+		d.event()
+		return
+	}
 	var flow wire.Flow
 	flow.Set(d.from, d.to)
 	if _, ok := flow.Verify(d.bytes, 0); !ok {
@@ -244,14 +267,16 @@ func (n *network) deliver(d datagram) {
 	}
 	for _, h := range n.hosts {
 		if h.addr == d.to {
-			h.inject(d.from, d.bytes[:len(d.bytes)-wire.ICRCLen])
+			h.injectWithClass(d.from, d.class, d.bytes[:len(d.bytes)-wire.ICRCLen])
 		}
 	}
 }
 
 // inject hands the engine a packet that has no ICRC, if it parses.
-func (h *host) inject(from netip.AddrPort, raw []byte) {
-	p := wire.Packet{Envelope: wire.Envelope{From: from, To: h.addr}}
+func (h *host) inject(from netip.AddrPort, raw []byte) { h.injectWithClass(from, 0, raw) }
+
+func (h *host) injectWithClass(from netip.AddrPort, class uint8, raw []byte) {
+	p := wire.Packet{Envelope: wire.Envelope{From: from, To: h.addr, TrafficClass: class}}
 	if payload, err := p.Decode(raw); err == nil {
 		p.Payload = payload
 		h.Receive(&p)
@@ -279,6 +304,9 @@ func (n *network) run(limit time.Duration) {
 		for _, h := range n.hosts {
 			next = min(next, h.work())
 		}
+		if next != timer.Never {
+			next += n.timerGrain
+		}
 		if len(n.flying) > 0 {
 			next = min(next, n.flying[0].at)
 		}
@@ -293,6 +321,9 @@ func (n *network) run(limit time.Duration) {
 			d := n.flying[0]
 			n.flying = n.flying[1:]
 			n.deliver(d)
+		}
+		if n.step != nil {
+			n.step()
 		}
 	}
 }

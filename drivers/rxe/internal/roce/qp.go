@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/congestion"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/timer"
 )
@@ -22,17 +23,18 @@ type QP struct {
 	req       requester
 	resp      responder
 	life      liveness
-	suspended bool // another path has the send queue
+	pacing    *pacing // nil until it is needed
+	suspended bool    // another path has the send queue
 
 	isReady, isLate      bool  // it is in the engine's list of that name
-	waitsFor, admittedBy *peer // it is in the line for this budget, or has just left it
+	waitsFor, admittedBy *peer // it is in the line for this window, or has just left it
 	timer                timer.Timer
 	period               time.Duration // of the timer
 }
 
 // Add gives a new QP its number, and lets packets reach it.
 func (e *Engine) Add(queues *queue.QP) *QP {
-	q := &QP{QP: queues, e: e, req: newRequester()}
+	q := &QP{QP: queues, e: e}
 	q.timer.Fire = q.expire
 	e.qps.Add(uint32(e.Slot)<<wire.SlotShift, wire.SlotShift, func(number uint32) *QP {
 		q.Num = number
@@ -53,6 +55,8 @@ func (q *QP) Route() wire.Route { return q.route }
 // SetRoute connects the QP to a peer, or with the zero Route to none.
 func (q *QP) SetRoute(route wire.Route) {
 	if q.peer != nil {
+		q.cancelTiming()
+		q.resp.early.reset()
 		q.charge(0)
 		q.e.releasePeer(q.peer)
 	}
@@ -90,9 +94,16 @@ func (q *QP) End() {
 	q.endLiveness()
 	q.waitsFor = nil
 	if q.peer != nil {
+		q.cancelTiming()
 		q.charge(0)
 	}
-	q.req = newRequester()
+	if q.pacing != nil {
+		q.e.Timers.Stop(&q.pacing.timer)
+		q.pacing = nil
+	}
+	q.req.early.reset()
+	q.resp.early.reset()
+	q.req = requester{}
 	q.resp = responder{}
 	q.Handover = nil
 	q.suspended = false
@@ -109,7 +120,7 @@ func (q *QP) Resume(sent queue.Seq, timedOut bool) {
 	position := r.ackedAt
 	for i := s.Head; i != s.Begun; i++ {
 		w := s.At(i)
-		w.Position = position - int64(max(w.First, s.Acked)-w.First)*q.packetCost(w)
+		w.Position = int64(position - congestion.Bytes(max(w.First, s.Acked)-w.First)*q.packetCost(w))
 		position = q.positionOf(w, w.End)
 		if w.First < sent {
 			r.highAt = q.positionOf(w, min(w.End, sent))

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/congestion"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -14,35 +15,53 @@ type requester struct {
 	high queue.Seq // the first that was never sent
 
 	// Flow control. A position is a running total of the cost of packets.
-	ackedAt, nextAt, highAt int64
-	askedAt                 int64 // where an ACK was last requested
-	window, threshold       int
-	charged                 int // to the peer's budget
+	ackedAt, nextAt, highAt congestion.Bytes
+	askedAt                 congestion.Bytes // where an ACK was last requested
+	charged                 congestion.Bytes // to the peer's window
+	alwaysAsk               bool             // the peer has left a message without an ACK until it was asked for one
 
-	asked int // requests for reads and atomics in flight, which InitiatorDepth bounds
+	// pieces has the end of each request for a read or an atomic that awaits responses.
+	// They are kept because a repeated request must lie within the first one.
+	pieces []queue.Seq
+	asked  int // how many of them lie before next, which InitiatorDepth bounds
 
-	// Recovery.
+	// Silence.
 	retries    int
-	rnr        queue.RNRBackoff
 	stalled    time.Duration
-	lossyUntil queue.Seq
+	probes     int  // by which the next is backed off
+	probedAt   uint // how many round trips had been measured at the last
 	progressed bool // since the timer was started
-	recovering bool // it went back, and has had no progress since
-	probing    bool // only one packet may be in flight
-	rnrWait    bool
-	alwaysAsk  bool // the peer has left a message without an ACK until it was asked for one
+	// What the peer had been delivered then, and what was on its way.
+	deliveredThen, flightThen congestion.Bytes
+	cautious                  bool // only one packet may be in flight
+	rnrWait                   bool
+	rnr                       queue.RNRBackoff
+
+	// Lost requests.
+	recovering   bool      // it has acted on a loss, and has had no progress since
+	lossEventEnd queue.Seq // the window has been shrunk for the losses before this
+	lossyUntil   queue.Seq
+	repair       repair
+
+	// Lost responses.
+	early          *early        // nil until a response has been overtaken
+	answered       queue.Seq     // the responder has got this far, if that is beyond SQ.Acked
+	earlyNAK       wire.Syndrome // with which it has stopped there, or 0
+	refetching     bool          // nothing is sent until the responses before refetchEnd have come
+	refetchEnd     queue.Seq
+	refetchedUntil queue.Seq // the end of the last request that was repeated out of turn
 }
 
-func newRequester() requester { return requester{window: initialWindow, threshold: 1 << 30} }
+func (r *requester) flight() congestion.Bytes { return r.nextAt - r.ackedAt }
 
-func (r *requester) flight() int { return int(r.nextAt - r.ackedAt) }
-
-func (q *QP) packetCost(w *queue.SendWQE) int64 {
-	return int64(min(w.Length, 1<<q.MTUShift)) + packetCost
+func (q *QP) packetCost(w *queue.SendWQE) congestion.Bytes {
+	return congestion.Bytes(min(w.Length, 1<<q.MTUShift)) + packetCost
 }
 
-func (q *QP) positionOf(w *queue.SendWQE, seq queue.Seq) int64 {
-	return w.Position + int64(seq-w.First)*q.packetCost(w)
+func (q *QP) fullPacketCost() congestion.Bytes { return 1<<q.MTUShift + packetCost }
+
+func (q *QP) positionOf(w *queue.SendWQE, seq queue.Seq) congestion.Bytes {
+	return congestion.Bytes(w.Position) + congestion.Bytes(seq-w.First)*q.packetCost(w)
 }
 
 // Send sends as much of the send queue as flow control allows.
@@ -51,6 +70,9 @@ func (q *QP) Send() {
 	if r.high < s.Acked { // the queue has been started, flushed, or on another path
 		r.next = s.Acked
 		r.high = s.Acked
+	}
+	if r.repair.newest && !q.sendRepair() {
+		return
 	}
 	limit := r.nextAt + burst
 	for !r.rnrWait && q.ownsQueue() {
@@ -62,7 +84,7 @@ func (q *QP) Send() {
 			q.e.schedule(q)
 			break
 		}
-		if q.Reliable && !q.windowOpen() || !q.sendPacket(w) {
+		if q.Reliable && !q.windowOpen() || !q.Reliable && q.limited() || !q.sendPacket(w) {
 			break
 		}
 		if r.next == w.End && w.Status == driver.StatusSuccess {
@@ -97,20 +119,33 @@ func (q *QP) ownsQueue() bool {
 func (q *QP) sendPacket(w *queue.SendWQE) bool {
 	r := &q.req
 	if r.next == w.First {
-		w.Position = r.nextAt
+		w.Position = int64(r.nextAt)
 	}
 	if w.Fetches() {
 		return q.sendFetch(w)
 	}
-	offset := uint32(r.next-w.First) << q.MTUShift
+	ask := q.Reliable && (q.windowNeedsAck(q.packetCost(w)) || r.next+1 == w.End && q.messageNeedsAck(w))
+	if q.sendData(q.SQ.Next, r.next, ask) {
+		q.advance(w, 1, ask)
+	} else {
+		w.Status = driver.StatusLocalProtection
+	}
+	return true
+}
+
+// sendData sends a packet of the send or write at an index. It reports false if the
+// payload cannot be read.
+func (q *QP) sendData(index uint32, seq queue.Seq, ask bool) bool {
+	w := q.SQ.At(index)
+	offset := uint32(seq-w.First) << q.MTUShift
 	size := min(w.Length-offset, 1<<q.MTUShift)
 	last := offset+size == w.Length
-	h := q.requestHeader(w, segments[w.Op][place(offset == 0, last)])
+	h := q.requestHeader(w, segments[w.Op][place(offset == 0, last)], seq)
 	h.Addr = w.Addr
 	h.Length = w.Length
 	h.Imm = w.Imm
 	h.Solicited = last && w.Flags&driver.FlagSolicited != 0 && w.Op != driver.OpWrite
-	h.AckRequest = q.Reliable && (q.windowNeedsAck(q.packetCost(w)) || last && q.messageNeedsAck(w))
+	h.AckRequest = ask
 	route := &q.route
 	if q.Service == wire.UD {
 		route = &w.AH.Route
@@ -121,17 +156,13 @@ func (q *QP) sendPacket(w *queue.SendWQE) bool {
 			h.QKey = q.Attr.QKey
 		}
 	}
-	if payload, ok := q.packetPayload(w, offset, size); ok && q.e.send(route, h, payload) {
-		q.advance(w, 1, h.AckRequest)
-	} else {
-		w.Status = driver.StatusLocalProtection
-	}
-	return true
+	payload, ok := q.packetPayload(index, offset, size)
+	return ok && q.e.send(route, h, payload)
 }
 
 // packetPayload returns a payload in one piece, which is valid until the next call.
-func (q *QP) packetPayload(w *queue.SendWQE, offset, size uint32) ([]byte, bool) {
-	pieces, ok := q.Payload(w, offset, size)
+func (q *QP) packetPayload(index, offset, size uint32) ([]byte, bool) {
+	pieces, ok := q.Payload(index, offset, size)
 	if len(pieces) == 1 {
 		return pieces[0].Bytes(), true
 	}
@@ -140,10 +171,10 @@ func (q *QP) packetPayload(w *queue.SendWQE, offset, size uint32) ([]byte, bool)
 
 // windowNeedsAck reports whether a packet of that cost should ask for an ACK: often
 // enough to keep the window moving, and always before the QP has to stop.
-func (q *QP) windowNeedsAck(cost int64) bool {
-	r, p := &q.req, q.peer
-	return int(r.nextAt+cost-r.askedAt) >= r.window/4 || r.flight()+int(cost) >= r.window || r.probing ||
-		p.flight+int(cost) >= q.e.Budget || p.waiting.len() > 0
+func (q *QP) windowNeedsAck(cost congestion.Bytes) bool {
+	r, p, window := &q.req, q.peer, q.window()
+	return r.nextAt+cost-r.askedAt >= window/4 || r.flight()+cost >= window || r.cautious ||
+		p.flight+cost >= p.Window() || p.Pacer.ClosesAfter(cost)
 }
 
 // messageNeedsAck reports whether the last packet of w should ask for an ACK. Each
@@ -153,7 +184,7 @@ func (q *QP) messageNeedsAck(w *queue.SendWQE) bool {
 	switch {
 	case r.alwaysAsk || q.Attr.Timeout == 0 || q.Attr.Retries == 0:
 		return true // the QP could not recover an ACK that the peer withheld, or has had to
-	case r.next < r.high || s.Fetching > 0:
+	case r.next < r.high || s.Fetching > 0 || r.probes > 0 || q.peer.waiting.len() > 0:
 		return true
 	case w.Flags&driver.FlagSignaled == 0 && w.End-w.First == 1:
 		return false // nobody waits for it, and the peer's answer is quicker without one
@@ -166,38 +197,8 @@ func (q *QP) messageNeedsAck(w *queue.SendWQE) bool {
 	return following.Op > driver.OpSendImm || following.Length <= 1<<q.MTUShift
 }
 
-// sendFetch sends an atomic, or asks for the next piece of a read.
-func (q *QP) sendFetch(w *queue.SendWQE) bool {
-	r := &q.req
-	if r.asked >= int(q.Attr.InitiatorDepth) {
-		return false
-	}
-	packets := q.pieceEnd(w, r.next) - r.next
-	offset := uint32(r.next-w.First) << q.MTUShift
-	h := q.requestHeader(w, segments[w.Op][place(true, true)])
-	h.Addr = w.Addr + uint64(offset)
-	h.Length = min(w.Length-offset, uint32(packets)<<q.MTUShift)
-	h.Compare = w.Compare
-	if w.Op == driver.OpFetchAdd {
-		h.Compare = 0
-	}
-	h.Operand = w.Operand
-	h.AckRequest = true
-	q.e.send(&q.route, h, nil)
-	r.asked++
-	q.advance(w, packets, true)
-	return true
-}
-
-// pieceEnd returns the end of the piece of a read that holds seq. The pieces are
-// fixed, because a repeated request must lie within the first one.
-func (q *QP) pieceEnd(w *queue.SendWQE, seq queue.Seq) queue.Seq {
-	packets := queue.Seq(min(readPiecePackets, readPiece>>q.MTUShift))
-	return min(w.End, w.First+(seq-w.First)&^(packets-1)+packets)
-}
-
-func (q *QP) requestHeader(w *queue.SendWQE, op wire.Operation) *wire.Header {
-	h := q.e.header(q.Service.Opcode(op), q.Attr.RemoteQPN, queue.PSNOf(q.req.next))
+func (q *QP) requestHeader(w *queue.SendWQE, op wire.Operation, seq queue.Seq) *wire.Header {
+	h := q.e.header(q.Service.Opcode(op), q.Attr.RemoteQPN, queue.PSNOf(seq))
 	h.RKey = w.RKey
 	h.SRQ = w.SRQ
 	return h
@@ -208,8 +209,10 @@ func (q *QP) advance(w *queue.SendWQE, packets queue.Seq, asked bool) {
 	r := &q.req
 	if r.next < r.high {
 		q.e.count.retransmits += uint64(min(packets, r.high-r.next))
+	} else if asked && q.peer.timed == nil {
+		q.startTiming(r.next)
 	}
-	cost := int64(packets) * q.packetCost(w)
+	cost := congestion.Bytes(packets) * q.packetCost(w)
 	r.next += packets
 	r.nextAt += cost
 	if r.next > r.high {
@@ -220,7 +223,10 @@ func (q *QP) advance(w *queue.SendWQE, packets queue.Seq, asked bool) {
 		r.askedAt = r.nextAt
 	}
 	if q.Reliable {
-		q.charge(r.charged + int(cost))
+		q.charge(r.charged + cost)
+		q.peer.Pacer.Spend(cost)
+	} else {
+		q.spendLimited(cost)
 	}
 }
 

@@ -11,7 +11,11 @@ type responder struct {
 	owed    bool          // an ACK or NAK has to be sent
 	offered bool          // an ACK would be of use, though none was asked for
 	nak     wire.Syndrome // which, if it is a NAK
-	silent  bool          // a NAK has told what is expected; drop all else
+	silent  bool          // an RNR NAK has told what is expected; drop all else
+
+	early *early // nil until a request has been overtaken
+	// earlyMSN tells whether another path has executed requests since those were held.
+	earlyMSN uint32
 
 	replies []reply // reads and atomics that wait to be answered
 }
@@ -23,18 +27,64 @@ func (q *QP) receiveRequest(p *wire.Packet) {
 		q.e.count.dropNoQP++
 		return
 	}
+	if r.early != nil && r.earlyMSN != q.MSN {
+		r.early.reset()
+	}
 	switch ahead := p.PSN.Since(q.Expected); {
 	case ahead < 0:
+		r.early.duplicate(p.PSN)
 		q.receiveDuplicate(p)
-		return
 	case ahead > 0:
-		q.e.count.outOfSequence++
-		if !r.silent {
-			q.e.count.sequenceNAKsSent++
-			q.oweNAK(wire.NAKSequence)
-		}
+		q.receiveEarlyRequest(p)
+	case r.early.waiting():
+		q.releaseRequests(p)
+	default:
+		q.receiveExpected(p)
+	}
+	r.earlyMSN = q.MSN
+}
+
+// receiveEarlyRequest leads to one NAK for each packet that is missing, as the
+// specification says, but only once that is not merely late.
+func (q *QP) receiveEarlyRequest(p *wire.Packet) {
+	r := &q.resp
+	q.e.count.outOfSequence++
+	if r.silent {
 		return
 	}
+	if r.early == nil {
+		r.early = q.newEarly(func() {
+			q.e.count.sequenceNAKsSent++
+			q.oweNAK(wire.NAKSequence)
+		})
+	}
+	if r.early.hold(p, q.Expected) {
+		r.early.missing()
+	} else {
+		r.early.report()
+	}
+}
+
+// releaseRequests takes a packet that was missing, and those that have waited for it. If
+// the peer is sending again, the next gap is left for its next packets to fill or to show:
+// a NAK now would make an adapter go back a second time.
+func (q *QP) releaseRequests(p *wire.Packet) {
+	g := q.resp.early
+	unasked := g.arrived(p.PSN, p.AckRequest) // a probe asks for an ACK
+	q.receiveExpected(p)
+	released := false
+	for g.release(q.Expected, (*QP).receiveExpected) {
+		released = true
+	}
+	if released && q.Receiving() && !q.resp.silent {
+		q.oweACK()
+	}
+	if unasked && g.waiting() {
+		g.missing()
+	}
+}
+
+func (q *QP) receiveExpected(p *wire.Packet) {
 	traits := p.Opcode.Traits()
 	// The ACK must leave before the receive is seen to complete, and after the replies.
 	if traits&wire.Last != 0 && traits&(wire.Send|wire.HasImm) != 0 && !q.finishReplies() {
@@ -45,6 +95,8 @@ func (q *QP) receiveRequest(p *wire.Packet) {
 		q.accepted(p)
 	case queue.NotReady:
 		q.Group.Count.RNRSent++
+		q.resp.silent = true
+		q.resp.early.reset()
 		q.oweNAK(wire.KindRNR | wire.Syndrome(q.Attr.RNRTimer))
 	default:
 		// The reads before a fault must still succeed.
@@ -62,12 +114,12 @@ func (q *QP) accepted(p *wire.Packet) {
 	case traits&wire.HasPayload == 0:
 		// Its reply acknowledges it, and all before it. If the reply has to wait, the
 		// ACK of a receive that has completed must not.
-		if (r.owed || r.offered) && len(r.replies) == 0 && q.e.Link.Blocked() {
+		if (r.owed || r.offered) && len(r.replies) == 0 && (q.e.Link.Blocked() || q.limited()) {
 			q.acknowledgeWith(wire.ACK, p.PSN.Add(-1))
 		}
 		r.owed = false
 		r.offered = false
-		q.queueReply(reply{Reply: q.e.request.Reply})
+		q.queueReply(len(r.replies), reply{Reply: q.e.request.Reply})
 	case p.AckRequest:
 		q.oweACK()
 	default:
@@ -99,7 +151,7 @@ func (q *QP) receiveUnreliable(p *wire.Packet) {
 
 // execute makes the checks that only a packet can fail, and passes it on.
 func (q *QP) execute(p *wire.Packet) queue.Verdict {
-	if p.Invalid || len(p.Payload) > 1<<q.MTUShift || p.Opcode.Traits()&wire.HasPayload == 0 && !q.findResource() {
+	if p.Invalid || len(p.Payload) > 1<<q.MTUShift || p.Opcode.Traits()&wire.HasPayload == 0 && !q.hasResources() {
 		return queue.InvalidRequest
 	}
 	return q.Execute(q.e.requestOf(p))

@@ -37,12 +37,11 @@ func (e *Engine) SendLate() {
 	}
 }
 
-// oweNAK tells the peer, once, to send again from the packet that is expected.
+// oweNAK tells the peer to send again from the packet that is expected.
 func (q *QP) oweNAK(nak wire.Syndrome) {
 	r := &q.resp
 	r.owed = true
 	r.nak = nak
-	r.silent = true
 	q.sendAcknowledgement()
 }
 

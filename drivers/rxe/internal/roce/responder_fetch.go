@@ -14,27 +14,44 @@ type reply struct {
 	repeated bool // it answers a duplicate, so the peer may have had it already
 }
 
-func (q *QP) hasResources() bool { return len(q.resp.replies) < q.Resources() }
-
-// findResource reports whether a new read or atomic can be served. A peer that asks
-// for one more than there are resources has had the oldest answer, if that is a repeat.
-func (q *QP) findResource() bool {
-	if r := &q.resp; !q.hasResources() && len(r.replies) > 0 && r.replies[0].repeated {
-		r.replies = slices.Delete(r.replies, 0, 1)
+// hasResources reports whether a new read or atomic can be served. Repeats take no
+// resource, since the peer may have had their answers already.
+func (q *QP) hasResources() bool {
+	free := q.Resources()
+	for i := range q.resp.replies {
+		if !q.resp.replies[i].repeated {
+			free--
+		}
 	}
-	return q.hasResources()
+	return free > 0
 }
 
-func (q *QP) queueReply(answer reply) {
-	q.resp.replies = append(q.resp.replies, answer)
+func (q *QP) queueReply(at int, answer reply) {
+	q.resp.replies = slices.Insert(q.resp.replies, at, answer)
 	if len(q.resp.replies) == 1 {
 		q.sendReplies(burst)
 	}
 }
 
+// queueRepeat puts the answer to a duplicate in the place of those that it overlaps.
+func (q *QP) queueRepeat(answer queue.Reply) {
+	r := &q.resp
+	before := func(a, b *queue.Reply) bool { return b.PSN.Since(a.PSN) >= int(q.Packets(a.Length)) }
+	r.replies = slices.DeleteFunc(r.replies, func(queued reply) bool {
+		return !before(&queued.Reply, &answer) && !before(&answer, &queued.Reply)
+	})
+	at := 0
+	for at < len(r.replies) && before(&r.replies[at].Reply, &answer) {
+		at++
+	}
+	if len(r.replies) < 2*q.Resources() {
+		q.queueReply(at, reply{Reply: answer, repeated: true})
+	}
+}
+
 // receiveDuplicate answers a request that was carried out before.
 func (q *QP) receiveDuplicate(p *wire.Packet) {
-	r, traits := &q.resp, p.Opcode.Traits()
+	traits := p.Opcode.Traits()
 	q.e.count.duplicates++
 	if p.Invalid {
 		return
@@ -50,13 +67,7 @@ func (q *QP) receiveDuplicate(p *wire.Packet) {
 	request := q.e.requestOf(p)
 	switch q.Repeat(request, p.PSN) {
 	case queue.Accepted:
-		// The peer has gone back to here, and will ask again for all that follows.
-		r.replies = slices.DeleteFunc(r.replies, func(queued reply) bool {
-			return queued.PSN.Add(int(q.Packets(queued.Length))).Since(p.PSN) > 0
-		})
-		if q.hasResources() {
-			q.queueReply(reply{Reply: request.Reply, repeated: true})
-		}
+		q.queueRepeat(request.Reply)
 	case queue.AccessViolation:
 		// The network may have kept this copy until long after the read ended and
 		// its key was given up, so the QP lives on. A requester that still waits
@@ -84,6 +95,10 @@ func (q *QP) sendReplies(quota int) {
 			q.e.schedule(q)
 			return
 		}
+		if quota <= burst && q.limited() {
+			return
+		}
+		q.spendLimited(q.fullPacketCost())
 		answer := &r.replies[0]
 		switch v := q.sendResponse(&answer.Reply); {
 		case v == queue.AccessViolation && answer.repeated:

@@ -1,6 +1,12 @@
 package roce
 
-import "github.com/verbena/verbena/verbs/driver"
+import (
+	"time"
+
+	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/congestion"
+	"github.com/verbena/verbena/verbs/driver"
+)
 
 // goBack makes the requester send again from the oldest packet that is not
 // acknowledged.
@@ -11,31 +17,48 @@ func (q *QP) goBack() {
 	r.nextAt = r.ackedAt
 	r.askedAt = r.ackedAt
 	r.asked = 0
+	r.repair = repair{}
+	r.answered = 0
+	r.refetching = false
+	r.early.reset()
+	if s.InFlight() && s.At(s.Head).Fetches() {
+		r.refetchedUntil = max(r.refetchedUntil, s.At(s.Head).End)
+	}
+	q.cancelTiming()
 	q.charge(0)
 	q.e.schedule(q)
 }
 
-// retry goes back after a loss, or fails if no retry is left.
-func (q *QP) retry() bool {
+// useRetry fails the QP if no retry is left.
+func (q *QP) useRetry() bool {
 	r := &q.req
 	if r.retries >= int(q.Attr.Retries) {
 		q.FailRequest(driver.StatusRetryExceeded, r.retries, "")
 		return false
 	}
 	r.retries++
-	r.threshold = max(r.window/3*2, minWindow)
-	r.window = r.threshold
-	r.recovering = true
-	r.stalled = 0
-	q.goBack()
 	return true
 }
 
-// sequenceError acts on a NAK, or on a gap in the responses. All that was in
-// flight behind a lost packet tells of the same loss, so only the first counts.
-func (q *QP) sequenceError() {
-	if r := &q.req; !r.recovering && !r.rnrWait && q.retry() {
-		r.lossyUntil = q.SQ.Acked + lossMemory
+// resetRetries is called for each progress.
+func (q *QP) resetRetries() {
+	r := &q.req
+	r.retries = 0
+	r.rnr = queue.RNRBackoff{}
+	r.progressed = true
+	r.recovering = false
+	r.cautious = false
+	// The back-off stays until a round trip is measured, or a path that is longer than
+	// was thought would never be (RFC 6298, section 5).
+	measured := r.probes > 0 && r.probedAt != q.peer.RTT.Samples()
+	if measured {
+		r.probes = 0
+	}
+	if r.rnrWait {
+		r.rnrWait = false
+		q.e.Timers.Stop(&q.timer)
+	} else if r.stalled > 0 || measured {
+		r.stalled = 0
 		q.startAckTimer()
 	}
 }
@@ -52,9 +75,10 @@ func (q *QP) receiverNotReady(code uint8) {
 		return
 	}
 	r.retries = 0
+	r.probes = 0
 	r.stalled = 0
 	r.rnrWait = true
-	r.probing = true
+	r.cautious = true
 	q.goBack()
 	q.e.Timers.Start(&q.timer, delay)
 }
@@ -63,22 +87,43 @@ func (q *QP) receiverNotReady(code uint8) {
 // only sets a flag, so that the hot path never reads the clock.
 func (q *QP) startAckTimer() {
 	r := &q.req
-	q.period = maxStall
-	if q.mayProbe() && q.isLossy() {
-		q.period = min(q.period, firstProbe+r.stalled)
+	if q.mayProbe() {
+		q.period = q.probeInterval()
+	} else {
+		q.period = q.stallTime()
 	}
 	if timeout := q.Timeout(); timeout != 0 {
 		q.period = min(q.period, timeout-r.stalled)
 	}
 	r.progressed = false
+	r.deliveredThen = q.peer.delivered
+	r.flightThen = q.peer.flight
 	q.e.Timers.Start(&q.timer, q.period)
+}
+
+func (q *QP) probeInterval() time.Duration {
+	r, slack := &q.req, probeSlack
+	if q.isLossy() {
+		slack = lossyProbeSlack
+		if r.askedAt <= r.ackedAt {
+			slack += 2 * lateACK
+		}
+	}
+	return q.peer.RTT.ProbeInterval(slack, r.probes)
+}
+
+// stallTime is after how long a silence the QP's packets have surely left the network.
+func (q *QP) stallTime() time.Duration {
+	return min(max(maxStall, q.peer.RTT.ProbeInterval(0, 0)), congestion.MaxProbeInterval)
 }
 
 // mayProbe reports whether to send again before the timeout. That uses up no
 // retry, and so is only for a QP that is allowed retries and a timeout at all.
 func (q *QP) mayProbe() bool {
-	return (q.isLossy() || q.Timeout() >= longTimeout) && q.Attr.Retries > 0 && q.Attr.Timeout != 0
+	return q.outlastsSlowPeers() || q.isLossy() && q.Attr.Retries > 0 && q.Attr.Timeout != 0
 }
+
+func (q *QP) outlastsSlowPeers() bool { return q.Timeout() >= longTimeout && q.Attr.Retries > 0 }
 
 func (q *QP) isLossy() bool { return q.SQ.Acked < q.req.lossyUntil }
 
@@ -97,30 +142,63 @@ func (q *QP) expire() {
 	}
 	r.stalled += q.period
 	q.noteSilence()
-	switch {
-	case r.askedAt <= r.ackedAt && !r.alwaysAsk:
-		// The peer owes no ACK, so its silence uses up no retry.
-		r.alwaysAsk = true
-		r.stalled = 0
-		q.e.count.probes++
-		q.goBack()
-	case q.Attr.Timeout == 0:
+	if !q.Sending() {
+		return
+	}
+	if r.stalled >= q.stallTime() {
 		q.charge(0)
+	}
+	switch {
+	case r.askedAt <= r.ackedAt:
+		// The peer owes no ACK, so its silence uses up no retry.
+		r.alwaysAsk = !q.peer.acksUnasked
+		r.stalled = 0
+		q.probe()
+	case q.Attr.Timeout == 0:
+		q.cancelTiming()
+		return
 	case r.stalled >= q.Timeout():
 		q.timeOut()
-	case q.mayProbe():
-		q.e.count.probes++
-		r.probing = true
-		q.goBack()
-	default:
-		q.charge(0)
-		q.startAckTimer()
+		return
+	case q.mayProbe() && !q.isQueued():
+		q.probe()
+	}
+	q.startAckTimer()
+}
+
+// isQueued reports whether the QP's packets are likely to be waiting behind those of
+// others: the path has delivered some in this period, but not all that it held.
+func (q *QP) isQueued() bool {
+	r := &q.req
+	delivered := q.peer.delivered - r.deliveredThen
+	return delivered > 0 && delivered < r.flightThen-r.flight()
+}
+
+// probe has the peer tell what it has, and supplies what it most likely lacks.
+func (q *QP) probe() {
+	r := &q.req
+	q.e.count.probes++
+	r.probes++
+	r.probedAt = q.peer.RTT.Samples()
+	q.cancelTiming()
+	if r.answered > q.SQ.Acked {
+		q.refetch()
+	} else {
+		q.startRepair(1)
 	}
 }
 
 func (q *QP) timeOut() {
+	r := &q.req
 	q.e.count.timeouts++
-	if q.retry() {
-		q.req.probing = true
+	if !q.useRetry() {
+		return
 	}
+	if !r.cautious {
+		q.congested()
+	}
+	r.recovering = true
+	r.cautious = true
+	r.stalled = 0
+	q.goBack()
 }

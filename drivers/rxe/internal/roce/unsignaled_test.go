@@ -63,7 +63,7 @@ func TestLostUnsignaledRequestFailsInTheEnd(t *testing.T) {
 }
 
 func TestLongRequestsInARowShareAnACK(t *testing.T) {
-	const long = 4096
+	const long = 3072
 	for name, c := range map[string]struct {
 		lengths []int
 		asks    int

@@ -153,7 +153,7 @@ func (s *sender) put(w *queue.SendWQE) bool {
 	}
 	offset := uint32(s.sent-w.First) << q.MTUShift
 	size := min(w.Length-offset, maxLent)
-	pieces, ok := q.Payload(w, offset, size)
+	pieces, ok := q.Payload(q.SQ.Next, offset, size)
 	if !ok {
 		w.Status = driver.StatusLocalProtection
 		return true
@@ -174,7 +174,7 @@ func (s *sender) put(w *queue.SendWQE) bool {
 		flags = flagLong
 		if size > maxCopied {
 			size = maxCopied
-			pieces, ok = q.Payload(w, offset, size)
+			pieces, ok = q.Payload(q.SQ.Next, offset, size)
 		}
 	} else if w.Op <= driver.OpWriteImm || q.Service == wire.XRC {
 		flags = flagMedium
