@@ -1,24 +1,57 @@
 package rxe
 
 import (
+	"context"
 	"net/netip"
+	"slices"
 
 	cm "github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/drivers/rxe/internal/device"
 	"github.com/verbena/verbena/drivers/rxe/internal/gsi"
 	"github.com/verbena/verbena/iface"
+	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
 // cmOffer starts the connection manager on QP 1. It runs even if no program
 // queries it, so that a request for a closed port is refused at once.
 func cmOffer(d *device.Device) iface.Offer {
-	agent := gsi.NewAgent(gsi.Port{Addr: d.Addr(), GUID: uint64(d.GUID()), MTU: d.MTU()}, func(p gsi.Packet) {
-		// What cannot be sent counts as lost, and is sent again.
-		_ = d.SendMAD(device.MAD{Peer: p.Peer, QPN: 1, QKey: device.ManagementQKey, TrafficClass: p.TrafficClass, Data: p.MAD})
-	}, d.Gone())
-	d.HandleMAD(gsi.Class, func(m device.MAD) { agent.Deliver(gsi.Packet{Peer: m.Peer, MAD: m.Data}) })
+	port := gsi.Port{
+		Addr: d.Addr(), GUID: uint64(d.GUID()), Slot: d.Siblings().Home(),
+		MTU: func(peer netip.Addr) verbs.MTU { return d.PathMTU(context.Background(), peer, false) },
+	}
+	port.Zone, port.Scope = d.Zone()
+	agent := gsi.NewAgent(port, gsi.Device{
+		Send: func(p gsi.Packet) {
+			// What cannot be sent counts as lost, and is sent again.
+			_ = d.SendMAD(device.MAD{Peer: p.Peer, QPN: 1, QKey: device.ManagementQKey, TrafficClass: p.TrafficClass, Data: p.MAD})
+		},
+		ProbePath: func(ctx context.Context, peer netip.Addr) { d.PathMTU(ctx, peer, true) },
+		Gone:      d.Gone(), Watch: d.Watch, Offer: d.Siblings().Offer,
+	})
+	d.HandleMAD(gsi.Class, func(m device.MAD) {
+		p := gsi.Packet{Peer: m.Peer, TrafficClass: m.TrafficClass, MAD: m.Data}
+		switch {
+		case d.HandleInquiry(m):
+		case m.Refused:
+			agent.Refused(p)
+		case !passOn(d.Siblings(), agent.AddresseeOf(p), m):
+			agent.Deliver(p)
+		}
+	})
 	d.OnClose(agent.Stop)
 	return cm.Def.Offer(iface.V(1, 0), agent.Table())
+}
+
+// passOn reports whether a datagram was only for another device on the address.
+func passOn(siblings device.Siblings, to gsi.Addressee, m device.MAD) bool {
+	switch {
+	case to.Anyone:
+		siblings.PassToAll(m)
+		return false
+	case to.Slot != 0:
+		return siblings.PassTo(to.Slot, m)
+	}
+	return slices.ContainsFunc(to.Offers, func(name string) bool { return siblings.PassToOffer(name, m) })
 }
 
 // forAddress names the userspace device for an address of this host.
@@ -27,8 +60,11 @@ func forAddress(local, remote netip.Addr) (spec string, ok bool) {
 	case local.IsLoopback() || local.IsUnspecified():
 		return userName, true
 	case local == remote:
-		// Port 4791 of this address is for the process that listens there.
+		// Port 4791 of this address is for the user who listens there.
 		return "addr=" + local.String() + ",port=0", true
+	case remote.IsValid():
+		// From any port, a dialer reaches at least Verbena's servers.
+		return "addr=" + local.String() + ",port=auto", true
 	}
 	return "addr=" + local.String(), true
 }

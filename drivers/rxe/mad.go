@@ -1,6 +1,7 @@
 package rxe
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -22,6 +23,10 @@ const (
 
 	madGet = 0x01
 	madSet = 0x02
+
+	// madSlotOffset is that of the top 16 bits of the transaction ID. In a request they
+	// are our home slot, so that the response finds this device among those on its address.
+	madSlotOffset = 8
 )
 
 // madPort is QP1 of the userspace device.
@@ -72,24 +77,40 @@ func (p *madPort) transmit(_ uint8, packet *mad.Packet) error {
 	case a.PKeyIndex != 0 || a.HasGIDIndex && a.GIDIndex != 0:
 		return fmt.Errorf("%w: the port has only P_Key index 0 and GID index 0", mad.ErrInvalid)
 	}
+	data := packet.Data
+	if !packet.IsResponse() {
+		binary.BigEndian.PutUint16(data[madSlotOffset:], uint16(p.device.Siblings().Home()))
+	}
 	return p.device.SendMAD(device.MAD{
 		Peer: netip.AddrPortFrom(packet.Addr.GID.Addr(), packet.Addr.UDPPort),
-		QPN:  packet.Addr.QPN, QKey: packet.Addr.QKey, TrafficClass: packet.Addr.TrafficClass, Data: packet.Data[:],
+		QPN:  packet.Addr.QPN, QKey: packet.Addr.QKey, TrafficClass: packet.Addr.TrafficClass, Data: data[:],
 	})
 }
 
 func (p *madPort) receive(m device.MAD) {
 	const baseVersion = 1
-	if m.Data[0] != baseVersion {
+	if m.Data[0] != baseVersion || m.Refused {
 		return
 	}
 	packet := mad.Packet{Data: [mad.Size]byte(m.Data), Addr: mad.Address{QPN: m.QPN, GID: verbs.GIDFromAddr(m.Peer.Addr()), TrafficClass: m.TrafficClass}}
 	if m.Peer.Port() != wire.Port {
 		packet.Addr.UDPPort = m.Peer.Port()
 	}
-	if packet.Class() != madClassPerformance || packet.Version() != 1 || packet.Method() != madGet && packet.Method() != madSet {
+	siblings := p.device.Siblings()
+	switch {
+	case packet.IsResponse():
+		slot := int(binary.BigEndian.Uint16(m.Data[madSlotOffset:]))
+		if slot != siblings.Home() {
+			siblings.PassTo(slot, m)
+			return
+		}
 		p.mux.Deliver(1, &packet)
-	} else if answer, err := p.performance.answer(&packet); err == nil {
-		_ = p.transmit(1, &answer) // as any datagram, it may be lost
+	case packet.Class() == madClassPerformance && packet.Version() == 1 && (packet.Method() == madGet || packet.Method() == madSet):
+		if answer, err := p.performance.answer(&packet); err == nil {
+			_ = p.transmit(1, &answer) // as any datagram, it may be lost
+		}
+	case p.mux.Serves(1, &packet) || !m.Passed && !siblings.PassToAll(m):
+		// A request is refused only by a device that is alone on its address.
+		p.mux.Deliver(1, &packet)
 	}
 }

@@ -203,6 +203,13 @@ func (m *Mux) Deliver(port uint8, p *driver.Packet) {
 	}
 }
 
+// Serves reports whether a binding would take the packet.
+func (m *Mux) Serves(port uint8, p *driver.Packet) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.receiver(port, p) != nil
+}
+
 func (m *Mux) receiver(port uint8, p *driver.Packet) *binding {
 	if p.IsResponse() || p.Lost {
 		if b := m.bindings[uint16(p.TID()>>32)]; b != nil && b.Port == port && b.Class == p.Class() {

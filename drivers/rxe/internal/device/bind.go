@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/host"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/share"
@@ -31,8 +32,6 @@ const (
 	bindAttempts = 32
 	// Free ports are sought between these, below those that the kernel hands out.
 	firstFreePort, lastFreePort = 20000, 32767
-	// headerRoom is what IPv6, UDP and RoCE put around a payload.
-	headerRoom = 40 + 8 + wire.MaxHeaderLen + wire.ICRCLen
 	// joinTime is how long a device waits for a stopped process that it must share the
 	// port with, and autoJoinTime how long if any port will do.
 	joinTime     = 35 * time.Second
@@ -55,7 +54,7 @@ func choosePlace(addr netip.Addr, mtu driver.MTU) (p place, err error) {
 	if err != nil {
 		return p, err
 	}
-	p.mtu = driver.MTUFor(p.netdev.MTU - headerRoom)
+	p.mtu = driver.MTUFor(p.netdev.MTU - wire.Overhead)
 	if p.netdev.Flags&net.FlagLoopback != 0 && p.netdev.MTU <= 0 {
 		p.mtu = driver.MTU4096 // Windows gives loopback no MTU
 	}
@@ -114,6 +113,9 @@ func (d *Device) bind(ctx context.Context, config *Config) (err error) {
 // groups, it checks that the port is free, for the device's only lane.
 func (d *Device) takePort(ctx context.Context, addr netip.Addr, port uint16, private bool) (err error) {
 	d.place.addr = netip.AddrPortFrom(addr.WithZone(""), port)
+	if d.place.scope() != 0 {
+		addr = addr.WithZone(d.place.netdev.Name)
+	}
 	d.socket.Addr = netip.AddrPortFrom(addr, port)
 	d.socket.Interface = d.place.netdev.Index
 	d.member, err = share.Join(ctx, share.Config{Addr: d.place.addr, Scope: d.place.scope(), Private: private, Receive: d.mads.receivePassed})
@@ -139,7 +141,7 @@ func (d *Device) explain(err error) error {
 	case errors.Is(err, syscall.EADDRINUSE):
 		return fmt.Errorf("UDP port %v is held by %s: %w; only Verbena's devices of one user share a port, "+
 			"so free it, use another address of this host, or choose another port, as with port=0",
-			d.Addr(), "another user or program", syscall.EADDRINUSE)
+			d.Addr(), cmp.Or(host.PortHolder(d.Addr()), "another user or program"), syscall.EADDRINUSE)
 	}
 	return err
 }

@@ -46,7 +46,7 @@ func (d *Device) addLane(slot int) (*lane.Lane, error) {
 	}
 	l, err := lane.New(lane.Config{
 		Address: d.laneAddress(slot), Socket: socket, Shared: &d.shared, Lanes: &d.lanes,
-		Management: d.mads.receive, Impairment: d.impairment,
+		Management: d.mads.receive, Refused: d.mads.refused, Impairment: d.impairment,
 	})
 	if err != nil {
 		return nil, err

@@ -32,6 +32,8 @@ type MAD struct {
 	Data []byte
 	// Passed is set if another device on the address has read it, and passed it on.
 	Passed bool
+	// Refused marks one of our own, for which the peer's host has no socket.
+	Refused bool
 }
 
 // management passes the datagrams that arrive to their handlers.
@@ -68,6 +70,10 @@ func (d *Device) Start() {
 func (m *management) receive(p *wire.Packet) {
 	peer := netip.AddrPortFrom(p.From.Addr(), cmp.Or(p.ReplyPort, wire.Port))
 	m.add(MAD{Peer: peer, QPN: p.SrcQPN, QKey: p.QKey, TrafficClass: p.TrafficClass, Data: p.Payload})
+}
+
+func (m *management) refused(peer netip.AddrPort, data []byte) {
+	m.add(MAD{Peer: peer, Data: data, Refused: true})
 }
 
 func (m *management) add(mad MAD) {

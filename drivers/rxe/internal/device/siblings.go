@@ -49,7 +49,7 @@ func (s Siblings) PassToAll(mad MAD) bool {
 	return s.mayPass(mad) && s.member.Broadcast(encodePassed(mad))
 }
 
-func (s Siblings) mayPass(mad MAD) bool { return s.member != nil && !mad.Passed }
+func (s Siblings) mayPass(mad MAD) bool { return s.member != nil && !mad.Passed && !mad.Refused }
 
 // passed is a MAD on its way between devices.
 type passed struct {

@@ -1,6 +1,7 @@
 package gsi
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"time"
@@ -13,11 +14,10 @@ const (
 	defaultPKey   = 0xffff
 	permissiveLID = 0xffff
 	psnMask       = 1<<24 - 1
-	rate10Gbps    = 3
 )
 
-// Connect sends a REQ, or a SIDR_REQ.
-func (m *Machine) Connect(now time.Time, id *ID, p driver.Params) error {
+// Connect prepares a REQ, or a SIDR_REQ, for SendRequest.
+func (m *Machine) Connect(id *ID, p driver.Params) error {
 	if id.state != idle {
 		return id.wrongState()
 	}
@@ -36,16 +36,56 @@ func (m *Machine) Connect(now time.Time, id *ID, p driver.Params) error {
 	msg := &Message{Kind: SIDRReq}
 	if !id.isLookup() {
 		msg = m.ownMessage(REQ, id, p)
-		msg.Retries, msg.MTU, msg.Timeout = p.Retries, id.attr.MTU, id.attr.Timeout
-		msg.LocalResponse, msg.RemoteResponse, msg.MaxRetries = responseCode, responseCode, maxRetries
+		msg.Retries = p.Retries
+		msg.LocalResponse = responseCode
+		msg.RemoteResponse = responseCode
+		msg.MaxRetries = maxRetries
 		msg.LocalLID, msg.RemoteLID = permissiveLID, permissiveLID
-		msg.LocalGID, msg.RemoteGID = verbs.GIDFromAddr(m.port.Addr.Addr()), id.attr.Path.GID
-		msg.Rate, msg.TrafficClass, msg.HopLimit = rate10Gbps, id.attr.Path.TrafficClass, hopLimit
+		msg.TrafficClass, msg.HopLimit = id.trafficClass, hopLimit
+		// Rate stays 0, for "that of the port": an adapter takes any other as its limit.
+		msg.Timeout = ackTimeoutCode
+		if id.timeout != nil {
+			msg.Timeout, msg.EEContext = *id.timeout, exactTimeout
+		}
+		id.attr.Timeout = ownTimeout(msg)
 	}
 	msg.Service, msg.PKey = id.protocol.Service(id.remote.Port()), defaultPKey
 	msg.Private = slices.Concat(header[:addressesLen], p.PrivateData)
-	m.request(now, id, msg)
+	id.state, id.last = seeking, msg
 	return nil
+}
+
+// SendRequest sends what Connect has prepared, unless the ID was closed since. device
+// is that of the listener if that is on this host, and otherwise the zero value.
+func (m *Machine) SendRequest(now time.Time, id *ID, device netip.AddrPort) {
+	if id.state != seeking {
+		return
+	}
+	own, remote := m.port.Addr, id.remote.Addr().WithZone("")
+	id.peer = cmp.Or(device, netip.AddrPortFrom(remote, RoCEPort))
+	switch {
+	case !device.IsValid() && remote.IsLoopback():
+		m.GiveUp(id, driver.Event{Type: driver.EventRejected, Reason: driver.ReasonNoListener})
+		return
+	case id.peer.Addr().Is4() != own.Addr().Is4():
+		m.GiveUp(id, driver.Event{Type: driver.EventUnreachable})
+		return
+	}
+	id.attr.Path = id.path()
+	if msg := id.last; !id.isLookup() {
+		id.attr.MTU = m.port.MTU(id.peer.Addr())
+		msg.MTU = id.attr.MTU
+		msg.LocalGID, msg.RemoteGID = verbs.GIDFromAddr(own.Addr()), id.attr.Path.GID
+	}
+	m.request(now, id, id.last)
+}
+
+// GiveUp ends an ID in place of SendRequest.
+func (m *Machine) GiveUp(id *ID, event driver.Event) {
+	if id.state == seeking {
+		id.state, id.last = ended, nil
+		id.post(event)
+	}
 }
 
 func (m *Machine) request(now time.Time, id *ID, msg *Message) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"errors"
 	"net/netip"
 	"sync"
 	"time"
@@ -14,22 +13,47 @@ import (
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
-// Agent runs a Machine on the real clock. It has no goroutine but those of its
-// listeners' notices.
-type Agent struct {
-	send func(Packet)
-	gone <-chan struct{}
-
-	mu      sync.Mutex
-	machine *Machine
-	timer   *time.Timer
-	notices map[*ID]*notice
+// Device is what an Agent needs of its device. None of it may call the Agent back.
+type Device struct {
+	// Send may drop packets.
+	Send func(Packet)
+	// Gone is closed when the device is closed or removed.
+	Gone <-chan struct{}
+	// ProbePath makes Port.MTU know of a router that limits the way to a peer.
+	ProbePath func(ctx context.Context, peer netip.Addr)
+	// Watch has a QP probe a peer that has been silent for keepAlive, unless that is 0.
+	// If the QP fails, another goroutine calls failed.
+	Watch func(qpn uint32, keepAlive time.Duration, failed func())
+	// Offer has the other devices on the address pass on what is for a name.
+	Offer func(name string) (withdraw func(), err error)
 }
 
-// NewAgent returns the connection manager of a device. send may drop packets,
-// and must not call Deliver. gone is closed when the device is closed or removed.
-func NewAgent(port Port, send func(Packet), gone <-chan struct{}) *Agent {
-	return &Agent{send: send, gone: gone, machine: NewMachine(port, random), notices: map[*ID]*notice{}}
+// Agent runs a Machine on the real clock. Its goroutines serve its listeners'
+// notices, and read those of others.
+type Agent struct {
+	device   Device
+	stopping context.Context
+	stop     context.CancelFunc
+	seekers  sync.WaitGroup
+
+	mu       sync.Mutex // guards what follows
+	machine  *Machine
+	timer    *time.Timer
+	notices  map[*ID]*notice
+	offers   map[driver.ServiceID]*offer
+	leftover []leftover
+	seeking  map[*ID]context.CancelFunc
+	ports    dialPorts
+}
+
+// NewAgent returns the connection manager of a device.
+func NewAgent(port Port, device Device) *Agent {
+	a := &Agent{
+		device: device, machine: NewMachine(port, random),
+		notices: map[*ID]*notice{}, offers: map[driver.ServiceID]*offer{}, seeking: map[*ID]context.CancelFunc{},
+	}
+	a.stopping, a.stop = context.WithCancel(context.Background())
+	return a
 }
 
 func random() uint64 {
@@ -40,20 +64,31 @@ func random() uint64 {
 
 // Deliver handles a datagram that arrived.
 func (a *Agent) Deliver(p Packet) {
-	a.step(func(now time.Time) { a.machine.Receive(now, p.Peer, p.MAD) })
+	a.step(func(now time.Time) { a.machine.Receive(now, p) })
 }
 
-// Stop frees what would outlive a device that closes.
+// Refused handles a datagram of ours for which the peer's host has no socket.
+func (a *Agent) Refused(p Packet) {
+	a.step(func(now time.Time) { a.machine.Refused(now, p) })
+}
+
+// Stop frees what would outlive the device.
 func (a *Agent) Stop() {
 	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.stop()
 	if a.timer != nil {
 		a.timer.Stop()
 	}
-	for _, n := range a.notices {
-		n.remove()
+	for id := range a.notices {
+		a.unpublish(id)
 	}
-	clear(a.notices)
+	for _, l := range a.leftover {
+		l.withdraw()
+	}
+	a.leftover = nil
+	a.ports.close()
+	a.mu.Unlock()
+	a.seekers.Wait()
 }
 
 // do runs a step of the machine, and then sends what that produced. It sends
@@ -62,14 +97,17 @@ func (a *Agent) do(step func(now time.Time) error) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	select {
-	case <-a.gone:
+	case <-a.device.Gone:
+		return iface.ErrRemoved
+	case <-a.stopping.Done():
 		return iface.ErrRemoved
 	default:
 	}
 	err := step(time.Now())
 	for _, p := range a.machine.Outbox() {
-		a.send(p)
+		a.device.Send(p)
 	}
+	a.withdrawSettled()
 	switch at, due := a.machine.Deadline(); {
 	case due && a.timer == nil:
 		a.timer = time.AfterFunc(time.Until(at), func() { a.step(a.machine.Tick) })
@@ -93,10 +131,10 @@ func (a *Agent) Table() *driver.Table {
 	return &driver.Table{
 		Listen: a.listen, Resolve: a.resolve, Connect: a.connect, NextEvent: a.nextEvent, Close: a.close,
 		Establish: func(id verbs.Handle) error {
-			return a.do(func(time.Time) error { return m.Establish(id.(*ID)) })
+			return a.do(func(time.Time) error { return a.watch(id.(*ID), m.Establish(id.(*ID))) })
 		},
 		Accept: func(id verbs.Handle, p driver.Params) error {
-			return a.do(func(now time.Time) error { return m.Accept(now, id.(*ID), p) })
+			return a.do(func(now time.Time) error { return a.watch(id.(*ID), m.Accept(now, id.(*ID), p)) })
 		},
 		Reject: func(id verbs.Handle, data []byte) error {
 			return a.do(func(now time.Time) error { return m.Reject(now, id.(*ID), data) })
@@ -107,56 +145,14 @@ func (a *Agent) Table() *driver.Table {
 	}
 }
 
-func (a *Agent) listen(config driver.ListenConfig) (listener driver.ID, err error) {
-	const attempts = 100 // at a free port that no other process has
-	for range attempts {
-		err = a.do(func(now time.Time) error {
-			id, err := a.machine.Listen(config)
-			if err != nil {
-				return err
-			}
-			n, err := postNotice(config.Protocol, id.local, a.machine.port.Addr)
-			if err != nil {
-				a.machine.Close(now, id)
-				return err
-			}
-			a.notices[id], listener = n, id.Describe()
-			return nil
+// watch ties a connection to its QP, unless the call that made it has failed.
+func (a *Agent) watch(id *ID, err error) error {
+	if err == nil && !id.isLookup() {
+		a.device.Watch(id.qpn, id.keepAlive, func() {
+			a.step(func(now time.Time) { a.machine.Break(now, id) })
 		})
-		if config.Local.Port() != 0 || !errors.Is(err, driver.ErrAddrInUse) {
-			break
-		}
 	}
-	return listener, err
-}
-
-func (a *Agent) resolve(ctx context.Context, config driver.RouteConfig) (route driver.ID, err error) {
-	own, remote := a.machine.port.Addr, config.Remote.Addr()
-	peer, found, err := findDevice(ctx, config.Protocol, config.Remote)
-	switch {
-	case err != nil:
-		return route, err
-	case found:
-	case remote.IsLoopback() && own.Addr().IsLoopback():
-		// Nobody listens, and there may be no device to say so. Ours will.
-		peer = own
-	case remote.IsLoopback():
-		return route, driver.ErrNoRoute
-	default:
-		peer = netip.AddrPortFrom(remote, RoCEPort)
-	}
-	err = a.do(func(time.Time) error {
-		id, err := a.machine.Route(config, peer)
-		if err == nil {
-			route = id.Describe()
-		}
-		return err
-	})
-	return route, err
-}
-
-func (a *Agent) connect(id verbs.Handle, p driver.Params) error {
-	return a.do(func(now time.Time) error { return a.machine.Connect(now, id.(*ID), p) })
+	return err
 }
 
 func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Event, error) {
@@ -170,7 +166,7 @@ func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Even
 		}
 		select {
 		case <-id.Ready():
-		case <-a.gone:
+		case <-a.device.Gone:
 			return event, iface.ErrRemoved
 		case <-ctx.Done():
 			return event, ctx.Err()
@@ -180,12 +176,16 @@ func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Even
 
 func (a *Agent) close(handle verbs.Handle) error {
 	id := handle.(*ID)
-	a.mu.Lock()
-	if n := a.notices[id]; n != nil {
-		n.remove()
-		delete(a.notices, id)
-	}
-	a.mu.Unlock()
 	a.step(func(now time.Time) { a.machine.Close(now, id) })
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.notices[id] != nil {
+		a.keepLeftover(id.service())
+		a.unpublish(id)
+	}
+	if cancel := a.seeking[id]; cancel != nil {
+		cancel()
+	}
+	a.ports.release(id)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strconv"
 
 	"github.com/verbena/verbena/cm/driver"
 )
@@ -12,7 +13,21 @@ import (
 // device on loopback stands for all of it, in both IP versions.
 func (m *Machine) owns(addr netip.Addr) bool {
 	own := m.port.Addr.Addr()
-	return addr.WithZone("") == own.WithZone("") || addr.IsLoopback() && own.IsLoopback()
+	return addr.WithZone("") == own && m.inZone(addr) || addr.IsLoopback() && own.IsLoopback()
+}
+
+// inZone is false for a link-local address on another interface than the device's.
+func (m *Machine) inZone(addr netip.Addr) bool {
+	zone := addr.Zone()
+	return zone == "" || m.port.Zone == "" || zone == m.port.Zone || zone == strconv.Itoa(m.port.Scope)
+}
+
+// zoned gives a link-local address the zone of the device.
+func (m *Machine) zoned(addr netip.AddrPort) netip.AddrPort {
+	if ip := addr.Addr(); ip.IsLinkLocalUnicast() && m.port.Zone != "" {
+		return netip.AddrPortFrom(ip.WithZone(m.port.Zone), addr.Port())
+	}
+	return addr
 }
 
 // covers reports whether a listener on addr gets the requests for destination.
@@ -27,14 +42,15 @@ func (m *Machine) bind(id *ID, local netip.AddrPort) error {
 	}
 	addr := local.Addr()
 	if !addr.IsUnspecified() && !m.owns(addr) {
-		return fmt.Errorf("%w: this device has %v, not %v", driver.ErrNoRoute, m.port.Addr.Addr(), addr)
+		return fmt.Errorf("%w: this device has %v, not %v", driver.ErrNoRoute, m.zoned(m.port.Addr).Addr(), addr)
 	}
 	take := func(port uint16) bool {
 		service := id.protocol.Service(port)
 		if slices.ContainsFunc(m.bound[service], func(o *ID) bool { return covers(addr, o.local.Addr()) || covers(o.local.Addr(), addr) }) {
 			return false
 		}
-		id.local, m.bound[service] = netip.AddrPortFrom(addr, port), append(m.bound[service], id)
+		id.local = m.zoned(netip.AddrPortFrom(addr, port))
+		m.bound[service] = append(m.bound[service], id)
 		return true
 	}
 	if local.Port() != 0 {
@@ -54,8 +70,9 @@ func (m *Machine) bind(id *ID, local netip.AddrPort) error {
 }
 
 func (m *Machine) unbind(id *ID) {
-	service := id.protocol.Service(id.local.Port())
-	if m.bound[service] = slices.DeleteFunc(m.bound[service], func(o *ID) bool { return o == id }); len(m.bound[service]) == 0 {
+	service := id.service()
+	m.bound[service] = slices.DeleteFunc(m.bound[service], func(o *ID) bool { return o == id })
+	if len(m.bound[service]) == 0 {
 		delete(m.bound, service)
 	}
 }
@@ -73,32 +90,35 @@ func (m *Machine) Listen(config driver.ListenConfig) (*ID, error) {
 	return id, m.bind(id, config.Local)
 }
 
-// Route returns an ID for Connect. peer is the device that has the remote address.
-func (m *Machine) Route(config driver.RouteConfig, peer netip.AddrPort) (*ID, error) {
+// Route returns an ID for Connect.
+func (m *Machine) Route(config driver.RouteConfig) (*ID, error) {
 	own, remote := m.port.Addr.Addr(), config.Remote.Addr()
 	local := config.Local.Addr()
 	switch {
 	case own.IsLoopback() && !remote.IsLoopback():
 		return nil, fmt.Errorf("%w: this device is on loopback (%v), which does not lead to %v", driver.ErrNoRoute, own, remote)
-	case own.Is4() != peer.Addr().Is4():
-		return nil, fmt.Errorf("%w: this device has %v and the peer's has %v, of another IP version", driver.ErrNoRoute, own, peer.Addr())
+	case !own.IsLoopback() && own.Is4() != remote.Is4():
+		return nil, fmt.Errorf("%w: this device has %v and the peer has %v, of another IP version", driver.ErrNoRoute, own, remote)
+	case !m.inZone(remote):
+		return nil, fmt.Errorf("%w: this device is on interface %s, which does not lead to %v", driver.ErrNoRoute, m.port.Zone, remote)
 	case local.IsValid() && !local.IsUnspecified():
-	case own.Is4() == remote.Is4():
+	case !own.IsLoopback():
 		local = own
+	case remote.Is4():
+		local = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	default:
-		local = remote // loopback, in the other IP version
+		local = netip.IPv6Loopback()
 	}
 	if local.Is4() != remote.Is4() {
 		return nil, fmt.Errorf("%w: %v and %v are not of one IP version", driver.ErrInvalid, local, remote)
 	}
 	id := newID(config.Protocol, config.Layout)
-	id.remote, id.peer = config.Remote, peer
-	id.attr.Path, id.attr.MTU, id.attr.Timeout = m.pathTo(peer, 0), m.port.MTU, ackTimeoutCode
+	id.remote = m.zoned(config.Remote)
 	if config.TrafficClass != nil {
-		id.attr.Path.TrafficClass = *config.TrafficClass
+		id.trafficClass = *config.TrafficClass
 	}
 	if config.Timeout != nil {
-		id.attr.Timeout = *config.Timeout
+		id.timeout = new(*config.Timeout)
 	}
 	return id, m.bind(id, netip.AddrPortFrom(local, config.Local.Port()))
 }

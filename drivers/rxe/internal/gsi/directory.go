@@ -28,18 +28,27 @@ type notice struct {
 	served sync.WaitGroup
 }
 
-func noticeName(protocol driver.Protocol, addr netip.Addr, port uint16) string {
+// directory is the notices of one protocol, as a device with that scope sees them.
+type directory struct {
+	protocol driver.Protocol
+	scope    int
+}
+
+func (d directory) name(addr netip.Addr, port uint16) string {
 	host := strings.ReplaceAll(addr.WithZone("").String(), ":", "_")
-	return noticeSocket(fmt.Sprintf("verbena-cm-%d-%s-%d", protocol, host, port))
+	if addr.Is6() && addr.IsLinkLocalUnicast() {
+		host += fmt.Sprintf("%%%d", d.scope)
+	}
+	return noticeSocket(fmt.Sprintf("verbena-cm-%d-%s-%d", d.protocol, host, port))
 }
 
 // postNotice announces that the listener on local is at device.
-func postNotice(protocol driver.Protocol, local, device netip.AddrPort) (*notice, error) {
+func postNotice(d directory, local, device netip.AddrPort) (*notice, error) {
 	addr := local.Addr()
 	if addr.IsUnspecified() && !device.Addr().IsLoopback() {
 		addr = device.Addr() // all that this device has
 	}
-	socket, err := listenNotice(noticeName(protocol, addr, local.Port()))
+	socket, err := listenNotice(d.name(addr, local.Port()))
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +60,7 @@ func postNotice(protocol driver.Protocol, local, device netip.AddrPort) (*notice
 		if other == addr || !covers(addr, other) && !covers(other, addr) {
 			continue
 		}
-		if conn, err := net.Dial("unix", noticeName(protocol, other, local.Port())); err == nil {
+		if conn, err := net.Dial("unix", d.name(other, local.Port())); err == nil {
 			_ = conn.Close() // nothing was written
 			n.remove()
 			return nil, driver.ErrAddrInUse
@@ -93,21 +102,44 @@ func (n *notice) remove() {
 	n.served.Wait()
 }
 
-// findDevice returns the device of the listener on remote, if that is on this
-// host. found is false if it is not.
-func findDevice(ctx context.Context, protocol driver.Protocol, remote netip.AddrPort) (device netip.AddrPort, found bool, err error) {
+// search is the look for a listener on this host.
+type search struct {
+	remote netip.AddrPort
+	names  []string // of the notices that are left to read
+	first  net.Conn // to the first of them, or nil
+}
+
+// startSearch returns nil if there is no notice for remote. It does not wait.
+func startSearch(d directory, remote netip.AddrPort) *search {
+	s := &search{remote: remote}
 	for _, addr := range append([]netip.Addr{remote.Addr()}, wildcardsOver(remote.Addr())...) {
-		line, err := readNotice(ctx, noticeName(protocol, addr, remote.Port()))
-		if err != nil {
-			return device, false, fmt.Errorf("look for the listener on this host: %w", err)
-		}
-		// Any process can post a notice, so it must not lead off the host.
-		device, ok := parseNotice(line)
-		if ok && (sameHost(device, remote) || device.Addr().IsLoopback() && remote.Addr().IsLoopback()) {
-			return device, true, nil
+		s.names = append(s.names, d.name(addr, remote.Port()))
+	}
+	for ; len(s.names) > 0; s.names = s.names[1:] {
+		var err error
+		s.first, err = net.Dial("unix", s.names[0])
+		if !noticeAbsent(err) {
+			return s
 		}
 	}
-	return device, false, nil
+	return nil
+}
+
+// finish returns the listener's device, or the zero value if that is not on this host.
+func (s *search) finish(ctx context.Context) (netip.AddrPort, error) {
+	for _, name := range s.names {
+		line, err := readNotice(ctx, name, s.first)
+		if err != nil {
+			return netip.AddrPort{}, err
+		}
+		s.first = nil
+		// Any process can post a notice, so it must not lead off the host.
+		device, ok := parseNotice(line)
+		if ok && (sameHost(device, s.remote) || device.Addr().IsLoopback() && s.remote.Addr().IsLoopback()) {
+			return netip.AddrPortFrom(device.Addr().WithZone(""), device.Port()), nil
+		}
+	}
+	return netip.AddrPort{}, nil
 }
 
 func parseNotice(line string) (netip.AddrPort, bool) {
@@ -116,21 +148,20 @@ func parseNotice(line string) (netip.AddrPort, bool) {
 	return device, err == nil && version == noticeVersion
 }
 
-// readNotice returns "" if there is no such notice.
-func readNotice(ctx context.Context, name string) (string, error) {
-	const patience, maxLine = 25 * time.Second, 128
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", name)
-	for noticeBusy(err) {
-		time.Sleep(time.Millisecond)
+// readNotice returns "" if there is no such notice. It dials unless it is given conn.
+func readNotice(ctx context.Context, name string, conn net.Conn) (string, error) {
+	const maxLine = 128
+	for conn == nil {
+		var err error
 		conn, err = new(net.Dialer).DialContext(ctx, "unix", name)
-	}
-	if err != nil {
-		if ctx.Err() == nil && noticeAbsent(err) {
+		switch {
+		case noticeBusy(err):
+			time.Sleep(time.Millisecond)
+		case noticeAbsent(err) && ctx.Err() == nil:
 			return "", nil
+		case err != nil:
+			return "", err
 		}
-		return "", err
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()

@@ -10,11 +10,23 @@ import (
 	"github.com/verbena/verbena/cm/driver"
 )
 
+var testDirectory = directory{protocol: driver.ProtocolIBAL}
+
+func finds(t *testing.T, remote netip.AddrPort) bool {
+	s := startSearch(testDirectory, remote)
+	if s == nil {
+		return false
+	}
+	device, err := s.finish(t.Context())
+	require.NoError(t, err)
+	return device.IsValid()
+}
+
 // postAnywhere posts a notice on a port that no other test process has.
 func postAnywhere(t *testing.T, addr, device string) uint16 {
 	for {
 		port := uint16(1024 + random()%8000)
-		n, err := postNotice(driver.ProtocolIBAL, netip.AddrPortFrom(netip.MustParseAddr(addr), port), netip.MustParseAddrPort(device))
+		n, err := postNotice(testDirectory, netip.AddrPortFrom(netip.MustParseAddr(addr), port), netip.MustParseAddrPort(device))
 		if err == nil {
 			t.Cleanup(n.remove)
 			return port
@@ -40,10 +52,8 @@ func TestWhatANoticeCovers(t *testing.T) {
 		{"::", "192.0.2.1", false, false},
 	} {
 		other := netip.AddrPortFrom(netip.MustParseAddr(c.other), postAnywhere(t, c.notice, device))
-		_, found, err := findDevice(t.Context(), driver.ProtocolIBAL, other)
-		require.NoError(t, err)
-		assert.Equal(t, c.found, found, c)
-		n, err := postNotice(driver.ProtocolIBAL, other, netip.MustParseAddrPort(device))
+		assert.Equal(t, c.found, finds(t, other), c)
+		n, err := postNotice(testDirectory, other, netip.MustParseAddrPort(device))
 		if assert.Equal(t, c.clashes, err != nil, c); err == nil {
 			n.remove()
 		}
@@ -52,9 +62,7 @@ func TestWhatANoticeCovers(t *testing.T) {
 
 func TestANoticeCannotLeadOffTheHost(t *testing.T) {
 	port := postAnywhere(t, "127.0.0.1", "192.0.2.9:4791")
-	_, found, err := findDevice(t.Context(), driver.ProtocolIBAL, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port))
-	require.NoError(t, err)
-	assert.False(t, found)
+	assert.False(t, finds(t, netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), port)))
 }
 
 func FuzzNotice(f *testing.F) {

@@ -9,6 +9,6 @@
 //
 // A device creates one Agent, and passes it what arrives on QP1:
 //
-//	agent := gsi.NewAgent(port, send, gone)
+//	agent := gsi.NewAgent(port, device)
 //	offer := driver.Def.Offer(iface.V(1, 0), agent.Table())
 package gsi

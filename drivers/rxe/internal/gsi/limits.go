@@ -3,12 +3,15 @@ package gsi
 import "time"
 
 const (
-	// A message is sent again after firstRetry, and then after half as long again
-	// each time, up to what responseCode stands for (4.3 s). The maxRetries of one
-	// message take about 30 s.
+	// A message is sent again after firstRetry, and then after twice as long each time,
+	// up to lastRetry, which responseCode (4.3 s) covers. The last of its maxRetries
+	// comes after 33 s, so a peer may be cut off for 30.
 	firstRetry   = 40 * time.Millisecond
+	lastRetry    = 3500 * time.Millisecond
 	responseCode = 20
 	maxRetries   = 15
+	// searchTime is as long, for a listener on this host whose process is stopped.
+	searchTime = 39 * time.Second
 
 	// serviceCode is how long a program may take to answer (69 s), and
 	// maxServiceCode how long a peer's may (275 s).
@@ -20,11 +23,20 @@ const (
 	timeWaitSpan = 75 * time.Second
 	maxTimeWait  = 1 << 14
 
-	// ackTimeoutCode is the QPs' timeout where the caller chose none (537 ms), as
-	// on Linux. ackDelayCode is how long this device may take to send an ACK.
-	ackTimeoutCode = 17
-	ackDelayCode   = 15
-	hopLimit       = 64
+	// Where the caller chose no timeout, a request names ackTimeoutCode (537 ms), as on
+	// Linux: an adapter waits that long to repair a lost tail. This device repairs losses
+	// sooner, so with all 7 retries its own QPs take longTimeoutCode (4.3 s, 34 s in all).
+	ackTimeoutCode  = 17
+	longTimeoutCode = 20
+	allRetries      = 7
+	// exactTimeout, in the field of an EE context, marks a timeout that the caller chose.
+	exactTimeout = 0x564254
+	// ackDelayCode is how long this device may take to send an ACK.
+	ackDelayCode = 15
+	hopLimit     = 64
+
+	// The top bits of a communication ID are the home slot of its device.
+	idSlotShift = 22
 
 	firstFreePort, lastFreePort = 32768, 60999
 )

@@ -15,9 +15,15 @@ const RoCEPort = 4791
 
 // Port describes the device that a Machine serves.
 type Port struct {
-	Addr netip.AddrPort // its IP address and UDP port
-	GUID uint64
-	MTU  verbs.MTU
+	Addr netip.AddrPort // its IP address, with no zone, and UDP port
+	// Zone and Scope are the name and index of the interface, if Addr is link-local.
+	Zone  string
+	Scope int
+	GUID  uint64
+	// Slot tells the device from others on its address.
+	Slot int
+	// MTU returns what the port and the way to a peer can carry. It does not wait.
+	MTU func(peer netip.Addr) verbs.MTU
 }
 
 // Packet is a management datagram and the device that it goes to or came from.
@@ -73,6 +79,7 @@ type state uint8
 const (
 	idle state = iota
 	listening
+	seeking // the listener on this host
 	reqSent
 	reqReceived
 	repSent
@@ -84,7 +91,7 @@ const (
 )
 
 var stateTexts = [...]string{
-	idle: "has sent no request", listening: "is a listener", reqSent: "awaits a reply", reqReceived: "is an unanswered request",
+	idle: "has sent no request", listening: "is a listener", seeking: "awaits a reply", reqSent: "awaits a reply", reqReceived: "is an unanswered request",
 	repSent: "was accepted", repReceived: "has an unconfirmed reply", established: "is connected", dreqSent: "is disconnecting",
 	timeWait: "has ended", ended: "has ended",
 }
@@ -98,7 +105,12 @@ type ID struct {
 	peer          netip.AddrPort // the other device
 	backlog       int            // of a listener
 	listener      *ID            // in whose backlog this request is
+	reserved      uint16         // a port that its Agent has taken for it
+	trafficClass  uint8
+	keepAlive     time.Duration
+	timeout       *uint8 // if the caller chose one
 	events        []driver.Event
+	hasEnded      bool // its final event has been posted
 	ready         chan struct{}
 
 	localID, remoteID uint32
@@ -141,6 +153,20 @@ func (id *ID) post(event driver.Event) {
 	}
 }
 
+func (id *ID) service() driver.ServiceID { return id.protocol.Service(id.local.Port()) }
+
+// isUnsettled reports whether the peer may yet repeat the ID's request.
+func (id *ID) isUnsettled() bool { return id.state == reqReceived || id.state == repSent }
+
+func (m *Machine) unsettled(service driver.ServiceID) (requests []*ID) {
+	for _, id := range m.requests {
+		if id.isUnsettled() && id.service() == service {
+			requests = append(requests, id)
+		}
+	}
+	return requests
+}
+
 func (id *ID) isLookup() bool { return id.protocol == driver.ProtocolUDP }
 
 func (id *ID) wrongState() error {
@@ -151,11 +177,11 @@ func newID(protocol driver.Protocol, layout driver.Layout) *ID {
 	return &ID{protocol: protocol, layout: layout, ready: make(chan struct{}, 1), timer: timer{index: -1}}
 }
 
-// number gives the ID a communication ID that nobody can guess.
+// number gives the ID a communication ID that is hard to guess.
 func (m *Machine) number(id *ID) {
 	delete(m.byLocal, id.localID)
 	for id.localID = 0; id.localID == 0 || m.byLocal[id.localID] != nil; {
-		id.localID = uint32(m.random())
+		id.localID = uint32(m.port.Slot)<<idSlotShift | uint32(m.random()%(1<<idSlotShift))
 	}
 	m.byLocal[id.localID] = id
 }
@@ -181,20 +207,25 @@ func (m *Machine) send(id *ID, msg *Message) {
 
 func (m *Machine) repeat(id *ID) {
 	if id.last != nil {
-		m.outbox = append(m.outbox, Packet{Peer: id.peer, TrafficClass: id.attr.Path.TrafficClass, MAD: id.last.Encode()})
+		m.outbox = append(m.outbox, Packet{Peer: id.peer, TrafficClass: id.trafficClass, MAD: id.last.Encode()})
 	}
 }
 
 // answer replies to a message for which no state is kept.
 func (m *Machine) answer(from netip.AddrPort, to, msg *Message) {
 	msg.TID, msg.LocalID, msg.RemoteID = to.TID, to.RemoteID, to.LocalID
-	m.outbox = append(m.outbox, Packet{Peer: from, MAD: msg.Encode()})
+	m.outbox = append(m.outbox, Packet{Peer: from, TrafficClass: to.TrafficClass, MAD: msg.Encode()})
 }
 
 // Receive handles a datagram. One that is malformed or fits no ID is dropped,
 // unless the protocol has an answer for it.
-func (m *Machine) Receive(now time.Time, from netip.AddrPort, mad []byte) {
-	msg, err := Decode(mad)
+func (m *Machine) Receive(now time.Time, p Packet) {
+	const ecnBits = 3
+	from := p.Peer
+	msg, err := Decode(p.MAD)
+	if msg != nil && msg.Kind != REQ {
+		msg.TrafficClass = p.TrafficClass &^ ecnBits // for the answer
+	}
 	if errors.Is(err, errClassVersion) && (msg.Kind == REQ || msg.Kind == SIDRReq) {
 		m.refuse(from, msg, driver.ReasonClassVersion)
 	}
@@ -238,12 +269,20 @@ func (m *Machine) find(from netip.AddrPort, msg *Message) *ID {
 // sameHost ignores UDP ports, since a NIC varies its source port.
 func sameHost(a, b netip.AddrPort) bool { return a.Addr().WithZone("") == b.Addr().WithZone("") }
 
-func (m *Machine) pathTo(peer netip.AddrPort, trafficClass uint8) verbs.AHAttr {
-	path := verbs.AHAttr{Port: 1, GID: verbs.GIDFromAddr(peer.Addr()), HopLimit: hopLimit, TrafficClass: trafficClass}
-	if peer.Port() != RoCEPort {
-		path.UDPPort = peer.Port()
+func (id *ID) path() verbs.AHAttr {
+	path := verbs.AHAttr{Port: 1, GID: verbs.GIDFromAddr(id.peer.Addr()), HopLimit: hopLimit, TrafficClass: id.trafficClass}
+	if id.peer.Port() != RoCEPort {
+		path.UDPPort = id.peer.Port()
 	}
 	return path
+}
+
+// ownTimeout returns the ACK timeout of this side's QP, given the request.
+func ownTimeout(req *Message) uint8 {
+	if req.EEContext != exactTimeout && req.Retries == allRetries && req.Timeout >= ackTimeoutCode {
+		return max(req.Timeout, longTimeoutCode)
+	}
+	return req.Timeout
 }
 
 func peerParams(msg *Message, private []byte) driver.Params {
@@ -256,6 +295,7 @@ func peerParams(msg *Message, private []byte) driver.Params {
 // ownMessage returns a REQ or a REP with the fields that both have.
 func (m *Machine) ownMessage(kind Kind, id *ID, p driver.Params) *Message {
 	id.qpn = p.QPN
+	id.keepAlive = p.KeepAlive
 	msg := &Message{
 		Kind: kind, GUID: m.port.GUID, QPN: p.QPN, PSN: id.attr.RecvPSN, RNRRetries: p.RNRRetries,
 		InitiatorDepth: p.InitiatorDepth, ResponderResources: p.ResponderResources,

@@ -84,9 +84,9 @@ func TestTimeWaitIsBounded(t *testing.T) {
 	n.server.Close(n.now, passive)
 	for i := range uint32(maxTimeWait + 100) {
 		req.LocalID = i + 1
-		n.server.Receive(n.now, n.client.port.Addr, req.Encode())
+		n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: req.Encode()})
 		rej := Message{Kind: REJ, LocalID: req.LocalID, About: aboutOther, Reason: driver.ReasonTimeout}
-		n.server.Receive(n.now, n.client.port.Addr, rej.Encode())
+		n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: rej.Encode()})
 	}
 	assert.Len(t, n.server.byLocal, maxTimeWait)
 	n.requireEmpty([]*ID{active}, nil)
@@ -159,9 +159,9 @@ func TestSilence(t *testing.T) {
 	n.loss, n.sent = 1, nil
 	require.NoError(t, n.server.Accept(n.now, accepted, n.params()))
 	require.NoError(t, n.client.Disconnect(n.now, up))
-	n.run(20 * time.Second)
+	n.run(35 * time.Second)
 	n.expect(asked, noEvent)
-	n.run(15 * time.Second)
+	n.run(10 * time.Second)
 	n.expect(asked, driver.EventUnreachable)
 	n.expect(accepted, driver.EventUnreachable)
 	n.expect(up, driver.EventDisconnected)
@@ -208,13 +208,13 @@ func TestALateDuplicateMakesNoRequest(t *testing.T) {
 	n.expect(passive, driver.EventDisconnected)
 	n.server.Close(n.now, passive)
 	n.run(time.Minute)
-	n.server.Receive(n.now, n.client.port.Addr, n.sent[0].Encode())
+	n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: n.sent[0].Encode()})
 	n.expect(n.listener, noEvent)
 }
 
 func TestTheMTUFallsToWhatThePeerCarries(t *testing.T) {
 	n := newNetwork(t, 1, 1)
-	n.server.port.MTU = verbs.MTU1024
+	n.server.port.MTU = carries(verbs.MTU1024)
 	active, passive := n.connect(n.params())
 	assert.Equal(t, verbs.MTU1024, active.attr.MTU)
 	assert.Equal(t, verbs.MTU1024, passive.attr.MTU)
@@ -227,10 +227,10 @@ func TestAnotherHostCannotEndAConnection(t *testing.T) {
 	dreq := Message{Kind: DREQ, LocalID: active.localID, RemoteID: passive.localID, QPN: passive.qpn}
 	rej := Message{Kind: REJ, LocalID: active.localID, RemoteID: passive.localID, About: aboutOther}
 	for _, msg := range []Message{dreq, rej} {
-		n.server.Receive(n.now, netip.MustParseAddrPort("192.0.2.9:4791"), msg.Encode())
+		n.server.Receive(n.now, Packet{Peer: netip.MustParseAddrPort("192.0.2.9:4791"), MAD: msg.Encode()})
 	}
 	dreq.QPN++
-	n.server.Receive(n.now, n.client.port.Addr, dreq.Encode())
+	n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: dreq.Encode()})
 	assert.Equal(t, established, passive.state)
 }
 
@@ -264,7 +264,7 @@ func TestMalformedRequests(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNetwork(t, 1, 1)
 			n.dial(service, driver.ProtocolTCP, n.params())
-			n.server.Receive(n.now, n.client.port.Addr, c.spoil(n.client.Outbox()[0].MAD))
+			n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: c.spoil(n.client.Outbox()[0].MAD)})
 			assert.Empty(t, n.server.byLocal)
 			n.expect(n.listener, noEvent)
 			if c.want == dropped {
@@ -316,8 +316,8 @@ func FuzzReceive(f *testing.F) {
 
 		mad := n.sent[int(which)%len(n.sent)].Encode()
 		copy(mad[at:], patch)
-		n.server.Receive(n.now, n.client.port.Addr, mad)
-		n.client.Receive(n.now, n.server.port.Addr, mad)
+		n.server.Receive(n.now, Packet{Peer: n.client.port.Addr, MAD: mad})
+		n.client.Receive(n.now, Packet{Peer: n.server.port.Addr, MAD: mad})
 		n.requireEmpty([]*ID{a1, a2, a3, a5}, []*ID{p1, p2, p3, p4})
 	})
 }

@@ -69,6 +69,8 @@ type Message struct {
 	InitiatorDepth, ResponderResources uint8
 	Retries, RNRRetries                uint8
 	Transport, SRQ, FlowControl        uint8
+	// EEContext is for reliable datagrams, so others send 0 and ignore it.
+	EEContext uint32
 
 	// How long each side's manager takes to answer, as verbs.ACKTimeout encodes
 	// it, and how often a message may be sent again.
@@ -154,6 +156,7 @@ func (m *Message) requestFields(c coder) {
 	field(c, 28, 0, 32, &m.QKey)
 	field(c, 32, 0, 24, &m.QPN)
 	field(c, 35, 0, 8, &m.ResponderResources)
+	field(c, 36, 0, 24, &m.EEContext)
 	field(c, 39, 0, 8, &m.InitiatorDepth)
 	field(c, 43, 0, 5, &m.RemoteResponse)
 	field(c, 43, 5, 2, &m.Transport)

@@ -41,13 +41,17 @@ var service = netip.MustParseAddrPort("192.0.2.2:7471")
 func newNetwork(t testing.TB, seed uint64, backlog int) *network {
 	n := &network{t: t, now: time.Unix(1, 0), random: rand.New(rand.NewPCG(seed, 0)), lastQPN: 16}
 	machine := func(i uint64) *Machine {
-		return NewMachine(Port{Addr: netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:4791", i)), GUID: i, MTU: verbs.MTU4096}, n.random.Uint64)
+		return NewMachine(Port{Addr: netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:4791", i)), GUID: i, Slot: int(i), MTU: carries(verbs.MTU4096)}, n.random.Uint64)
 	}
 	n.client, n.server = machine(1), machine(2)
 	var err error
 	n.listener, err = n.server.Listen(driver.ListenConfig{Local: service, Protocol: driver.ProtocolTCP, Backlog: backlog})
 	require.NoError(t, err)
 	return n
+}
+
+func carries(mtu verbs.MTU) func(netip.Addr) verbs.MTU {
+	return func(netip.Addr) verbs.MTU { return mtu }
 }
 
 func (n *network) collect(from, to *Machine) {
@@ -78,7 +82,7 @@ func (n *network) run(span time.Duration, programs ...func()) {
 		moved := false
 		n.inFlight = slices.DeleteFunc(n.inFlight, func(f flight) bool {
 			if !f.at.After(n.now) {
-				f.to.Receive(n.now, f.from.port.Addr, f.mad)
+				f.to.Receive(n.now, Packet{Peer: f.from.port.Addr, MAD: f.mad})
 				moved = true
 			}
 			return !f.at.After(n.now)
@@ -110,9 +114,10 @@ func (n *network) params() driver.Params {
 }
 
 func (n *network) dial(remote netip.AddrPort, protocol driver.Protocol, p driver.Params) *ID {
-	id, err := n.client.Route(driver.RouteConfig{Remote: remote, Protocol: protocol}, n.server.port.Addr)
+	id, err := n.client.Route(driver.RouteConfig{Remote: remote, Protocol: protocol})
 	require.NoError(n.t, err)
-	require.NoError(n.t, n.client.Connect(n.now, id, p))
+	require.NoError(n.t, n.client.Connect(id, p))
+	n.client.SendRequest(n.now, id, n.server.port.Addr)
 	return id
 }
 

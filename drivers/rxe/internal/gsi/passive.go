@@ -40,17 +40,20 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	}
 	id := newID(listener.protocol, listener.layout)
 	id.state, id.listener, id.peer = reqReceived, listener, from
-	id.local, id.remote = netip.AddrPortFrom(header.Destination, listener.local.Port()), header.Source
+	id.local = m.zoned(netip.AddrPortFrom(header.Destination, listener.local.Port()))
+	id.remote = m.zoned(header.Source)
+	id.trafficClass = msg.TrafficClass
 	id.remoteID, id.tid = msg.LocalID, msg.TID
 	m.number(id)
 	m.requests[key] = id
 	if !key.lookup {
 		id.remoteQP, m.qps[qp] = qp, id
 		id.attr = verbs.QPAttr{
-			Path: m.pathTo(from, msg.TrafficClass), MTU: msg.MTU, RemoteQPN: msg.QPN,
+			Path: id.path(), MTU: msg.MTU, RemoteQPN: msg.QPN,
 			SendPSN: msg.PSN, RecvPSN: uint32(m.random()) & psnMask,
-			Timeout: msg.Timeout, Retries: msg.Retries, RNRRetries: msg.RNRRetries,
+			Timeout: ownTimeout(msg), Retries: msg.Retries, RNRRetries: msg.RNRRetries,
 		}
+		id.attr.Path.FlowLabel = msg.FlowLabel
 	}
 	listener.post(driver.Event{Type: driver.EventRequest, Request: id.Describe(), Peer: peerParams(msg, msg.Private[addressesLen:]), Attr: id.attr})
 	m.schedule(id, now.Add(verbs.ACKTimeout(serviceCode)))
@@ -80,7 +83,7 @@ func (m *Machine) checkRequest(listener *ID, from netip.AddrPort, msg *Message) 
 	case msg.LocalGID != verbs.GIDFromAddr(from.Addr()) || msg.RemoteGID != verbs.GIDFromAddr(m.port.Addr.Addr()):
 		// Otherwise a request could point our QP at a third host.
 		return driver.ReasonInvalidGID
-	case msg.MTU < verbs.MTU256 || msg.MTU > m.port.MTU:
+	case msg.MTU < verbs.MTU256 || msg.MTU > m.port.MTU(from.Addr()):
 		return driver.ReasonInvalidMTU
 	case !usableQPN(msg.QPN):
 		return driver.ReasonUnsupported
@@ -97,7 +100,7 @@ func (m *Machine) refuse(from netip.AddrPort, req *Message, reason driver.Reason
 	case req.Kind == SIDRReq:
 		msg = &Message{Kind: SIDRRep, Status: lookupUnsupported, Service: req.Service}
 	case reason == driver.ReasonInvalidMTU:
-		msg.InfoLen, msg.Info[0] = 1, byte(m.port.MTU)<<4
+		msg.InfoLen, msg.Info[0] = 1, byte(m.port.MTU(from.Addr()))<<4
 	case reason == driver.ReasonClassVersion:
 		msg.InfoLen, msg.Info[0] = 1, classVersion
 	}
@@ -136,7 +139,7 @@ func (m *Machine) answerLookup(now time.Time, id *ID, msg *Message) error {
 	if err := checkData(msg.Private, driver.MaxLookupReplyData); err != nil {
 		return err
 	}
-	msg.Kind, msg.Service, msg.Private = SIDRRep, id.protocol.Service(id.local.Port()), slices.Clone(msg.Private)
+	msg.Kind, msg.Service, msg.Private = SIDRRep, id.service(), slices.Clone(msg.Private)
 	m.send(id, msg)
 	m.finish(now, id, driver.Event{})
 	return nil

@@ -43,7 +43,7 @@ func (m *Machine) abort(now time.Time, id *ID, reason driver.Reason, data []byte
 	case !id.isLookup():
 		m.send(id, msg)
 	case id.state == reqReceived:
-		m.send(id, &Message{Kind: SIDRRep, Status: lookupRejected, Service: id.protocol.Service(id.local.Port())})
+		m.send(id, &Message{Kind: SIDRRep, Status: lookupRejected, Service: id.service()})
 	}
 	m.finish(now, id, event)
 }
@@ -69,15 +69,51 @@ func (m *Machine) onReject(now time.Time, from netip.AddrPort, msg *Message) {
 func (m *Machine) Disconnect(now time.Time, id *ID) error {
 	switch id.state {
 	case established:
-		m.release(id)
-		id.state, id.tid = dreqSent, m.random()
-		m.send(id, &Message{Kind: DREQ, QPN: id.attr.RemoteQPN})
-		m.startRetries(now, id)
+		m.sendDisconnect(now, id)
 	case dreqSent, timeWait, ended:
 	default:
 		return id.wrongState()
 	}
 	return nil
+}
+
+func (m *Machine) sendDisconnect(now time.Time, id *ID) {
+	m.release(id)
+	id.state, id.tid = dreqSent, m.random()
+	m.send(id, &Message{Kind: DREQ, QPN: id.attr.RemoteQPN})
+	m.startRetries(now, id)
+}
+
+// Break ends a connection whose QP has failed. The peer is told, if it lives, but the
+// program does not wait for that.
+func (m *Machine) Break(now time.Time, id *ID) {
+	if id.state == established || id.state == repSent {
+		m.sendDisconnect(now, id)
+	}
+	if id.state == dreqSent {
+		id.end(driver.Event{Type: driver.EventDisconnected})
+	}
+}
+
+// Refused handles a message of ours for which the peer's host has no socket.
+func (m *Machine) Refused(now time.Time, p Packet) {
+	msg, err := Decode(p.MAD)
+	if err != nil {
+		return
+	}
+	id := m.byLocal[msg.LocalID]
+	if id == nil || id.peer != p.Peer || id.tid != msg.TID {
+		return
+	}
+	switch id.state {
+	case reqSent:
+		m.finish(now, id, driver.Event{Type: driver.EventRejected, Reason: driver.ReasonNoListener})
+	case reqReceived, repSent, repReceived:
+		m.finish(now, id, driver.Event{Type: driver.EventUnreachable})
+	case dreqSent:
+		m.finish(now, id, driver.Event{Type: driver.EventDisconnected})
+	default:
+	}
 }
 
 func (m *Machine) onDisconnect(now time.Time, from netip.AddrPort, msg *Message) {
@@ -89,6 +125,9 @@ func (m *Machine) onDisconnect(now time.Time, from netip.AddrPort, msg *Message)
 		// In state repSent, the RTU was lost and the connection is over already.
 		id.last = nil
 		m.finish(now, id, driver.Event{Type: driver.EventDisconnected})
+	}
+	if id != nil {
+		msg.TrafficClass = id.trafficClass
 	}
 	// A DREQ for no connection is a duplicate whose DREP was lost.
 	m.answer(from, msg, &Message{Kind: DREP})
@@ -118,7 +157,7 @@ func (m *Machine) Close(now time.Time, id *ID) {
 			m.abort(now, event.Request.Handle.(*ID), driver.ReasonNoListener, nil, driver.Event{})
 		}
 		id.state = ended
-	case idle:
+	case idle, seeking:
 		id.state = ended
 	case reqSent:
 		m.abort(now, id, driver.ReasonTimeout, nil, driver.Event{})
@@ -135,7 +174,7 @@ func (m *Machine) Close(now time.Time, id *ID) {
 // which duplicates are still known as such.
 func (m *Machine) finish(now time.Time, id *ID, event driver.Event) {
 	if event.Type != 0 {
-		id.post(event)
+		id.end(event)
 	}
 	if l := id.listener; l != nil {
 		l.events = slices.DeleteFunc(l.events, func(e driver.Event) bool { return e.Request.Handle == id })
@@ -149,6 +188,14 @@ func (m *Machine) finish(now time.Time, id *ID, event driver.Event) {
 	m.waiting++
 	id.state = timeWait
 	m.schedule(id, now.Add(timeWaitSpan))
+}
+
+// end posts the final event, once.
+func (id *ID) end(event driver.Event) {
+	if !id.hasEnded {
+		id.hasEnded = true
+		id.post(event)
+	}
 }
 
 // release lets the peer's QP be connected again.

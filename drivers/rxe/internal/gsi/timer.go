@@ -63,7 +63,7 @@ func (m *Machine) startRetries(now time.Time, id *ID) {
 func (m *Machine) scheduleRetry(now time.Time, id *ID) {
 	wait := firstRetry
 	for range id.timer.retries {
-		wait = min(wait+wait/2, verbs.ACKTimeout(responseCode))
+		wait = min(2*wait, lastRetry)
 	}
 	m.schedule(id, now.Add(wait+time.Duration(m.random()%uint64(wait/8))))
 }

@@ -12,10 +12,12 @@
 //     ACK leaves before the lane's lock is released, and so before anyone sees that.
 //  4. A round of the sender's lane finds the ACK, and completes the send.
 //
-// Who runs the rounds is in progress.go, and which path a QP takes in path.go.
+// Who runs the rounds is in progress.go, which path a QP takes in path.go, and when a
+// peer counts as dead in keepalive.go and evidence.go.
 package lane
 
 import (
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +43,8 @@ type Config struct {
 	Impairment *Impairment
 	// Management is given the packets for QP 1, under the lane's lock.
 	Management func(p *wire.Packet)
+	// Refused is given, likewise, a datagram of QP 1 for which the peer's host has no socket.
+	Refused func(peer netip.AddrPort, mad []byte)
 }
 
 // maxBudget keeps what is in flight within the processor's caches.
@@ -50,6 +54,8 @@ const maxBudget = 1536 << 10
 type Lane struct {
 	// These rarely change, and other lanes read them.
 	slot       int
+	addr       netip.AddrPort
+	refused    func(peer netip.AddrPort, mad []byte)
 	siblings   *Set
 	neighbours Set                  // the lanes in this process that its QPs lead to
 	partner    atomic.Pointer[Lane] // the neighbour that it last had traffic with
@@ -68,6 +74,12 @@ type Lane struct {
 	socket  *udp.Link
 	packets *roce.Engine
 	rings   *shm.Port
+
+	qps        map[uint32]*QP
+	byRemote   map[remoteQP]*QP
+	watched    int // QPs that are a connection's
+	keepAlives uint64
+	spreading  map[netip.AddrPort]bool // peers of which the other QPs have just been told
 
 	impairment *Impairment // nil unless a test has asked for a bad network
 	delayed    delayLine
@@ -104,7 +116,11 @@ func (s *Set) Add(l *Lane) { s.list.Store(new(append(s.All(), l))) }
 
 // New returns a lane that sleeps.
 func New(config Config) (*Lane, error) {
-	l := &Lane{slot: config.Address.Slot, siblings: config.Lanes, qpsTo: map[*Lane]int{}}
+	l := &Lane{
+		slot: config.Address.Slot, addr: config.Address.Device, siblings: config.Lanes, refused: config.Refused,
+		qps: map[uint32]*QP{}, byRemote: map[remoteQP]*QP{}, spreading: map[netip.AddrPort]bool{}, qpsTo: map[*Lane]int{},
+	}
+	config.Socket.Bounced = l.bounced
 	config.Socket.Ready = l.socketReady
 	socket, err := udp.Open(config.Socket)
 	if err != nil {
@@ -124,7 +140,7 @@ func New(config Config) (*Lane, error) {
 		replyPort = port
 	}
 	l.packets = roce.New(roce.Config{
-		Group: &l.group, Timers: &l.timers, Link: socket, Slot: l.slot, ReplyPort: replyPort,
+		Group: &l.group, Timers: &l.timers, Link: socket, Slot: l.slot, ReplyPort: replyPort, Silent: l.silent,
 		// A peer's buffer cannot be known, so it is taken to be like ours.
 		Budget: min(socket.ReceiveBuffer()/4*3, maxBudget),
 		Management: func(p *wire.Packet) {
@@ -133,7 +149,7 @@ func New(config Config) (*Lane, error) {
 		},
 	})
 	l.rings = shm.NewPort(shm.Config{
-		Address: config.Address, Lock: locker{l}, Timers: &l.timers, Ready: l.wake,
+		Address: config.Address, Lock: locker{l}, Timers: &l.timers, Ready: l.wake, LinkLost: l.linkLost,
 		ChoresDue: func() {
 			if !l.inControl {
 				l.spawn(l.rings.RunChores)
@@ -224,6 +240,7 @@ func (l *Lane) AddCounters(sum driver.Counters) {
 	l.packets.AddCounters(sum)
 	l.socket.AddCounters(sum)
 	l.rings.AddCounters(sum)
+	sum["keepalives"] += l.keepAlives
 	sum["drop_injected"] += l.delayed.dropped
 	sum["progress_rounds"] += uint64(l.rounds)
 }

@@ -81,14 +81,15 @@ func (q *QP) watchChannel(extra time.Duration) {
 	p.watching = true
 	p.acked = q.queues.SQ.Acked
 	p.period = maxCheckPeriod
-	if timeout := q.queues.Timeout(); timeout != 0 {
+	if timeout := q.queues.Timeout(); timeout != 0 && timeout < defaultTimeout {
 		p.period = min(p.period, timeout-p.stalled)
 	}
 	q.Lane.timers.Start(&p.timer, p.period+extra)
 }
 
 // checkChannel gives a peer that does not read its ring the QP's ACK timeout. The
-// retries are made with packets, so both paths fail alike.
+// retries are made with packets, so both paths fail alike. With default options the QP
+// waits for as long as the peer lives, which its link tells.
 func (q *QP) checkChannel() {
 	p, sq := &q.path, &q.queues.SQ
 	q.rings.Collect()
@@ -113,7 +114,7 @@ func (q *QP) checkChannel() {
 	switch timeout := q.queues.Timeout(); {
 	case p.stalled > 0 && q.rings.Unanswered():
 		q.rings.FallBack(false)
-	case timeout != 0 && p.stalled >= timeout:
+	case timeout != 0 && p.stalled >= timeout && timeout < defaultTimeout:
 		q.rings.FallBack(true)
 	default:
 		q.watchChannel(rnrWait)

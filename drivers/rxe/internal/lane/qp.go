@@ -17,6 +17,7 @@ type QP struct {
 	rings     shm.QP
 	neighbour *Lane
 	path      pathChoice
+	life      liveness
 }
 
 // NewQP returns a QP in state RESET. Its CQs are this lane's.
@@ -30,7 +31,9 @@ func (l *Lane) NewQP(config queue.QPConfig) (*QP, error) {
 	q := &QP{Lane: l, queues: queues, packets: l.packets.Add(queues)}
 	q.rings = l.rings.Add(queues, q.resumePackets)
 	q.path.timer.Fire = q.checkChannel
+	q.life.timer.Fire = q.checkPeer
 	queues.Stop = q.stop
+	l.qps[queues.Num] = q
 	if config.Service == wire.UD {
 		l.socket.WantIPHeader()
 	}
@@ -49,6 +52,7 @@ func (q *QP) stop() {
 	q.Lane.timers.Stop(&q.path.timer)
 	q.path.watching = false
 	q.path.holdOff = 0
+	q.endWatch()
 }
 
 // PostSend is driver.QP.PostSend.
@@ -103,12 +107,13 @@ func (q *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, route wire.Route,
 	l := q.Lane
 	var dial *shm.Address
 	l.Do(func() {
+		was := q.remote()
 		err = q.modify(attr, mask)
 		if err != nil {
 			return
 		}
 		if q.queues.State == driver.StateReset {
-			q.disconnect()
+			q.disconnect(was)
 			return
 		}
 		if mask&driver.AttrPath != 0 {
@@ -119,6 +124,9 @@ func (q *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, route wire.Route,
 			q.packets.SetRoute(route)
 		}
 		if to := q.packets.Route().To; to.IsValid() && mask&(driver.AttrPath|driver.AttrRemoteQPN) != 0 {
+			q.forgetRemote(was)
+			l.byRemote[q.remote()] = q
+			q.life.connectedAt = l.timers.Clock()
 			peer := shm.Address{Device: to, Slot: wire.Slot(q.queues.Attr.RemoteQPN)}
 			q.setNeighbour(peers.InProcess(peer))
 			if q.queues.Reliable && peers.Listener != nil {
@@ -181,7 +189,14 @@ func (q *QP) setNeighbour(neighbour *Lane) {
 	q.neighbour = neighbour
 }
 
-func (q *QP) disconnect() {
+func (q *QP) forgetRemote(was remoteQP) {
+	if q.Lane.byRemote[was] == q {
+		delete(q.Lane.byRemote, was)
+	}
+}
+
+func (q *QP) disconnect(was remoteQP) {
+	q.forgetRemote(was)
 	q.rings.Disconnect()
 	q.packets.SetRoute(wire.Route{})
 	q.setNeighbour(nil)
@@ -190,8 +205,10 @@ func (q *QP) disconnect() {
 // Destroy ends the QP, and frees its number.
 func (q *QP) Destroy() {
 	q.Lane.Do(func() {
+		was := q.remote()
 		q.queues.Reset()
-		q.disconnect()
+		q.disconnect(was)
+		delete(q.Lane.qps, q.Num())
 		q.packets.Remove()
 	})
 }

@@ -155,9 +155,10 @@ func (m *Member) fetch(c *call, wait time.Duration) bool {
 	return !c.silent
 }
 
-// serve answers the calls to a name until that is closed.
+// serve answers the calls to a name until that, or the member, is closed.
 func (m *Member) serve(name *net.UnixListener, isHome bool) {
 	m.serving.Go(func() {
+		defer context.AfterFunc(m.closing, func() { _ = name.Close() })() // a caller that was not served asks another
 		for {
 			conn, err := name.AcceptUnix()
 			switch {

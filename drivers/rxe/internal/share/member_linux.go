@@ -195,12 +195,11 @@ func (m *Member) hold(index int, sockets []int) {
 	}
 }
 
-// Close leaves the group. All offers have been withdrawn.
+// Close leaves the group. Its names go before its sockets.
 func (m *Member) Close() {
+	m.mu.Lock()
 	m.cancel()
-	for _, name := range m.slots { // which only Claim changes
-		_ = name.Close() // a caller that was not served asks another member
-	}
+	m.mu.Unlock()
 	m.serving.Wait()
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -1,5 +1,7 @@
 package share
 
+import "net"
+
 // Messages never wait for their receiver. They queue while it is stopped, and like
 // datagrams they may be lost.
 
@@ -13,6 +15,11 @@ func (m *Member) SendTo(slot int, message []byte) bool {
 func (m *Member) Offer(name string) (withdraw func(), err error) {
 	if m.config.Private {
 		return func() {}, nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closing.Err() != nil {
+		return nil, net.ErrClosed
 	}
 	listener, err := listen(m.name("offer/" + name))
 	if err != nil {

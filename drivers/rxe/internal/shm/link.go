@@ -16,7 +16,8 @@ type link struct {
 	peer         *peer
 	socket       socket
 	mem          []byte
-	index        int // of our side: 0 if we dialed
+	late         bool // the peer had hung up before we joined, and its lane may be another's by now
+	index        int  // of our side: 0 if we dialed
 	ours, theirs *side
 
 	senders   []senderSlot
@@ -159,7 +160,13 @@ func (l *link) hungUp() {
 		for i := 0; r != nil && r.polled != nil && i < drainRounds && r.poll(); i++ {
 		}
 	}
-	l.close(l.theirs.joined.Load() != 0 && l.theirs.leaving.Load() == 0)
+	died := l.theirs.joined.Load() != 0 && l.theirs.leaving.Load() == 0
+	l.close(died)
+	if lost := l.port.LinkLost; lost != nil {
+		for q := range l.peer.qps {
+			lost(q.Num, died && !l.late)
+		}
+	}
 }
 
 // close ends the link. Its QPs go on with packets, unless the peer has died.

@@ -31,6 +31,8 @@ type Config struct {
 	Timers *timer.Set
 	// Ready is called from the port's goroutine when there may be something to Poll.
 	Ready func()
+	// LinkLost, if set, is told of each QP to a lane that has closed a link.
+	LinkLost func(qpn uint32, peerDied bool)
 	// ChoresDue asks for a call of RunChores.
 	ChoresDue func()
 }
@@ -58,7 +60,7 @@ type Port struct {
 // peer is a lane that QPs are connected to, or that has dialed this one.
 type peer struct {
 	address Address
-	qps     int
+	qps     map[*QP]struct{}
 	links   []*link
 }
 
@@ -170,13 +172,13 @@ func (p *Port) Withdraw(file *queue.File) {
 
 func (p *Port) peerAt(address Address) *peer {
 	if p.peers[address] == nil {
-		p.peers[address] = &peer{address: address}
+		p.peers[address] = &peer{address: address, qps: map[*QP]struct{}{}}
 	}
 	return p.peers[address]
 }
 
 func (p *Port) dropIfUnused(other *peer) {
-	if other.qps == 0 && len(other.links) == 0 {
+	if len(other.qps) == 0 && len(other.links) == 0 {
 		delete(p.peers, other.address)
 	}
 }
@@ -195,7 +197,7 @@ func (p *Port) needsLink(address Address) bool {
 			room += qpsPerLink
 		}
 	}
-	return room < other.qps
+	return room < len(other.qps)
 }
 
 // adopt adds a link to a lane, or frees it. It takes the lock.
@@ -223,6 +225,7 @@ func (p *Port) add(l *link, to Address) bool {
 	l.peer.links = append(l.peer.links, l)
 	l.ours.refusing.Store(bit(p.refusing))
 	l.ours.joined.Store(1)
+	l.late = l.socket.hasHungUp()
 	return true
 }
 

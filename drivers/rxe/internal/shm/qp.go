@@ -1,6 +1,7 @@
 package shm
 
 import (
+	"slices"
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
@@ -32,8 +33,16 @@ func (q *QP) Connect(to Address) {
 		return
 	}
 	q.Disconnect()
+	if other := q.port.peers[to]; other != nil {
+		// The death of the lane's last owner is not this QP's concern.
+		for _, l := range slices.Clone(other.links) {
+			if l.socket.hasHungUp() {
+				l.hungUp()
+			}
+		}
+	}
 	q.peer = q.port.peerAt(to)
-	q.peer.qps++
+	q.peer.qps[q] = struct{}{}
 	q.port.qps[q.Num] = q
 }
 
@@ -53,8 +62,8 @@ func (q *QP) Disconnect() {
 	q.lending = false
 	delete(p.qps, q.Num)
 	delete(p.lenders, q)
-	other.qps--
-	for other.qps == 0 && len(other.links) > 0 {
+	delete(other.qps, q)
+	for len(other.qps) == 0 && len(other.links) > 0 {
 		l := other.links[0]
 		l.ours.leaving.Store(1)
 		l.close(false)
@@ -71,6 +80,12 @@ func (q *QP) usableLink() *link {
 		}
 	}
 	return nil
+}
+
+// IsLinked reports whether a link would tell of the death of the peer's process.
+func (q *QP) IsLinked() bool {
+	l := q.usableLink()
+	return l != nil && l.theirs.joined.Load() != 0
 }
 
 // CanOpen reports whether Open would succeed.

@@ -69,7 +69,7 @@ func (s *sender) close() {
 	l.recall(&s.requests)
 	// The peer is woken only to release the pages. Those of a link's only QP are few,
 	// and the link itself is likely to end next.
-	if l.peer.qps == 1 && s.requests.extent == firstExtent && !s.fetched {
+	if len(l.peer.qps) == 1 && s.requests.extent == firstExtent && !s.fetched {
 		l.setBit(receiverBit(s.slot))
 	} else {
 		l.ring(receiverBit(s.slot), nil)

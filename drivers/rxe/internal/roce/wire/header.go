@@ -20,6 +20,8 @@ const (
 	MaxPayload = 4096
 	// MaxPacketLen bounds a UDP payload.
 	MaxPacketLen = MaxHeaderLen + MaxPayload + ICRCLen
+	// Overhead is the most that IP, UDP and RoCE put around a payload.
+	Overhead = ipv6Len + udpLen + MaxHeaderLen + ICRCLen
 	// DefaultPKey is full membership of the default partition.
 	DefaultPKey = 0xffff
 	// BECN is the bit of Header.Congestion that a CNP has set.

@@ -1,0 +1,137 @@
+package gsi
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/verbena/verbena/cm/driver"
+)
+
+// offer brings the requests for a service to this device, from the others on its address.
+type offer struct {
+	withdraw  func()
+	listeners int
+}
+
+// leftover is an offer for the requests that have outlived their listener. Another
+// device would refuse their duplicates.
+type leftover struct {
+	withdraw func()
+	requests []*ID
+}
+
+func listeningName(service driver.ServiceID) string {
+	return fmt.Sprintf("listening/%x", uint64(service))
+}
+
+func leftoverName(service driver.ServiceID) string { return fmt.Sprintf("left/%x", uint64(service)) }
+
+func (a *Agent) listen(config driver.ListenConfig) (listener driver.ID, err error) {
+	const attempts = 100 // at a free port that no other process has
+	for range attempts {
+		err = a.do(func(now time.Time) error {
+			id, err := a.machine.Listen(config)
+			if err != nil {
+				return err
+			}
+			if err := a.publish(id); err != nil {
+				a.machine.Close(now, id)
+				return err
+			}
+			listener = id.Describe()
+			return nil
+		})
+		if config.Local.Port() != 0 || !errors.Is(err, driver.ErrAddrInUse) {
+			break
+		}
+	}
+	return listener, err
+}
+
+// publish tells the host's other devices of a listener.
+func (a *Agent) publish(id *ID) error {
+	port := &a.machine.port
+	n, err := postNotice(directory{id.protocol, port.Scope}, id.local, port.Addr)
+	if err != nil {
+		return err
+	}
+	o := a.offers[id.service()]
+	if o == nil {
+		o = new(offer)
+		o.withdraw, err = a.device.Offer(listeningName(id.service()))
+	}
+	if err != nil {
+		n.remove()
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return driver.ErrAddrInUse
+		}
+		return err
+	}
+	o.listeners++
+	a.offers[id.service()] = o
+	a.notices[id] = n
+	return nil
+}
+
+func (a *Agent) unpublish(id *ID) {
+	a.notices[id].remove()
+	delete(a.notices, id)
+	o := a.offers[id.service()]
+	o.listeners--
+	if o.listeners == 0 {
+		o.withdraw()
+		delete(a.offers, id.service())
+	}
+}
+
+// keepLeftover is called before a listener's offer is withdrawn.
+func (a *Agent) keepLeftover(service driver.ServiceID) {
+	requests := a.machine.unsettled(service)
+	if len(requests) == 0 {
+		return
+	}
+	if withdraw, err := a.device.Offer(leftoverName(service)); err == nil {
+		a.leftover = append(a.leftover, leftover{withdraw, requests})
+	}
+}
+
+func (a *Agent) withdrawSettled() {
+	a.leftover = slices.DeleteFunc(a.leftover, func(l leftover) bool {
+		settled := !slices.ContainsFunc(l.requests, (*ID).isUnsettled)
+		if settled {
+			l.withdraw()
+		}
+		return settled
+	})
+}
+
+// Addressee says which of the devices on an address a datagram is for.
+type Addressee struct {
+	// Offers are the names to try in turn, for a request that this device does not serve.
+	Offers []string
+	// Slot is the home slot of the device, or 0 if the datagram does not tell.
+	Slot int
+	// Anyone is set if any of the devices may know the connection.
+	Anyone bool
+}
+
+// AddresseeOf returns the zero value for a datagram that this device is to handle. So it
+// does with one whose addressee does not exist.
+func (a *Agent) AddresseeOf(p Packet) Addressee {
+	msg, err := Decode(p.MAD)
+	switch {
+	case err != nil:
+		return Addressee{}
+	case msg.Kind != REQ && msg.Kind != SIDRReq:
+		return Addressee{Slot: int(msg.RemoteID >> idSlotShift), Anyone: msg.Kind == REJ && msg.RemoteID == 0}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.offers[msg.Service] != nil || a.machine.requests[requestKey{p.Peer, msg.LocalID, msg.Kind == SIDRReq}] != nil {
+		return Addressee{}
+	}
+	return Addressee{Offers: []string{listeningName(msg.Service), leftoverName(msg.Service)}}
+}
