@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/internal/netwatch"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -63,7 +64,7 @@ func (s portState) following(links []netwatch.Link, addr netip.Addr, scope int) 
 	}
 	s.netdev = link.Name
 	s.index = link.Index
-	s.mtu = driver.MTUFor(link.MTU - headerRoom)
+	s.mtu = driver.MTUFor(link.MTU - wire.Overhead)
 	switch {
 	case link.Carrier:
 		s.physical = driver.PhysicalLinkUp
