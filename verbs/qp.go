@@ -67,15 +67,17 @@ type QP struct {
 	recv    recvQueue
 	groups  []multicastGroup // guarded by control
 
-	mu       sync.Mutex
-	src      source
-	initial  QPAttr // what the moves to INIT and RTS set
-	fixedPSN bool
-	remote   GID
-	cause    *QPError
-	lastWQE  bool
-	markers  int // posted by Drain, and not yet flushed
-	resets   int // tells one connection from the next
+	mu        sync.Mutex
+	src       source
+	initial   QPAttr // what the moves to INIT and RTS set
+	fixedPSN  bool
+	remote    GID
+	cause     *QPError
+	lastWQE   bool
+	markers   int    // posted by Drain, and not yet flushed
+	resets    int    // tells one connection from the next
+	flushed   bool   // its owner has moved it to ERR
+	onFailure func() // see package qphook
 }
 
 // CreateQP returns a new queue pair. An RC or UC QP is in state INIT, where

@@ -97,7 +97,7 @@ func (c *Context) noteFailure(wc WC) (marker bool) {
 	case marker:
 		qp.markers = max(qp.markers-1, 0)
 	case qp.cause == nil || qp.cause.ID == nil:
-		qp.cause = &QPError{Status: wc.Status, ID: new(wc.ID)}
+		qp.setCause(&QPError{Status: wc.Status, ID: new(wc.ID)})
 	}
 	return marker
 }
@@ -117,7 +117,7 @@ func (qp *QP) noteEvent(event EventType) {
 		}
 		qp.lastWQE = qp.lastWQE || event == EventLastWQE
 		if fatal && qp.cause == nil {
-			qp.cause = &QPError{Status: status, Detail: "event " + event.String()}
+			qp.setCause(&QPError{Status: status, Detail: "event " + event.String()})
 		}
 		return true
 	}

@@ -147,6 +147,7 @@ func (qp *QP) remember(attr *QPAttr, mask AttrMask) {
 	if mask&AttrSendPSN != 0 {
 		qp.initial.SendPSN = attr.SendPSN
 	}
+	qp.flushed = attr.State == StateError
 	switch attr.State {
 	case StateReset:
 		qp.cause, qp.lastWQE, qp.markers, qp.remote = nil, false, 0, GID{}
