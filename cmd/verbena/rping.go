@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/internal/termtext"
 	"github.com/verbena/verbena/internal/tool/rping"
+	"github.com/verbena/verbena/registry"
 )
 
 type rpingCommand struct {
@@ -38,7 +40,7 @@ be the C program. Without --device, the device is chosen by address.`,
 	f := cmd.Flags()
 	f.BoolVarP(&r.server, "server", "s", false, "be the server")
 	f.BoolVarP(&r.client, "client", "c", false, "be the client")
-	f.StringVarP(&r.host, "address", "a", "", "the server's `ADDRESS` (default for a server: all hardware, and loopback)")
+	f.StringVarP(&r.host, "address", "a", "", "the server's `ADDRESS` (for a server, :: is all of the host's; default all hardware, and loopback)")
 	f.StringVarP(&r.source, "source", "I", "", "the client's own `ADDRESS`")
 	f.Uint16VarP(&r.port, "port", "p", rping.DefaultPort, "the server's `PORT`")
 	f.IntVarP(&r.config.Count, "count", "C", 0, "send `N` pings (default until interrupted)")
@@ -126,17 +128,47 @@ func (r *rpingCommand) ping(cmd *cobra.Command, options []cm.Option) error {
 	return r.print(cmd, result)
 }
 
+// withoutNetworkDevices returns r's drivers, which then make up devices only for
+// loopback. So a server that was given no address opens no UDP port to the network.
+func withoutNetworkDevices(r *registry.Registry) (*registry.Registry, error) {
+	restricted := new(registry.Registry)
+	for _, d := range r.Drivers() {
+		if forAddress := d.ForAddress; forAddress != nil {
+			d.ForAddress = func(local, remote netip.Addr) (string, bool) {
+				if !local.IsLoopback() && !local.IsUnspecified() {
+					return "", false
+				}
+				return forAddress(local, remote)
+			}
+		}
+		if err := restricted.Register(d); err != nil {
+			return nil, err
+		}
+	}
+	return restricted, nil
+}
+
 func (r *rpingCommand) serve(cmd *cobra.Command, options []cm.Option) error {
 	ctx, cancel := context.WithCancel(cmd.Context())
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer cancel()
+	if r.host == "" {
+		local, err := withoutNetworkDevices(r.registry)
+		if err != nil {
+			return err
+		}
+		options = append(options, cm.WithRegistry(local))
+	}
 	listener, err := cm.Listen(ctx, hostPort(r.host, r.port), options...)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
 	fmt.Fprintln(cmd.ErrOrStderr(), "listening on", listener.Addr())
+	if r.host == "" && r.device == "" {
+		fmt.Fprintln(cmd.ErrOrStderr(), "the userspace device hears only this host; for all of its addresses, add -a ::")
+	}
 	answer := func(request *cm.Request) error {
 		result, err := rping.Serve(ctx, request, r.printer(cmd, "server ping data:"))
 		if err != nil {

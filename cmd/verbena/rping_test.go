@@ -1,7 +1,9 @@
 package main
 
 import (
+	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/internal/tool/rping"
+	"github.com/verbena/verbena/registry"
 )
 
 // startRpingServer returns a server on loopback, and its port.
@@ -43,6 +46,17 @@ func TestRpingPersistentServer(t *testing.T) {
 	}
 	server.interrupt()
 	assert.Equal(t, statusOK, server.wait().status)
+}
+
+func TestAnRpingServerWithoutAnAddressGetsNoDeviceOnTheNetwork(t *testing.T) {
+	t.Setenv("VERBENA_DEVICE", "")
+	r, err := withoutNetworkDevices(registry.Default)
+	require.NoError(t, err)
+	for addr, want := range map[string]bool{"::": true, "127.0.0.1": true, "192.0.2.1": false} {
+		infos, err := r.Candidates(t.Context(), netip.MustParseAddr(addr), netip.Addr{})
+		require.NoError(t, err)
+		assert.Equal(t, want, slices.ContainsFunc(infos, func(info registry.Info) bool { return !info.Hardware }), addr)
+	}
 }
 
 func TestRpingUsage(t *testing.T) {
