@@ -1,53 +1,56 @@
 package cm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
-	"strconv"
-	"strings"
+	"syscall"
+
+	"github.com/verbena/verbena/internal/hostport"
 )
 
-// lookUp returns what "host:port" stands for, IPv4 first. An empty host gives
-// noHost.
-func lookUp(ctx context.Context, address string, noHost netip.Addr) ([]netip.AddrPort, error) {
-	host, portText, err := net.SplitHostPort(strings.TrimSpace(address))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w; write host:port, or [host]:port for IPv6", ErrInvalid, err)
+// network is where package net looks up the name of a port.
+func (s settings) network() string {
+	if s.protocol == ProtocolUDP {
+		return "udp"
 	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return nil, fmt.Errorf("%w: port %q is not a number from 0 to 65535", ErrInvalid, portText)
-	}
-	addrs := []netip.Addr{noHost}
-	if literal, err := netip.ParseAddr(host); err == nil {
-		addrs[0] = literal
-	} else if host != "" {
-		if addrs, err = net.DefaultResolver.LookupNetIP(ctx, "ip", host); err != nil {
-			return nil, err
-		}
-	}
-	found := make([]netip.AddrPort, len(addrs))
-	for i, addr := range addrs {
-		if addr.IsMulticast() {
-			return nil, fmt.Errorf("%w: %v is a multicast address", ErrInvalid, addr)
-		}
-		found[i] = netip.AddrPortFrom(addr.Unmap(), uint16(port))
-	}
-	slices.SortStableFunc(found, func(a, b netip.AddrPort) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
-	return found, ctx.Err()
+	return "tcp"
 }
 
-// asDestination turns a wildcard into loopback, as package net does, so that a
-// listener's address can be dialled.
-func asDestination(remote netip.AddrPort) netip.AddrPort {
-	if remote.Addr().IsUnspecified() {
-		return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), remote.Port())
+// listenAddress picks as net.Listen does: a name's first IPv4 address if it has
+// one, and for either wildcard the addresses of both versions.
+func (s settings) listenAddress(ctx context.Context, address string) (netip.AddrPort, error) {
+	locals, err := hostport.Lookup(ctx, s.network(), address)
+	if err != nil {
+		return netip.AddrPort{}, err
 	}
-	return remote
+	if locals[0].Addr().IsUnspecified() {
+		return netip.AddrPortFrom(netip.IPv6Unspecified(), locals[0].Port()), nil
+	}
+	return locals[0], nil
+}
+
+// localFor returns the address of WithLocalAddr that has remote's IP version.
+func (s settings) localFor(ctx context.Context, remote netip.Addr) (netip.AddrPort, error) {
+	if s.local == "" {
+		return netip.AddrPort{}, nil
+	}
+	locals, err := hostport.Lookup(ctx, s.network(), s.local)
+	if err != nil {
+		return netip.AddrPort{}, fmt.Errorf("the local address: %w", err)
+	}
+	for _, local := range locals {
+		switch {
+		case local.Addr().Is4() == remote.Is4():
+			return local, nil
+		case local.Addr().IsUnspecified() && remote.Is4():
+			return netip.AddrPortFrom(netip.IPv4Unspecified(), local.Port()), nil
+		case local.Addr().IsUnspecified():
+			return netip.AddrPortFrom(netip.IPv6Unspecified(), local.Port()), nil
+		}
+	}
+	return netip.AddrPort{}, fmt.Errorf("%w: the local address %s and %v are not of one IP version", ErrNoRoute, s.local, remote)
 }
 
 // sourceFor returns the address from which the host's routes lead to remote.
@@ -56,11 +59,19 @@ func sourceFor(remote netip.Addr) (netip.Addr, error) {
 	if remote.IsLoopback() {
 		return remote, nil
 	}
+	if remote.Is6() && remote.IsLinkLocalUnicast() && remote.Zone() == "" {
+		err := fmt.Errorf("%w: a link-local address needs its interface, as in [%v%%eth0]", ErrNoRoute, remote)
+		return netip.Addr{}, alsoIs(err, syscall.EINVAL)
+	}
 	const anyPort = 4791
 	probe, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(remote, anyPort)))
 	if err != nil {
 		return netip.Addr{}, fmt.Errorf("%w: %w", ErrNoRoute, err)
 	}
 	defer probe.Close()
-	return probe.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap(), nil
+	source := probe.LocalAddr().(*net.UDPAddr).AddrPort().Addr().Unmap()
+	if source.Zone() != "" && remote.Zone() != "" {
+		source = source.WithZone(remote.Zone()) // package net may remember an older name
+	}
+	return source, nil
 }

@@ -137,11 +137,15 @@ func TestWrongArgumentsLoseNothing(t *testing.T) {
 
 func TestBadAddresses(t *testing.T) {
 	for address, want := range map[string]string{
-		"127.0.0.1":       "write host:port",
-		"::1:7471":        "[host]:port",
-		"127.0.0.1:65536": "from 0 to 65535",
-		"127.0.0.1:0":     "port 0 cannot be dialled",
-		"224.0.0.1:1":     "multicast",
+		"127.0.0.1":                 "write host:port",
+		"::1:7471":                  "[host]:port",
+		"127.0.0.1:65536":           "from 0 to 65535",
+		"127.0.0.1:0":               "port 0 cannot be dialled",
+		"127.0.0.1:":                "port 0 cannot be dialled",
+		"127.0.0.1:no-such-service": "nor a service",
+		"[fe80::1%no-such-link]:1":  "no interface of this host",
+		"":                          "the address is missing",
+		"224.0.0.1:1":               "multicast",
 	} {
 		_, err := cm.Dial(t.Context(), address)
 		assert.ErrorIs(t, err, cm.ErrInvalid, address)

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"slices"
 	"sync"
+	"syscall"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/internal/hostport"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -29,13 +30,17 @@ func OpenDevice(ctx context.Context, address string, options ...Option) (*Device
 	if err != nil {
 		return nil, failed("OpenDevice", address, err)
 	}
-	addrs, err := lookUp(ctx, address, netip.IPv6Unspecified())
+	addrs, err := hostport.Lookup(ctx, s.network(), address)
 	if err != nil {
 		return nil, failed("OpenDevice", address, err)
 	}
-	d, err := s.deviceFor(ctx, addrs[0].Addr())
+	var d *shared
+	err = hostport.Try(ctx, addrs, func(ctx context.Context, addr netip.AddrPort) (final bool, err error) {
+		d, err = s.deviceFor(ctx, addr.Addr())
+		return false, err
+	})
 	if err != nil {
-		return nil, failed("OpenDevice", address, err)
+		return nil, failed("OpenDevice", address, explainNoRoute(err, syscall.ENETUNREACH))
 	}
 	return &Device{shared: d, close: sync.OnceValue(d.release)}, nil
 }
@@ -50,25 +55,35 @@ func (d *Device) String() string { return d.shared.name.name }
 func (d *Device) Close() error { return d.close() }
 
 func (s settings) deviceFor(ctx context.Context, addr netip.Addr) (*shared, error) {
-	local, remote := addr, netip.Addr{}
-	if !addr.IsUnspecified() {
-		var err error
-		if local, err = sourceFor(addr); err != nil {
-			return nil, err
+	if addr.IsUnspecified() {
+		return s.deviceBetween(ctx, netip.IPv6Unspecified(), netip.Addr{})
+	}
+	local, err := sourceFor(addr)
+	if err != nil {
+		return nil, err
+	}
+	if local == addr {
+		// If another user listens there, the address can still be dialled.
+		d, err := s.deviceBetween(ctx, local, netip.Addr{})
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return d, err
 		}
 	}
-	if local != addr {
-		remote = addr
-	}
+	return s.deviceBetween(ctx, local, addr)
+}
+
+// deviceBetween holds the device that leads from local to remote or, if that is the
+// zero value, that can listen on local.
+func (s settings) deviceBetween(ctx context.Context, local, remote netip.Addr) (*shared, error) {
 	candidates, err := s.candidates(ctx, local, remote)
 	if err != nil {
 		return nil, err
 	}
 	d, id, err := s.choose(ctx, candidates, func(table *driver.Table) (driver.ID, error) {
-		if remote.IsValid() {
-			return table.Resolve(ctx, driver.RouteConfig{Remote: netip.AddrPortFrom(remote, 1), Protocol: ProtocolTCP})
+		if !remote.IsValid() {
+			return probeAddress(table, local)
 		}
-		return table.Listen(driver.ListenConfig{Local: netip.AddrPortFrom(local, 0), Protocol: ProtocolTCP, Backlog: 1})
+		return table.Resolve(ctx, driver.RouteConfig{Remote: netip.AddrPortFrom(remote, 1), Protocol: ProtocolTCP})
 	})
 	if err != nil {
 		return nil, err
@@ -79,28 +94,65 @@ func (s settings) deviceFor(ctx context.Context, addr netip.Addr) (*shared, erro
 	return d, nil
 }
 
-// candidates lists the devices to try, unless the caller has named one.
-func (s settings) candidates(ctx context.Context, local, remote netip.Addr) ([]registry.Info, error) {
+// candidate is a device to try.
+type candidate struct {
+	// name is that for listeners, so that they and the dialers of one address share
+	// a device, whichever come first.
+	name deviceName
+	// forDialer, unless it is empty, is the name to open instead. Its device takes
+	// another UDP port if 4791 is not to be had.
+	forDialer string
+	hardware  bool
+}
+
+func (c candidate) asideName() deviceName {
+	return deviceName{registry: c.name.registry, name: c.forDialer, aside: true}
+}
+
+// candidates lists the devices to try, unless the caller has named one. remote is
+// the zero value for a listener.
+func (s settings) candidates(ctx context.Context, local, remote netip.Addr) ([]candidate, error) {
 	if s.device != nil {
 		return nil, nil
 	}
-	if local == remote {
-		// What serves this process's listeners on the address serves its dialers too.
-		infos, err := s.registry.Candidates(ctx, local, netip.Addr{})
-		if err != nil || slices.ContainsFunc(infos, func(info registry.Info) bool { return !info.Hardware && isOpen(s.nameOf(info)) }) {
-			return infos, err
-		}
+	infos, err := s.registry.Candidates(ctx, local, remote)
+	if err != nil {
+		return nil, err
 	}
-	return s.registry.Candidates(ctx, local, remote)
+	candidates := make([]candidate, len(infos))
+	for i, info := range infos {
+		c := candidate{name: deviceName{registry: s.registry, name: info.FullName()}, hardware: info.Hardware}
+		if forListener := s.forListener(info, local, remote); forListener != c.name.name {
+			c.forDialer = c.name.name
+			c.name.name = forListener
+		}
+		candidates[i] = c
+	}
+	return candidates, nil
 }
 
-func (s settings) nameOf(info registry.Info) deviceName {
-	return deviceName{s.registry, info.FullName()}
+// forListener returns the name under which a listener on local looks for the device
+// that a dialer has been offered.
+func (s settings) forListener(offered registry.Info, local, remote netip.Addr) string {
+	for _, d := range s.registry.Drivers() {
+		if d.Name != offered.Driver || d.ForAddress == nil || offered.Hardware || !remote.IsValid() {
+			continue
+		}
+		spec, ok := d.ForAddress(local, netip.Addr{})
+		if !ok || spec == offered.Name {
+			break
+		}
+		// Otherwise the device is the one of $VERBENA_DEVICE, which is for both.
+		if dialers, _ := d.ForAddress(local, remote); dialers == offered.Name {
+			return registry.Info{Driver: d.Name, Name: spec}.FullName()
+		}
+	}
+	return offered.FullName()
 }
 
 // choose holds the first device on which create does not fail with ErrNoRoute,
 // and returns the ID that it made there.
-func (s settings) choose(ctx context.Context, candidates []registry.Info, create func(*driver.Table) (driver.ID, error)) (*shared, driver.ID, error) {
+func (s settings) choose(ctx context.Context, candidates []candidate, create func(*driver.Table) (driver.ID, error)) (*shared, driver.ID, error) {
 	try := func(d *shared) (*shared, driver.ID, error) {
 		id, err := create(d.ref.Table)
 		if err != nil {
@@ -117,11 +169,11 @@ func (s settings) choose(ctx context.Context, candidates []registry.Info, create
 	}
 	var broken []error
 	missed := fmt.Errorf("%w: no driver has a device for it; import drivers/rxe for one in userspace", ErrNoRoute)
-	for _, info := range s.openFirst(candidates) {
-		if !info.Hardware && len(broken) > 0 {
+	for _, c := range openFirst(candidates) {
+		if !c.hardware && len(broken) > 0 {
 			break // hardware that does not open is no reason to fall back
 		}
-		d, err := holdName(ctx, s.nameOf(info))
+		d, err := holdName(ctx, c)
 		if err != nil {
 			if !errors.Is(err, ErrNoRoute) {
 				broken = append(broken, err)
@@ -132,7 +184,7 @@ func (s settings) choose(ctx context.Context, candidates []registry.Info, create
 		if !errors.Is(err, ErrNoRoute) {
 			return d, id, err
 		}
-		missed = fmt.Errorf("%s: %w", info.FullName(), err)
+		missed = fmt.Errorf("%s: %w", c.name.name, err)
 	}
 	if len(broken) > 0 {
 		return nil, driver.ID{}, errors.Join(broken...)
@@ -142,13 +194,13 @@ func (s settings) choose(ctx context.Context, candidates []registry.Info, create
 
 // openFirst moves the hardware that is open to the front, since asking it costs
 // least and it is the likeliest.
-func (s settings) openFirst(candidates []registry.Info) []registry.Info {
-	var open, rest []registry.Info
-	for _, info := range candidates {
-		if info.Hardware && isOpen(s.nameOf(info)) {
-			open = append(open, info)
+func openFirst(candidates []candidate) []candidate {
+	var open, rest []candidate
+	for _, c := range candidates {
+		if c.hardware && isOpen(c.name) {
+			open = append(open, c)
 		} else {
-			rest = append(rest, info)
+			rest = append(rest, c)
 		}
 	}
 	return append(open, rest...)

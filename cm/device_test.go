@@ -15,6 +15,7 @@ import (
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/rig/dnstest"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -29,6 +30,7 @@ func userspaceOnly(t *testing.T) *registry.Registry {
 
 func TestLoopbackByAnyName(t *testing.T) {
 	r := cm.WithRegistry(userspaceOnly(t))
+	dnstest.Serve(t, dnstest.Names{"localhost6.test": {"127.0.0.1", "::1"}, "both.test": {"::1", "127.0.0.1"}})
 	for _, c := range []struct{ listen, dial, seen string }{
 		{"127.0.0.1", "127.0.0.1", "127.0.0.1"},
 		{"127.0.0.1", "localhost", "127.0.0.1"},
@@ -36,6 +38,12 @@ func TestLoopbackByAnyName(t *testing.T) {
 		{"", "127.0.0.7", "127.0.0.7"},
 		{"", "[::1]", "::1"},
 		{"[::1]", "[::1]", "::1"},
+		{"0.0.0.0", "[::1]", "::1"},
+		{"[::1]", "localhost6.test", "::1"},
+		{"[::1]", "[::]", "::1"},
+		{"[::]", "[::]", "127.0.0.1"},
+		{"both.test", "0.0.0.0", "127.0.0.1"},
+		{"[::1%lo]", "[::1%1]", "::1"},
 		{"0.0.0.0", "[::ffff:127.0.0.1]", "127.0.0.1"},
 	} {
 		t.Run(c.listen+" "+c.dial, func(t *testing.T) {
@@ -60,6 +68,7 @@ func TestProcessesShareLoopback(t *testing.T) {
 	}
 	_, err := cm.Listen(t.Context(), first)
 	require.ErrorIs(t, err, cm.ErrAddrInUse)
+	require.ErrorIs(t, err, syscall.EADDRINUSE)
 
 	require.NoError(t, child.Process.Kill())
 	_ = child.Wait()
@@ -90,6 +99,7 @@ func TestANamedDeviceIsLeftOpen(t *testing.T) {
 	require.NoError(t, err)
 	_, err = cm.Listen(t.Context(), "192.0.2.1:0", cm.WithDevice(hca))
 	require.ErrorIs(t, err, cm.ErrNoRoute)
+	require.ErrorIs(t, err, syscall.EADDRNOTAVAIL)
 }
 
 func TestNoDriver(t *testing.T) {

@@ -7,6 +7,9 @@
 //
 //	conn, err := cm.Dial(ctx, "192.0.2.1:7471")
 //
+// Addresses mean what they do in package net: ":7471" is all of the host's
+// addresses, and "127.0.0.1:7471" stays local.
+//
 // The device is chosen by address among the drivers that the program imports,
 // and shared by all its listeners and connections. [WithDevice] names one instead.
 //

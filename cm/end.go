@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -18,8 +19,9 @@ import (
 // a Route's or a Request's, and then a Conn's.
 type end struct {
 	id       driver.ID
-	manager  *shared // whose ID it is
-	device   *shared // whose QP it connects: the same, unless id.OtherDevice
+	target   netip.AddrPort // what a dialer asked its first ID for
+	manager  *shared        // whose ID it is
+	device   *shared        // whose QP it connects: the same, unless id.OtherDevice
 	settings settings
 
 	mu    sync.Mutex
@@ -55,7 +57,14 @@ func (e *end) abandon() error {
 
 // free is called once, by whoever spent the end.
 func (e *end) free() error {
-	return errors.Join(e.table().Close(e.id.Handle), closeAll(e.owned), e.device.release(), e.manager.release())
+	return errors.Join(e.closeID(), closeAll(e.owned), e.device.release(), e.manager.release())
+}
+
+func (e *end) closeID() error {
+	if e.id.Handle == nil {
+		return nil // reroute has closed it, and found no other
+	}
+	return e.table().Close(e.id.Handle)
 }
 
 func closeAll(objects []io.Closer) error {

@@ -3,157 +3,99 @@ package cm
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 
-	"github.com/verbena/verbena/cm/driver"
-	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
 
 // Listener takes requests for connections, or lookups.
 type Listener struct {
 	settings settings
-	sources  []*source
+	first    *source   // gives the address and the Context
+	wildcard *wildcard // nil unless it follows the host's addresses
 	arrivals chan arrival
-	turn     chan struct{} // admits one Next at a time, and guards source.asked
+	turn     chan struct{} // admits one Next at a time
 	closed   context.Context
 	cancel   context.CancelFunc
-	running  sync.WaitGroup
 	close    func() error
+
+	mu      sync.Mutex
+	sources map[*source]struct{}
+	waiting bool // a Next is
 }
 
-// source is the listener on one device. It takes a request from the driver only
-// when asked to, so that the driver's backlog is the only queue.
-type source struct {
-	device *shared
-	id     driver.ID
-	wanted chan struct{}
-	asked  bool
-}
-
-type arrival struct {
-	from    *source
-	request *Request
-	err     error
-}
-
-// Listen listens on address, which is "host:port". Port 0 is any free port. An
-// empty host means every address of every hardware device, and loopback. The
-// userspace device faces the network only on an address that is spelled out.
+// Listen listens on address, which is "host:port" as for net.Listen. Port 0 is any
+// free port. An empty host, 0.0.0.0 and [::] each stand for all of the host's
+// addresses, also those that it gets later. To stay local, write 127.0.0.1.
+//
+// A device that [WithDevice] or $VERBENA_DEVICE names hears only its own addresses.
 func Listen(ctx context.Context, address string, options ...Option) (*Listener, error) {
 	s, err := defaults().with(options)
 	if err != nil {
 		return nil, failed("Listen on", address, err)
 	}
-	locals, err := lookUp(ctx, address, netip.IPv6Unspecified())
+	local, err := s.listenAddress(ctx, address)
 	if err != nil {
 		return nil, failed("Listen on", address, err)
 	}
-	const attempts = 8 // at a port that is free on both kinds of device
-	sources, err := s.listen(ctx, locals[0])
-	for i := 0; i < attempts && locals[0].Port() == 0 && errors.Is(err, ErrAddrInUse); i++ {
-		sources, err = s.listen(ctx, locals[0])
+	const attempts = 8 // at a port that is free on all devices
+	l, err := s.listen(ctx, local)
+	for i := 0; i < attempts && local.Port() == 0 && errors.Is(err, ErrAddrInUse); i++ {
+		l, err = s.listen(ctx, local)
 	}
-	if err != nil {
-		return nil, failed("Listen on", address, err)
-	}
-	l := &Listener{settings: s, sources: sources, arrivals: make(chan arrival), turn: make(chan struct{}, 1)}
+	return l, failed("Listen on", address, explainNoRoute(err, syscall.EADDRNOTAVAIL))
+}
+
+func (s settings) listen(ctx context.Context, local netip.AddrPort) (*Listener, error) {
+	l := &Listener{settings: s, sources: map[*source]struct{}{}, arrivals: make(chan arrival), turn: make(chan struct{}, 1)}
 	l.closed, l.cancel = context.WithCancel(context.Background())
-	l.close = sync.OnceValue(func() error {
-		l.cancel()
-		l.running.Wait()
-		return closeSources(sources)
-	})
-	for _, src := range sources {
-		l.running.Go(func() { l.serve(src) })
+	l.close = sync.OnceValue(l.shutDown)
+	if err := l.start(ctx, local); err != nil {
+		return nil, errors.Join(err, l.close())
 	}
 	return l, nil
 }
 
-func (s settings) listen(ctx context.Context, local netip.AddrPort) ([]*source, error) {
-	candidates, err := s.candidates(ctx, local.Addr(), netip.Addr{})
+func (l *Listener) start(ctx context.Context, local netip.AddrPort) error {
+	candidates, err := l.settings.candidates(ctx, local.Addr(), netip.Addr{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	var sources []*source
-	for {
-		d, id, err := s.choose(ctx, candidates, func(table *driver.Table) (driver.ID, error) {
-			return table.Listen(driver.ListenConfig{Local: local, Protocol: s.protocol, Layout: s.layout, Backlog: s.backlog})
-		})
-		if err != nil {
-			return nil, errors.Join(err, closeSources(sources))
-		}
-		sources = append(sources, &source{device: d, id: id, wanted: make(chan struct{}, 1)})
-		// One wildcard listener of the kernel hears all hardware, but not loopback.
-		candidates = slices.DeleteFunc(candidates, func(info registry.Info) bool { return info.Hardware })
-		onHardware := !slices.ContainsFunc(candidates, func(info registry.Info) bool { return s.nameOf(info) == d.name })
-		if !local.Addr().IsUnspecified() || !onHardware || len(candidates) == 0 {
-			return sources, nil
-		}
-		local = netip.AddrPortFrom(local.Addr(), id.Local.Port())
+	l.first, err = l.addSource(ctx, candidates, local, nil)
+	if err != nil || !local.Addr().IsUnspecified() || l.settings.device != nil {
+		return err
 	}
+	w := newWildcard(l, candidates)
+	// One wildcard listener of the kernel hears all hardware, but not loopback.
+	if len(w.hardware) > 0 && len(w.loopback) > 0 {
+		if _, err := l.addSource(ctx, w.loopback, netip.AddrPortFrom(local.Addr(), l.Addr().Port()), nil); err != nil {
+			return err
+		}
+	}
+	if len(w.loopback) == 0 {
+		return nil // no driver makes up devices
+	}
+	l.wildcard = w
+	return w.start(ctx)
 }
 
-func closeSources(sources []*source) error {
+func (l *Listener) shutDown() error {
+	l.cancel()
+	if l.wildcard != nil {
+		l.wildcard.stop()
+	}
+	l.mu.Lock()
+	sources := slices.Collect(maps.Keys(l.sources))
+	l.mu.Unlock()
 	var errs []error
 	for _, src := range sources {
-		errs = append(errs, src.device.ref.Table.Close(src.id.Handle), src.device.release())
+		errs = append(errs, l.removeSource(src))
 	}
 	return errors.Join(errs...)
-}
-
-func (l *Listener) serve(src *source) {
-	for {
-		select {
-		case <-src.wanted:
-		case <-l.closed.Done():
-			return
-		}
-		request, err := l.take(src)
-		select {
-		case l.arrivals <- arrival{src, request, err}:
-		case <-l.closed.Done():
-			if request != nil {
-				_ = request.Close() // nobody is left to tell
-			}
-			return
-		}
-	}
-}
-
-func (l *Listener) take(src *source) (*Request, error) {
-	table := src.device.ref.Table
-	for {
-		event, err := table.NextEvent(l.closed, src.id.Handle)
-		if err != nil {
-			return nil, err
-		}
-		if event.Type != driver.EventRequest {
-			continue
-		}
-		if device := l.holdDeviceOf(src, event.Request); device != nil {
-			return &Request{event: event, end: &end{id: event.Request, manager: src.device.hold(), device: device, settings: l.settings}}, nil
-		}
-		if err := table.Close(event.Request.Handle); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// holdDeviceOf holds the device that a request came through, or returns nil if
-// this listener cannot or must not use that one. The listener itself keeps no
-// hold on another device, which would delay that one's removal.
-func (l *Listener) holdDeviceOf(src *source, id driver.ID) *shared {
-	if !id.OtherDevice {
-		return src.device.hold()
-	}
-	if l.settings.device != nil {
-		return nil
-	}
-	d, _ := l.settings.deviceFor(l.closed, id.Local.Addr()) // the peer is told, by a rejection
-	return d
 }
 
 // Next waits for a request, which the caller must accept, answer, reject or
@@ -173,29 +115,38 @@ func (l *Listener) next(ctx context.Context) (*Request, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	for _, src := range l.sources {
-		if !src.asked {
-			src.asked = true
-			src.wanted <- struct{}{}
-		}
+	l.mu.Lock()
+	l.waiting = true
+	for src := range l.sources {
+		src.ask()
 	}
+	l.mu.Unlock()
+
+	var a arrival
 	select {
-	case a := <-l.arrivals:
-		a.from.asked = false
-		return a.request, a.err
+	case a = <-l.arrivals:
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		a.err = ctx.Err()
 	case <-l.closed.Done():
-		return nil, ErrClosed
+		a.err = ErrClosed
 	}
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting = false
+	if a.from != nil {
+		a.from.asked = false
+	}
+	return a.request, a.err
 }
 
 // Addr returns the address, with the port that was chosen.
-func (l *Listener) Addr() netip.AddrPort { return l.sources[0].id.Local }
+func (l *Listener) Addr() netip.AddrPort { return l.first.id.Local }
 
-// Context returns the verbs of the device that has the address. Requests to a
-// wildcard address may come through others too: see [Request.Context].
-func (l *Listener) Context() *verbs.Context { return l.sources[0].device.hca }
+// Context returns the verbs of the device that has the address. For a wildcard that
+// is a kernel device, or else the one on loopback, and requests come through others
+// too: see [Request.Context].
+func (l *Listener) Context() *verbs.Context { return l.first.device.hca }
 
 // Close stops listening, wakes Next, and rejects the requests that it has not
 // returned. Connections stay up. It is idempotent.

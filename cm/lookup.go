@@ -21,6 +21,7 @@ type Service struct {
 
 // Lookup asks the listener on address, which has [ProtocolUDP], how to send to
 // its service from a UD QP of hca. [OpenDevice] finds the hca for an address.
+// It tries those of a name's addresses that hca leads to, as [Dial] does.
 func Lookup(ctx context.Context, hca *verbs.Context, address string, options ...Option) (Service, error) {
 	service, err := lookUpService(ctx, hca, address, options)
 	return service, failed("Lookup", address, err)
@@ -30,18 +31,20 @@ func lookUpService(ctx context.Context, hca *verbs.Context, address string, opti
 	if hca == nil {
 		return Service{}, fmt.Errorf("%w: the Context is nil; see OpenDevice", ErrInvalid)
 	}
-	e, err := resolve(ctx, address, slices.Concat(options, []Option{WithDevice(hca), WithProtocol(ProtocolUDP)}))
-	if err != nil {
-		return Service{}, err
-	}
-	if err := checkData(e.settings.data, MaxLookupData, "lookup"); err != nil {
-		return Service{}, errors.Join(err, e.free())
-	}
-	reply, err := e.ask(ctx, Params{PrivateData: e.settings.data})
-	if err := errors.Join(err, e.free()); err != nil {
-		return Service{}, err
-	}
-	return Service{Path: reply.Attr.Path, QPN: reply.Attr.RemoteQPN, QKey: reply.Attr.QKey, PrivateData: reply.Peer.PrivateData}, nil
+	var service Service
+	options = slices.Concat(options, []Option{WithDevice(hca), WithProtocol(ProtocolUDP)})
+	_, err := eachRoute(ctx, address, options, func(ctx context.Context, e *end) error {
+		if err := checkData(e.settings.data, MaxLookupData, "lookup"); err != nil {
+			return errors.Join(err, e.free())
+		}
+		reply, err := e.ask(ctx, Params{PrivateData: e.settings.data})
+		if err := errors.Join(err, e.free()); err != nil {
+			return err
+		}
+		service = Service{Path: reply.Attr.Path, QPN: reply.Attr.RemoteQPN, QKey: reply.Attr.QKey, PrivateData: reply.Peer.PrivateData}
+		return nil
+	})
+	return service, err
 }
 
 // Answer answers a lookup with qp, a UD QP of r.Context() that was created with

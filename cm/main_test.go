@@ -15,6 +15,7 @@ import (
 
 	"github.com/verbena/verbena/cm"
 	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
@@ -31,6 +32,7 @@ func TestMain(m *testing.M) {
 	if err := os.Unsetenv("VERBENA_DEVICE"); err != nil {
 		panic(err)
 	}
+	cm.HideLinks()
 	leakcheck.Main(m)
 }
 
@@ -83,11 +85,11 @@ func closing[T io.Closer](value T, err error) func(*testing.T) T {
 	}
 }
 
-func openContext(t *testing.T, name string) *verbs.Context {
+func openContext(t *testing.T, name string, wrappers ...iface.Wrapper) *verbs.Context {
 	dev, err := registry.Open(t.Context(), name)
 	require.NoError(t, err)
 	defer dev.Close()
-	return closing(verbs.Open(dev))(t)
+	return closing(verbs.Open(iface.Filter(dev, wrappers...)))(t)
 }
 
 func listen(t *testing.T, options ...cm.Option) *cm.Listener {

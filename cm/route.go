@@ -5,70 +5,101 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
+	"syscall"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/internal/hostport"
 	"github.com/verbena/verbena/verbs"
 )
 
-// Dial connects to address, which is "host:port". It is [Resolve] and
-// [Route.Connect] in one.
+// Dial connects to address, which is "host:port" as for net.Dial. It is [Resolve]
+// and [Route.Connect] in one.
+//
+// It tries a name's addresses in turn, IPv4 first, until a program accepts or
+// rejects. One that is silent for a second, or for its share of ctx's deadline, is
+// tried again for longer after the others.
 func Dial(ctx context.Context, address string, options ...Option) (*Conn, error) {
-	e, err := resolve(ctx, address, options)
-	if err != nil {
-		return nil, failed("Dial", address, err)
-	}
-	conn, err := e.connect(ctx, nil, nil)
-	if err != nil {
-		return nil, failed("Dial", address, errors.Join(err, e.abandon()))
-	}
-	return conn, nil
+	var conn *Conn
+	_, err := eachRoute(ctx, address, options, func(ctx context.Context, e *end) (err error) {
+		conn, err = e.connect(ctx, nil, nil, nil)
+		if err != nil {
+			return errors.Join(err, e.abandon())
+		}
+		return nil
+	})
+	return conn, failed("Dial", address, err)
 }
 
 // Route is the way to a peer that has not been asked yet. It tells the device,
 // so that buffers and a QP can be made first, and serves one Connect.
-type Route struct{ *end }
+type Route struct {
+	*end
+	// These are as Resolve found them. The end's change if Connect tries others.
+	local, remote netip.AddrPort
+	others        []netip.AddrPort // the name's other addresses
+}
 
 // Resolve finds the device and the path to address, which is "host:port". Of a
 // name's addresses it takes the first that a device leads to, IPv4 before IPv6.
 func Resolve(ctx context.Context, address string, options ...Option) (*Route, error) {
-	e, err := resolve(ctx, address, options)
+	var r *Route
+	remotes, err := eachRoute(ctx, address, options, func(_ context.Context, e *end) error {
+		r = &Route{end: e, local: e.id.Local, remote: e.id.Remote}
+		return nil
+	})
 	if err != nil {
 		return nil, failed("Resolve", address, err)
 	}
-	return &Route{e}, nil
+	r.others = slices.DeleteFunc(remotes, func(remote netip.AddrPort) bool { return remote == r.target })
+	return r, nil
 }
 
-func resolve(ctx context.Context, address string, options []Option) (e *end, err error) {
+// eachRoute gives use a new end for each of the addresses that it returns, until
+// use succeeds. The end is use's to free.
+func eachRoute(ctx context.Context, address string, options []Option, use func(context.Context, *end) error) ([]netip.AddrPort, error) {
 	s, err := defaults().with(options)
 	if err != nil {
 		return nil, err
 	}
-	remotes, err := lookUp(ctx, address, netip.IPv4Unspecified())
+	remotes, err := hostport.Destinations(ctx, s.network(), address)
 	if err != nil {
 		return nil, err
 	}
-	for _, remote := range remotes {
-		if e, err = s.route(ctx, asDestination(remote)); !errors.Is(err, ErrNoRoute) {
-			break
-		}
+	if remotes[0].Port() == 0 {
+		return nil, alsoIs(fmt.Errorf("%w: port 0 cannot be dialled", ErrInvalid), syscall.ECONNREFUSED)
 	}
-	return e, err
+	return remotes, hostport.Try(ctx, remotes, func(ctx context.Context, remote netip.AddrPort) (bool, error) {
+		e, err := s.route(ctx, remote)
+		if err == nil {
+			err = use(ctx, e)
+		}
+		return isAnswer(err), err
+	})
+}
+
+func (s settings) routeConfig(ctx context.Context, remote netip.AddrPort) (driver.RouteConfig, error) {
+	local, err := s.localFor(ctx, remote.Addr())
+	return driver.RouteConfig{
+		Local: local, Remote: remote, Protocol: s.protocol, Layout: s.layout, TrafficClass: s.trafficClass, Timeout: s.timeout,
+	}, err
 }
 
 func (s settings) route(ctx context.Context, remote netip.AddrPort) (*end, error) {
-	if remote.Port() == 0 {
-		return nil, fmt.Errorf("%w: port 0 cannot be dialled", ErrInvalid)
-	}
-	config := driver.RouteConfig{Remote: remote, Protocol: s.protocol, Layout: s.layout, TrafficClass: s.trafficClass, Timeout: s.timeout}
-	var err error
-	if config.Local, err = s.localFor(ctx, remote.Addr()); err != nil {
+	config, err := s.routeConfig(ctx, remote)
+	if err != nil {
 		return nil, err
 	}
 	source := config.Local.Addr()
-	if s.device == nil && (!source.IsValid() || source.IsUnspecified()) {
-		if source, err = sourceFor(remote.Addr()); err != nil {
-			return nil, err
+	noRoute := syscall.EADDRNOTAVAIL
+	if !source.IsValid() || source.IsUnspecified() {
+		noRoute = syscall.ENETUNREACH
+		if s.device == nil {
+			source, err = sourceFor(remote.Addr())
 		}
+	}
+	if err != nil {
+		return nil, explainNoRoute(err, noRoute)
 	}
 	candidates, err := s.candidates(ctx, source, remote.Addr())
 	if err != nil {
@@ -76,30 +107,9 @@ func (s settings) route(ctx context.Context, remote netip.AddrPort) (*end, error
 	}
 	d, id, err := s.choose(ctx, candidates, func(table *driver.Table) (driver.ID, error) { return table.Resolve(ctx, config) })
 	if err != nil {
-		return nil, err
+		return nil, explainNoRoute(err, noRoute)
 	}
-	return &end{id: id, manager: d, device: d.hold(), settings: s}, nil
-}
-
-// localFor returns the address of WithLocalAddr that has remote's IP version.
-func (s settings) localFor(ctx context.Context, remote netip.Addr) (netip.AddrPort, error) {
-	if s.local == "" {
-		return netip.AddrPort{}, nil
-	}
-	wildcard := netip.IPv6Unspecified()
-	if remote.Is4() {
-		wildcard = netip.IPv4Unspecified()
-	}
-	locals, err := lookUp(ctx, s.local, wildcard)
-	if err != nil {
-		return netip.AddrPort{}, fmt.Errorf("the local address: %w", err)
-	}
-	for _, local := range locals {
-		if local.Addr().Is4() == remote.Is4() {
-			return local, nil
-		}
-	}
-	return netip.AddrPort{}, fmt.Errorf("%w: the local address %s and %v are not of one IP version", ErrNoRoute, s.local, remote)
+	return &end{id: id, target: remote, manager: d, device: d.hold(), settings: s}, nil
 }
 
 // Context returns the verbs of the route's device, from which its QP, regions and
@@ -108,10 +118,10 @@ func (s settings) localFor(ctx context.Context, remote netip.Addr) (netip.AddrPo
 func (r *Route) Context() *verbs.Context { return r.device.hca }
 
 // LocalAddr returns this side's address.
-func (r *Route) LocalAddr() netip.AddrPort { return r.id.Local }
+func (r *Route) LocalAddr() netip.AddrPort { return r.local }
 
 // RemoteAddr returns the peer's address.
-func (r *Route) RemoteAddr() netip.AddrPort { return r.id.Remote }
+func (r *Route) RemoteAddr() netip.AddrPort { return r.remote }
 
 // CreateQP returns an RC QP for this route, in state INIT, where receives can be
 // posted. It has a PD of its own and, unless config has a SendCQ, a CQ for each
@@ -119,30 +129,33 @@ func (r *Route) RemoteAddr() netip.AddrPort { return r.id.Remote }
 // the Conn that it becomes.
 func (r *Route) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 	qp, err := r.createQP(config)
-	return qp, failed("CreateQP for", r.id.Remote.String(), err)
+	return qp, failed("CreateQP for", r.remote.String(), err)
 }
 
 // Connect asks the peer for a connection, and returns once qp is in state RTS.
 // qp is an RC QP of r.Context() in state INIT or RESET. If it is nil, Connect
 // takes the one from CreateQP, or makes a default one.
 //
+// It tries a name's other addresses as [Dial] does, but only those that the route's
+// device leads to. The Conn tells which one answered.
+//
 // After a wrong argument the Route can be used again. After any other error it
 // is closed. A QP of the caller's own is unchanged if the peer refused or did
 // not answer.
 func (r *Route) Connect(ctx context.Context, qp *verbs.QP, options ...Option) (*Conn, error) {
-	conn, err := r.connect(ctx, qp, options)
-	return conn, failed("Connect to", r.id.Remote.String(), err)
+	conn, err := r.connect(ctx, qp, options, r.others)
+	return conn, failed("Connect to", r.remote.String(), err)
 }
 
 // Close gives up a Route that was not used, and otherwise does nothing.
-func (r *Route) Close() error { return failed("close the route to", r.id.Remote.String(), r.abandon()) }
+func (r *Route) Close() error { return failed("close the route to", r.remote.String(), r.abandon()) }
 
-func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option) (*Conn, error) {
+func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option, others []netip.AddrPort) (*Conn, error) {
 	o, err := e.prepare(qp, options, MaxRequestData, "request")
 	if err != nil {
 		return nil, err
 	}
-	reply, err := e.ask(ctx, o.params)
+	reply, err := e.askEach(ctx, &o, others)
 	if err == nil {
 		err = e.join(&o, reply)
 	}
@@ -156,6 +169,41 @@ func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option) (*Con
 		return nil, errors.Join(err, e.free())
 	}
 	return newConn(e, o.qp, reply.Peer, nil), nil
+}
+
+// askEach is ask for the end's own address, and then for the others.
+func (e *end) askEach(ctx context.Context, o *offer, others []netip.AddrPort) (reply driver.Event, err error) {
+	used := false
+	remotes := append([]netip.AddrPort{e.target}, others...)
+	err = hostport.Try(ctx, remotes, func(ctx context.Context, remote netip.AddrPort) (final bool, err error) {
+		if used {
+			err = e.reroute(ctx, remote, o.qp)
+		}
+		used = true
+		if err == nil {
+			reply, err = e.ask(ctx, o.params)
+		}
+		return isAnswer(err), err
+	})
+	return reply, err
+}
+
+// reroute withdraws the end's request, and gives it a new ID on the same device.
+func (e *end) reroute(ctx context.Context, remote netip.AddrPort, qp *verbs.QP) error {
+	if err := e.closeID(); err != nil {
+		return err
+	}
+	e.id.Handle = nil
+	config, err := e.settings.routeConfig(ctx, remote)
+	if err != nil {
+		return err
+	}
+	id, err := e.table().Resolve(ctx, config)
+	if err != nil {
+		return err
+	}
+	e.id = id
+	return e.moveToPort(qp)
 }
 
 // ask sends a request, and waits for its reply.

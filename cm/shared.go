@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/liveness"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -20,11 +22,16 @@ type shared struct {
 	// name is zero if the Context is the caller's, and so not ours to close.
 	name  deviceName
 	holds int // guarded by pool
+
+	watcher watcher
+	grace   liveness.Grace
 }
 
 type deviceName struct {
 	registry *registry.Registry
 	name     string
+	// aside marks a dialer's device that is off UDP port 4791, and serves no listener.
+	aside bool
 }
 
 // pool knows the devices that are in use. No driver is called under its lock, since
@@ -75,16 +82,16 @@ func share(hca *verbs.Context, name deviceName) (*shared, error) {
 	return &shared{hca: hca, ref: ref, name: name, holds: 1}, nil
 }
 
-// holdName holds the device of that name, and opens it unless it is open.
-func holdName(ctx context.Context, name deviceName) (*shared, error) {
+// holdName holds the candidate's device, and opens it unless it is open.
+func holdName(ctx context.Context, c candidate) (*shared, error) {
 	for {
-		d, err := holdOrClaim(ctx, name)
+		d, err := holdOrClaim(ctx, c)
 		if err != nil {
 			return nil, err
 		}
 		if d == nil {
-			d, err = open(ctx, name)
-			settle(name, d)
+			d, err = open(ctx, c)
+			settle(c.name, d)
 			return d, err
 		}
 		if _, err := d.hca.QueryDevice(); err == nil {
@@ -92,20 +99,21 @@ func holdName(ctx context.Context, name deviceName) (*shared, error) {
 		}
 		// A device that was removed may be back under its name.
 		pool.Lock()
-		if pool.byName[name] == d {
-			delete(pool.byName, name)
+		if pool.byName[d.name] == d {
+			delete(pool.byName, d.name)
 		}
 		pool.Unlock()
 		_ = d.release() // whatever it held has gone with it
 	}
 }
 
-// holdOrClaim holds the device of that name. If none is open it returns nil, and
-// the name is then the caller's to open and settle.
-func holdOrClaim(ctx context.Context, name deviceName) (*shared, error) {
+// holdOrClaim holds the candidate's device. If none is open it returns nil, and
+// c.name is then the caller's to open and settle.
+func holdOrClaim(ctx context.Context, c candidate) (*shared, error) {
+	name := c.name
 	for {
 		pool.Lock()
-		d := pool.byName[name].holdLocked()
+		d := cmp.Or(pool.byName[name], pool.byName[c.asideName()]).holdLocked()
 		settled := pool.changing[name]
 		if d == nil && settled == nil {
 			pool.changing[name] = make(chan struct{})
@@ -122,20 +130,21 @@ func holdOrClaim(ctx context.Context, name deviceName) (*shared, error) {
 	}
 }
 
-// settle ends the opening or closing of a name. d is its device, if it has one now.
+// settle ends the opening or closing of a name. d is the device that was opened, if any.
 func settle(name deviceName, d *shared) {
 	pool.Lock()
 	defer pool.Unlock()
 	if d != nil {
-		pool.byName[name] = d
+		pool.byName[d.name] = d
 		pool.byContext[d.hca] = d
 	}
 	close(pool.changing[name])
 	delete(pool.changing, name)
 }
 
-func open(ctx context.Context, name deviceName) (*shared, error) {
-	dev, err := name.registry.Open(ctx, name.name)
+func open(ctx context.Context, c candidate) (*shared, error) {
+	name := c.name
+	dev, err := name.registry.Open(ctx, cmp.Or(c.forDialer, name.name))
 	if err != nil {
 		return nil, err
 	}
@@ -147,11 +156,19 @@ func open(ctx context.Context, name deviceName) (*shared, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.forDialer != "" && !onStandardPort(hca) {
+		name = c.asideName()
+	}
 	d, err := share(hca, name)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name.name, err), hca.Close())
 	}
 	return d, nil
+}
+
+func onStandardPort(hca *verbs.Context) bool {
+	port, err := hca.QueryPort(1)
+	return err == nil && port.UDPPort == 0
 }
 
 func isOpen(name deviceName) bool {
@@ -185,8 +202,10 @@ func (d *shared) release() error {
 	delete(pool.byContext, d.hca)
 	if pool.byName[d.name] == d {
 		delete(pool.byName, d.name)
-		pool.changing[d.name] = make(chan struct{})
-		defer settle(d.name, nil)
+		if !d.name.aside { // the next such device takes another port
+			pool.changing[d.name] = make(chan struct{})
+			defer settle(d.name, nil)
+		}
 	}
 	pool.Unlock()
 

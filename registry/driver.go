@@ -27,6 +27,8 @@ type Driver struct {
 	// It returns the spec of one that has local, an address of this host or a
 	// wildcard. remote is whom it is to reach, or the zero value if it is to be
 	// reached. Callers share a device between all uses that get the same spec.
+	// They also share one between those who reach out from local and those who are
+	// reached there, unless it was opened for the former and its port has a UDPPort.
 	ForAddress func(local, remote netip.Addr) (spec string, ok bool)
 }
 

@@ -6,19 +6,16 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/internal/liveness"
 	"github.com/verbena/verbena/verbs"
 )
 
 const network = "rsocket"
-
-// linger is how long Close waits for what was written to reach the peer.
-const linger = 30 * time.Second
 
 // Conn is a stream of bytes over one RC QP. It is a net.Conn, whose addresses
 // are of type *net.TCPAddr.
@@ -74,19 +71,26 @@ func (c *Conn) check(err error) {
 		return
 	}
 	if _, completion := errors.AsType[verbs.Status](err); completion {
-		err = c.stream.qp.Err()
-		switch {
-		case err == nil:
-			err = syscall.ECONNRESET // flushed by a disconnection
-		case errors.Is(err, verbs.StatusRetryExceeded):
-			err = fmt.Errorf("%w (%w)", syscall.ETIMEDOUT, err)
-		default:
-			err = fmt.Errorf("%w (%w)", syscall.ECONNRESET, err)
-		}
+		err = c.failure()
 	}
 	c.broken = err
 	c.setSwept(false)
 	c.wake()
+}
+
+// failure explains a completion that has an error.
+func (c *Conn) failure() error {
+	verdict, failure := liveness.Judge(c.stream.qp)
+	switch {
+	case verdict == liveness.Silent:
+		return timeoutError{fmt.Errorf("%w (%w)", syscall.ETIMEDOUT, failure)}
+	case failure != nil:
+		return fmt.Errorf("%w (%w)", syscall.ECONNRESET, failure)
+	}
+	if err := c.stream.qp.Err(); err != nil { // the device has gone
+		return fmt.Errorf("%w (%w)", syscall.ECONNRESET, err)
+	}
+	return syscall.ECONNRESET // flushed by a disconnection
 }
 
 // Read returns io.EOF once the peer has closed its side and all its data is
@@ -174,52 +178,6 @@ func (c *Conn) CloseWrite() error {
 		c.check(c.stream.control(controlShutdown))
 	}
 	return c.failed("close", c.broken)
-}
-
-// Close wakes Read and Write, and ends the connection. No kernel sends for a
-// process that has gone, so Close first waits, for up to 30 s, until what was
-// written is in the peer's buffer. It returns an error if some may be lost.
-func (c *Conn) Close() error {
-	c.mu.Lock()
-	if c.closed {
-		c.mu.Unlock()
-		return c.failed("close", net.ErrClosed)
-	}
-	c.closed = true
-	c.wake()
-	lost := c.flush()
-	c.setDeadline(&c.reads.deadline, time.Time{})
-	c.setDeadline(&c.writes.deadline, time.Time{})
-	if c.keepAlive != nil {
-		c.keepAlive.Stop()
-	}
-	// No call touches the queues or the buffers of a connection that is closed and broken.
-	c.check(net.ErrClosed)
-	c.mu.Unlock()
-
-	if c.dialed {
-		c.stream.memory.device.keep(c.conn)
-	}
-	return c.failed("close", errors.Join(lost, c.conn.Close(), c.stream.close()))
-}
-
-func (c *Conn) flush() error {
-	s := c.stream
-	c.poll()
-	// A peer that broke the protocol is not told that all went well.
-	if c.broken == nil {
-		c.check(s.control(controlDisconnect))
-	}
-	by := &c.writes.deadline
-	c.setDeadline(by, time.Now().Add(linger))
-	c.wait(&c.writes.waiter, func() bool { return s.flushed() || by.passed })
-	switch {
-	case s.inFlight.data == 0 || s.peerClosed:
-		return nil
-	case c.broken != nil:
-		return fmt.Errorf("data may be lost: %w", c.broken)
-	}
-	return fmt.Errorf("data may be lost: %w", os.ErrDeadlineExceeded)
 }
 
 // LocalAddr returns this side's address.

@@ -20,7 +20,6 @@ import (
 
 	"github.com/verbena/verbena/cm"
 	_ "github.com/verbena/verbena/drivers/rxe"
-	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/internal/rig/leakcheck"
 	"github.com/verbena/verbena/registry"
@@ -250,24 +249,22 @@ func TestAnAbruptEndIsNoEOF(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }
 
-func TestKeepAliveNoticesADeadPeer(t *testing.T) {
+func TestKeepAliveNoticesASilentPeer(t *testing.T) {
 	t.Parallel()
-	doomed := openContext(t, "rxe:path=udp")
+	cutOff := openContext(t, "rxe:path=udp")
 	client := on(t, "rxe:path=udp")
 	client.KeepAlive, client.Options = 5*time.Millisecond, append(client.Options, cm.WithACKTimeout(100*time.Millisecond))
-	a, b := pipe(t, client, Config{KeepAlive: -1, Options: []cm.Option{cm.WithDevice(doomed)}})
+	a, b := pipe(t, client, Config{KeepAlive: -1, Options: []cm.Option{cm.WithDevice(cutOff)}})
 
 	// While the peer lives, it sees nothing of the probes.
 	require.NoError(t, b.SetReadDeadline(time.Now().Add(50*time.Millisecond)))
 	_, err := b.Read(make([]byte, 1))
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 
-	ref, err := iface.Query(doomed, faults.Def, iface.V(1, 0))
-	require.NoError(t, err)
-	defer ref.Release()
-	ref.Table.Remove()
+	impair(t, cutOff, faults.Network{Loss: 1})
 	_, err = a.Read(make([]byte, 1))
 	assert.ErrorIs(t, err, syscall.ETIMEDOUT)
+	assert.True(t, os.IsTimeout(err))
 	assert.ErrorIs(t, err, verbs.StatusRetryExceeded)
 }
 

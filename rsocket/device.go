@@ -10,6 +10,7 @@ import (
 
 	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/internal/kernel/uverbs/memlock"
+	"github.com/verbena/verbena/internal/liveness"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -30,6 +31,7 @@ const (
 type device struct {
 	hca     *verbs.Context
 	sweeper sweeper
+	grace   liveness.Grace
 	grown   atomic.Int64 // bytes of growthBudget that are in use; only a count
 
 	// Guarded by devices.

@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
+	"syscall"
 	"time"
 
 	"github.com/verbena/verbena/cm"
+	"github.com/verbena/verbena/internal/hostport"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -40,21 +44,36 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("%w: BufferSize is %d, and must be from %d to %d", cm.ErrInvalid, c.BufferSize, minBufferSize, maxBufferSize)
 	}
 	c.BufferSize &^= 1 // it has two halves
+	c.Options = slices.Concat([]cm.Option{cm.WithKeepAlive(c.KeepAlive)}, c.Options)
 	return c, nil
 }
 
 // Dial connects to address, which is "host:port".
 func Dial(ctx context.Context, address string) (*Conn, error) { return Config{}.Dial(ctx, address) }
 
-// Dial connects to address, which is "host:port". A port on which nothing
-// listens gives an error that wraps syscall.ECONNREFUSED.
+// Dial connects to address, which is "host:port", and tries a name's addresses as
+// cm.Dial does. A port on which nothing listens gives an error that wraps
+// syscall.ECONNREFUSED.
 //
 // A device that Dial has opened stays open for 100 ms after its last connection,
 // for the next Dial.
 func (c Config) Dial(ctx context.Context, address string) (*Conn, error) {
-	conn, err := c.dial(ctx, address)
+	c, err := c.complete()
+	var remotes []netip.AddrPort
+	if err == nil {
+		remotes, err = hostport.Destinations(ctx, "tcp", address)
+	}
 	if err != nil {
 		return nil, &net.OpError{Op: "dial", Net: network, Err: timeoutOf(err)}
+	}
+	var conn *Conn
+	err = hostport.Try(ctx, remotes, func(ctx context.Context, remote netip.AddrPort) (final bool, err error) {
+		conn, err = c.dial(ctx, remote)
+		refusal, refused := errors.AsType[*cm.RejectError](err)
+		return refused && refusal.Reason == cm.ReasonConsumer, err
+	})
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Addr: net.TCPAddrFromAddrPort(remotes[0]), Err: timeoutOf(err)}
 	}
 	return conn, nil
 }
@@ -69,12 +88,8 @@ func (c Config) DialContext(ctx context.Context, _, address string) (net.Conn, e
 	return conn, nil
 }
 
-func (c Config) dial(ctx context.Context, address string) (*Conn, error) {
-	c, err := c.complete()
-	if err != nil {
-		return nil, err
-	}
-	route, err := cm.Resolve(ctx, address, c.Options...)
+func (c Config) dial(ctx context.Context, remote netip.AddrPort) (*Conn, error) {
+	route, err := cm.Resolve(ctx, remote.String(), c.Options...)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +123,7 @@ func (e timeoutError) Unwrap() error { return e.error }
 func (timeoutError) Timeout() bool   { return true }
 
 func timeoutOf(err error) error {
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, cm.ErrUnreachable) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, syscall.ETIMEDOUT) {
 		return timeoutError{err}
 	}
 	return err

@@ -7,9 +7,9 @@
 //
 //	conn, err := rsocket.Dial(ctx, "192.0.2.1:7471")
 //
-// The device is chosen by address, as in package cm. A [Conn] has deadlines,
-// CloseWrite, back-pressure and a keepalive. Its errors are a *net.OpError, or
-// io.EOF.
+// Addresses mean what they do in package net, and the device is chosen by address,
+// as in package cm. A [Conn] has deadlines, CloseWrite, back-pressure and a
+// keepalive. Its errors are a *net.OpError, or io.EOF.
 //
 // A blocked Read or Write polls for some microseconds, and then sleeps on the
 // connection's CQ. Buffers grow while they limit a transfer, unless

@@ -4,14 +4,23 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/verbena/verbena/cm"
 )
 
-// maxReady bounds the connections that have buffers and wait for their
-// handshake or for Accept. More requests wait in cm's backlog, which costs little.
-const maxReady = 64
+const (
+	// maxReady bounds the connections that have buffers and wait for their
+	// handshake or for Accept. More requests wait in cm's backlog, which costs little.
+	maxReady = 64
+	// A handshake that takes longer than slowHandshake makes room for another, so that
+	// paused clients do not fill all places. Up to maxSlow do that at a time.
+	slowHandshake = 250 * time.Millisecond
+	maxSlow       = 1024
+)
 
 // Listener is a net.Listener whose connections are of type [*Conn]. It completes
 // handshakes in the background, so a slow peer holds up no other.
@@ -19,6 +28,7 @@ type Listener struct {
 	listener *cm.Listener
 	config   Config
 	places   chan struct{}
+	slow     chan struct{} // places for slow handshakes
 	ready    chan accepted
 	running  sync.WaitGroup
 	cancel   context.CancelFunc
@@ -32,7 +42,8 @@ type accepted struct {
 	err  error
 }
 
-// Listen listens on address, which is "host:port", as cm.Listen does.
+// Listen listens on address, which is "host:port", as cm.Listen does. An empty host
+// stands for all of the host's addresses; to stay local, write 127.0.0.1.
 func Listen(ctx context.Context, address string) (*Listener, error) {
 	return Config{}.Listen(ctx, address)
 }
@@ -45,15 +56,27 @@ func (c Config) Listen(ctx context.Context, address string) (*Listener, error) {
 		listener, err = cm.Listen(ctx, address, c.Options...)
 	}
 	if err != nil {
-		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
+		return nil, &net.OpError{Op: "listen", Net: network, Addr: literal(address), Err: err}
 	}
 	ended, end := context.WithCancelCause(context.Background())
 	l := &Listener{
 		listener: listener, config: c, places: make(chan struct{}, maxReady), ready: make(chan accepted),
-		ended: ended, cancel: func() { end(net.ErrClosed) },
+		slow: make(chan struct{}, maxSlow), ended: ended, cancel: func() { end(net.ErrClosed) },
 	}
 	l.running.Go(func() { end(l.serve()) })
 	return l, nil
+}
+
+// literal returns the address for an error, or nil if it has a name in it.
+func literal(address string) net.Addr {
+	if strings.HasPrefix(address, ":") {
+		address = "[::]" + address
+	}
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return nil
+	}
+	return net.TCPAddrFromAddrPort(parsed)
 }
 
 func (l *Listener) serve() error {
@@ -67,11 +90,29 @@ func (l *Listener) serve() error {
 		if err != nil {
 			return err
 		}
-		l.running.Go(func() {
-			defer func() { <-l.places }()
-			l.offer(l.handshake(request))
-		})
+		l.running.Go(func() { l.admit(request) })
 	}
+}
+
+// admit takes a request as far as Accept, and then gives back its place.
+func (l *Listener) admit(request *cm.Request) {
+	held := make(chan chan struct{}, 1)
+	timer := time.AfterFunc(slowHandshake, func() {
+		select {
+		case l.slow <- struct{}{}:
+			<-l.places
+			held <- l.slow
+		default:
+			held <- l.places
+		}
+	})
+	a := l.handshake(request)
+	if timer.Stop() {
+		held <- l.places
+	}
+	l.offer(a)
+	places := <-held
+	<-places
 }
 
 // handshake returns neither a connection nor an error if the peer was at fault.
@@ -145,5 +186,8 @@ func (l *Listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.listener.A
 func (l *Listener) Close() error {
 	l.cancel()
 	l.running.Wait()
-	return l.listener.Close()
+	if err := l.listener.Close(); err != nil {
+		return &net.OpError{Op: "close", Net: network, Addr: l.Addr(), Err: err}
+	}
+	return nil
 }

@@ -73,6 +73,9 @@ type ID struct {
 	// another device of the host. The ID works all the same, for a QP of the
 	// device that has the address Local.
 	OtherDevice bool
+	// EndsWithQP promises EventDisconnected as soon as the connection's QP fails.
+	// Without it, callers look at the QP now and then.
+	EndsWithQP bool
 }
 
 // ListenConfig describes a listener.

@@ -28,7 +28,7 @@ import (
 )
 
 func main() {
-	listen := flag.String("listen", "", "serve on this `host:port`")
+	listen := flag.String("listen", "", "serve on this `host:port`, through the one device that has the address")
 	dial := flag.String("dial", "", "run clients against this `host:port`")
 	clients := flag.Int("clients", 8, "how many clients to run")
 	blocks := flag.Int("blocks", 64, "how many blocks of 1 MiB the server has, and the clients use")

@@ -103,7 +103,7 @@ func (s *server) accept() error {
 		case !bytes.HasPrefix(req.PrivateData(), []byte(greeting+"\x00")):
 			refusal = "this is " + greeting
 		case req.Context() != s.listener.Context():
-			refusal = "not served on this device"
+			refusal = "the SRQ is on another device; give -listen this address, not a wildcard"
 		case len(s.places) < maxClients:
 			s.places <- struct{}{}
 			s.running.Go(func() {

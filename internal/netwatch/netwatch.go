@@ -26,6 +26,7 @@ type Link struct {
 	Loopback bool
 	Up       bool // switched on
 	Carrier  bool // switched on, and connected
+	Enslaved bool // a port of a bridge, a bond or the like, where the system tells
 	// Addrs have no zones. One that cannot be bound yet, since duplicate address
 	// detection has not passed it, is left out where the system tells.
 	Addrs []netip.Addr

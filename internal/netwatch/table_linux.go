@@ -49,9 +49,12 @@ func (t table) applyLink(m *syscall.NetlinkMessage) {
 	link.Up = flags&unix.IFF_UP != 0
 	// IFF_RUNNING says the same, but up to a second later.
 	link.Carrier = flags&unix.IFF_LOWER_UP != 0 && flags&unix.IFF_DORMANT == 0
+	link.Enslaved = false
 	attrs, _ := syscall.ParseNetlinkRouteAttr(m)
 	for _, attr := range attrs {
 		switch {
+		case attr.Attr.Type == unix.IFLA_MASTER:
+			link.Enslaved = true
 		case attr.Attr.Type == unix.IFLA_IFNAME:
 			link.Name = unix.ByteSliceToString(attr.Value)
 		case attr.Attr.Type == unix.IFLA_MTU && len(attr.Value) == 4:

@@ -42,14 +42,26 @@ func (s *sockaddr) set(a netip.AddrPort) (size uint16, err error) {
 }
 
 func scopeOf(zone string) (uint32, error) {
-	if index, err := strconv.ParseUint(zone, 10, 32); err == nil || zone == "" {
-		return uint32(index), nil
+	if zone == "" {
+		return 0, nil
 	}
 	netdev, err := net.InterfaceByName(zone)
-	if err != nil {
-		return 0, fmt.Errorf("%w: zone %q: %w", driver.ErrInvalid, zone, err)
+	if err == nil {
+		return uint32(netdev.Index), nil
 	}
-	return uint32(netdev.Index), nil
+	if index, err := strconv.ParseUint(zone, 10, 32); err == nil {
+		return uint32(index), nil
+	}
+	return 0, fmt.Errorf("%w: zone %q: %w", driver.ErrInvalid, zone, err)
+}
+
+// zoneOf names an interface as package net does.
+func zoneOf(scope uint32) string {
+	netdev, err := net.InterfaceByIndex(int(scope))
+	if err != nil {
+		return strconv.FormatUint(uint64(scope), 10)
+	}
+	return netdev.Name
 }
 
 func (s *sockaddr) addrPort() netip.AddrPort {
@@ -60,7 +72,7 @@ func (s *sockaddr) addrPort() netip.AddrPort {
 	case unix.AF_INET6:
 		addr = netip.AddrFrom16([16]byte(s[ipv6At:]))
 		if scope := binary.NativeEndian.Uint32(s[scopeAt:]); scope != 0 && addr.IsLinkLocalUnicast() {
-			addr = addr.WithZone(strconv.FormatUint(uint64(scope), 10))
+			addr = addr.WithZone(zoneOf(scope))
 		}
 	}
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(s[portAt:]))
