@@ -12,8 +12,10 @@ func newDoctorCommand(a *app) *cobra.Command {
 		Short: "Say why RDMA does not work here, and the remedy",
 		Long: `Check the kernel's modules, the device nodes, the limit on locked memory, the
 ports, the GIDs of this network namespace, and that a driver in this program
-opens each device. It changes nothing. Run it as the user, and in the container,
-where the trouble is. The status is 1 if a check fails; warnings do not count.`,
+opens each device. For the userspace device, check UDP port 4791, the limit on
+socket buffers and segmentation offload. It changes nothing. Run it as the user,
+and in the container, where the trouble is. The status is 1 if a check fails;
+warnings do not count.`,
 		Example: "  verbena doctor\n  verbena doctor --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -3,6 +3,7 @@ package ethtool
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -40,4 +41,44 @@ func Speed(socket int, netdev string) int {
 		return 0
 	}
 	return int(speed)
+}
+
+// HasFeature reports whether a feature is on. Its name is the one that `ethtool
+// -k` prints, such as "tx-udp-segmentation".
+func HasFeature(socket int, netdev, name string) bool {
+	names := featureNames(socket, netdev)
+	bit := slices.Index(names, name)
+	if bit < 0 {
+		return false
+	}
+	const header, blockLen, activeWord = 8, 16, 8 // of struct ethtool_gfeatures
+	blocks := (len(names) + 31) / 32
+	features := make([]byte, header+blocks*blockLen)
+	binary.NativeEndian.PutUint32(features[4:], uint32(blocks))
+	if call(socket, netdev, unix.ETHTOOL_GFEATURES, features) != nil {
+		return false
+	}
+	return binary.NativeEndian.Uint32(features[header+bit/32*blockLen+activeWord:])>>(bit%32)&1 != 0
+}
+
+// featureNames returns the name of each bit, which differs between kernels.
+func featureNames(socket int, netdev string) (names []string) {
+	const featureSet = 4     // ETH_SS_FEATURES
+	info := make([]byte, 20) // struct ethtool_sset_info, with one count
+	binary.NativeEndian.PutUint64(info[8:], 1<<featureSet)
+	if call(socket, netdev, unix.ETHTOOL_GSSET_INFO, info) != nil {
+		return nil
+	}
+	const header, nameLen = 12, 32 // of struct ethtool_gstrings
+	count := binary.NativeEndian.Uint32(info[16:])
+	table := make([]byte, header+count*nameLen)
+	binary.NativeEndian.PutUint32(table[4:], featureSet)
+	binary.NativeEndian.PutUint32(table[8:], count)
+	if call(socket, netdev, unix.ETHTOOL_GSTRINGS, table) != nil {
+		return nil
+	}
+	for name := range slices.Chunk(table[header:], nameLen) {
+		names = append(names, unix.ByteSliceToString(name))
+	}
+	return names
 }

@@ -1,6 +1,6 @@
 // Package udpport finds out who has a UDP port, from Linux's /proc.
 //
-//	if holder, ok := udpport.Find("/", addr); ok {
+//	if holder, ok := udpport.Local.Find(addr); ok {
 //		err = fmt.Errorf("%w: %v has that port", err, holder)
 //	}
 package udpport
@@ -20,6 +20,12 @@ import (
 )
 
 const rocePort = 4791
+
+// System says where procfs and sysfs are.
+type System struct{ Proc, Sysfs string }
+
+// Local is the system that this process runs on.
+var Local = System{Proc: "/proc", Sysfs: "/sys"}
 
 // Holder is the owner of a socket.
 type Holder struct {
@@ -48,10 +54,10 @@ func (h Holder) String() string {
 }
 
 // Find returns who has a socket that keeps others from binding addr, in the
-// calling thread's network namespace. /proc and /sys are under root.
-func Find(root string, addr netip.AddrPort) (Holder, bool) {
+// calling thread's network namespace.
+func (s System) Find(addr netip.AddrPort) (Holder, bool) {
 	want := addr.Addr().Unmap().WithZone("")
-	sockets := bound(root, addr.Port())
+	sockets := s.bound(addr.Port())
 	for _, conflicts := range []func(netip.Addr) bool{
 		func(a netip.Addr) bool { return a == want },
 		func(a netip.Addr) bool { return a.Is4() == want.Is4() && (a.IsUnspecified() || want.IsUnspecified()) },
@@ -59,24 +65,24 @@ func Find(root string, addr netip.AddrPort) (Holder, bool) {
 		func(a netip.Addr) bool { return a == netip.IPv6Unspecified() || want == netip.IPv6Unspecified() },
 	} {
 		if i := slices.IndexFunc(sockets, func(h Holder) bool { return conflicts(h.Addr.Addr()) }); i >= 0 {
-			return identify(root, sockets[i:i+1])[0], true
+			return s.identify(sockets[i : i+1])[0], true
 		}
 	}
 	return Holder{}, false
 }
 
-// All returns a holder of the port for each address on which it is taken.
-func All(root string, port uint16) []Holder {
-	sockets := bound(root, port)
+// Holders returns a holder of the port for each address on which it is taken.
+func (s System) Holders(port uint16) []Holder {
+	sockets := s.bound(port)
 	slices.SortStableFunc(sockets, func(a, b Holder) int { return a.Addr.Compare(b.Addr) })
-	return identify(root, slices.CompactFunc(sockets, func(a, b Holder) bool { return a.Addr == b.Addr }))
+	return s.identify(slices.CompactFunc(sockets, func(a, b Holder) bool { return a.Addr == b.Addr }))
 }
 
 // bound lists the sockets on a port.
-func bound(root string, port uint16) (sockets []Holder) {
+func (s System) bound(port uint16) (sockets []Holder) {
 	const localField, uidField, inodeField = 1, 7, 9
 	for _, table := range []string{"udp", "udp6"} {
-		text, _ := os.ReadFile(filepath.Join(root, "proc/thread-self/net", table)) // what cannot be read has no holder
+		text, _ := os.ReadFile(filepath.Join(s.Proc, "thread-self/net", table)) // what cannot be read has no holder
 		for line := range strings.Lines(string(text)) {
 			fields := strings.Fields(line)
 			if len(fields) <= inodeField {
@@ -113,18 +119,18 @@ func parseAddr(text string) netip.AddrPort {
 }
 
 // identify fills in who has the sockets.
-func identify(root string, sockets []Holder) []Holder {
+func (s System) identify(sockets []Holder) []Holder {
 	if len(sockets) == 0 {
 		return nil
 	}
-	pids := socketOwners(root)
-	_, err := os.Stat(filepath.Join(root, "sys/module/rdma_rxe"))
+	pids := s.socketOwners()
+	_, err := os.Stat(filepath.Join(s.Sysfs, "module/rdma_rxe"))
 	rxeLoaded := err == nil
 	for i := range sockets {
 		h := &sockets[i]
 		h.PID = pids[h.inode]
 		if h.PID != 0 {
-			name, _ := os.ReadFile(filepath.Join(root, "proc", strconv.Itoa(h.PID), "comm")) // it may just have ended
+			name, _ := os.ReadFile(filepath.Join(s.Proc, strconv.Itoa(h.PID), "comm")) // it may just have ended
 			h.Process = strings.TrimSuffix(string(name), "\n")
 			continue
 		}
@@ -135,15 +141,15 @@ func identify(root string, sockets []Holder) []Holder {
 }
 
 // socketOwners returns a process for each socket's inode, as far as the caller may see.
-func socketOwners(root string) map[string]int {
+func (s System) socketOwners() map[string]int {
 	pids := map[string]int{}
-	processes, _ := os.ReadDir(filepath.Join(root, "proc"))
+	processes, _ := os.ReadDir(s.Proc)
 	for _, process := range processes {
 		pid, err := strconv.Atoi(process.Name())
 		if err != nil {
 			continue
 		}
-		dir := filepath.Join(root, "proc", process.Name(), "fd")
+		dir := filepath.Join(s.Proc, process.Name(), "fd")
 		descriptors, _ := os.ReadDir(dir)
 		for _, fd := range descriptors {
 			target, _ := os.Readlink(filepath.Join(dir, fd.Name()))

@@ -19,13 +19,13 @@ func TestASocketOfThisProcessIsFound(t *testing.T) {
 	require.NoError(t, err)
 	defer conn.Close()
 	addr := conn.LocalAddr().(*net.UDPAddr).AddrPort()
-	holder, ok := udpport.Find("/", addr)
+	holder, ok := udpport.Local.Find(addr)
 	require.True(t, ok)
 	assert.Equal(t, addr, holder.Addr)
 	assert.Equal(t, os.Getuid(), holder.UID)
 	assert.Contains(t, holder.String(), fmt.Sprintf("(PID %d) of u", os.Getpid()))
 
-	_, ok = udpport.Find("/", netip.AddrPortFrom(netip.MustParseAddr("127.3.2.2"), addr.Port()))
+	_, ok = udpport.Local.Find(netip.AddrPortFrom(netip.MustParseAddr("127.3.2.2"), addr.Port()))
 	assert.False(t, ok, "another address is free")
 }
 
@@ -58,7 +58,7 @@ func TestHoldersAreNamed(t *testing.T) {
 		}
 		require.NoError(t, os.Symlink("socket:[9]", filepath.Join(root, "proc/42/fd/3")))
 		got := ""
-		if holder, ok := udpport.Find(root, netip.MustParseAddrPort("192.0.2.1:4791")); ok {
+		if holder, ok := (udpport.System{Proc: root + "/proc", Sysfs: root + "/sys"}).Find(netip.MustParseAddrPort("192.0.2.1:4791")); ok {
 			got = holder.String()
 		}
 		assert.Equal(t, c.want, got, name)

@@ -26,11 +26,19 @@ type Host struct {
 	TryNode func(path string) error
 	// Addrs lists the IP addresses of this network namespace.
 	Addrs func() ([]netip.Addr, error)
+	// UID is the user who asks.
+	UID int
+	// ReceiveLimit is net.core.rmem_max, up to what is enough; 0 if unknown.
+	ReceiveLimit int
+	// Segmenting names the interfaces that are up and offload UDP segmentation.
+	Segmenting []string
 }
 
 // Local returns the host on which this process runs.
 func Local(drivers *registry.Registry) Host {
-	return Host{Sysfs: sysfs.Root(), Proc: "/proc", Registry: drivers, TryNode: tryNode, Addrs: localAddrs}
+	host := Host{Sysfs: sysfs.Root(), Proc: "/proc", Registry: drivers, TryNode: tryNode, Addrs: localAddrs, UID: os.Geteuid()}
+	host.askNetwork()
+	return host
 }
 
 func tryNode(path string) error {
@@ -55,6 +63,7 @@ func localAddrs() ([]netip.Addr, error) {
 type examination struct {
 	Host
 	Report
+	defaultIsHardware bool // a program that names no device gets a kernel device
 }
 
 func (e *examination) ok(check, subject, format string, args ...any) {
@@ -93,6 +102,7 @@ func Examine(ctx context.Context, host Host) Report {
 		e.checkPorts(d)
 	}
 	e.checkDefault(ctx)
+	e.checkUserspace(devices)
 	return e.Report
 }
 
@@ -104,5 +114,6 @@ func (e *examination) checkDefault(ctx context.Context) {
 		return
 	}
 	e.ok("default", "device", "a program that names no device gets %v", dev)
+	e.defaultIsHardware = dev.Info().Hardware
 	_ = dev.Close() // it was opened only to see that it opens
 }

@@ -3,8 +3,10 @@ package doctor_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -25,9 +27,13 @@ type patient struct {
 	tree     sysfstest.Tree
 	nodes    map[string]error
 	addr     string
+	device   string // $VERBENA_DEVICE
 	claims   []registry.Info
 	offers   []iface.Offer
 	openFail error
+
+	receiveLimit int
+	segmenting   []string
 }
 
 func healthy() *patient {
@@ -35,6 +41,8 @@ func healthy() *patient {
 		tree: sysfstest.RXE(), nodes: map[string]error{}, addr: "192.0.2.2",
 		claims: []registry.Info{{Name: "rxe0", Hardware: true}, {Name: "soft"}},
 		offers: []iface.Offer{verbs.Def.Offer(iface.V(1, 0), &verbs.Table{})},
+
+		receiveLimit: 4 << 20,
 	}
 	p.memlock("unlimited", "0")
 	return p
@@ -46,14 +54,14 @@ func (p *patient) memlock(limit, caps string) {
 }
 
 func (p *patient) examine(t *testing.T) doctor.Report {
-	t.Setenv("VERBENA_DEVICE", "")
+	t.Setenv("VERBENA_DEVICE", p.device)
 	drivers := new(registry.Registry)
 	require.NoError(t, drivers.Register(registry.Driver{
 		Name:    "test",
 		Devices: func(context.Context) ([]registry.Info, error) { return p.claims, nil },
 		Open: func(_ context.Context, name string) (*registry.Device, error) {
 			set := iface.NewSet(nil, p.offers...)
-			return registry.NewDevice(registry.Info{Name: name}, set, set), p.openFail
+			return registry.NewDevice(registry.Info{Name: name, Hardware: name == "rxe0"}, set, set), p.openFail
 		},
 	}))
 	root := sysfstest.Write(t, p.tree)
@@ -61,7 +69,18 @@ func (p *patient) examine(t *testing.T) doctor.Report {
 		Sysfs: root, Proc: filepath.Join(root, "proc"), Registry: drivers,
 		TryNode: func(path string) error { return p.nodes[filepath.Base(path)] },
 		Addrs:   func() ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr(p.addr)}, nil },
+		UID:     1000, ReceiveLimit: p.receiveLimit, Segmenting: p.segmenting,
 	})
+}
+
+// holdsPort gives a user a socket on port 4791 of an address, which is in the form of /proc.
+func (p *patient) holdsPort(addr, uid string) {
+	p.tree["proc/thread-self/net/udp"] += "7: " + addr + ":12B7 00000000:0000 07 0:0 00:0 0 " + uid + " 0 99 2\n"
+}
+
+func (p *patient) becomesAdapter(modalias string) {
+	delete(p.tree, "class/infiniband/rxe0/parent")
+	p.tree["class/infiniband/rxe0/device/modalias"] = modalias
 }
 
 func TestEachTroubleIsFoundWithItsRemedy(t *testing.T) {
@@ -135,6 +154,52 @@ func TestEachTroubleIsFoundWithItsRemedy(t *testing.T) {
 				require.Contains(t, f.Message, want[1])
 				require.Contains(t, f.Remedy, want[2])
 			}
+		})
+	}
+}
+
+func TestWhatHindersTheUserspaceDeviceIsAWarningWhereThatIsUsed(t *testing.T) {
+	const connectX, anyAddr, ownAddr = "pci:v000015B3d00001017sv0", "00000000", "020200C0"
+	// Each want is "CHECK SUBJECT|part of the message|part of the remedy".
+	for name, c := range map[string]struct {
+		spoil func(*patient)
+		want  string
+	}{
+		"nothing":                  {func(*patient) {}, ""},
+		"an adapter":               {func(p *patient) { p.becomesAdapter(connectX) }, "udp eth0|rxe0 consumes UDP port 4791|turn RoCE off"},
+		"a paravirtual adapter":    {func(p *patient) { p.becomesAdapter("pci:v000015ADd00000820sv0") }, ""},
+		"an adapter with RoCE v1":  {func(p *patient) { p.becomesAdapter(connectX); p.tree[port+"gid_attrs/types/1"] = "IB/RoCE v1" }, ""},
+		"the kernel's rxe":         {func(p *patient) { p.holdsPort(anyAddr, "0"); p.tree["module/rdma_rxe/"] = "" }, "udp 0.0.0.0:4791|the kernel's rdma_rxe|rdma link delete"},
+		"another program":          {func(p *patient) { p.holdsPort(anyAddr, "1000") }, "udp 0.0.0.0:4791|a process of|end that process"},
+		"another user":             {func(p *patient) { p.holdsPort(ownAddr, "54321"); p.holdsPort(ownAddr, "54321") }, "udp 192.0.2.2:4791|uid 54321|one user"},
+		"the same user":            {func(p *patient) { p.holdsPort(ownAddr, "1000") }, ""},
+		"another's default device": {func(p *patient) { p.holdsPort("0102037F", "54321") }, ""},
+		"a stock buffer":           {func(p *patient) { p.receiveLimit = 212992 }, "buffer net.core.rmem_max|212992 bytes|rmem_max=4194304"},
+		"offload": {func(p *patient) { p.segmenting = []string{"veth0", "eth0"}; p.tree["class/net/eth0/device/"] = "" },
+			"offload eth0|ICRC|`segment=off`, or run `ethtool -K eth0 tx-udp-segmentation off`"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := healthy()
+			c.spoil(p)
+			findings := func(status doctor.Status) []doctor.Finding {
+				return slices.DeleteFunc(p.examine(t).Findings, func(f doctor.Finding) bool {
+					return f.Status != status || !slices.Contains([]string{"udp", "buffer", "offload"}, f.Check)
+				})
+			}
+			require.Empty(t, findings(doctor.Warn), "where programs get a kernel device")
+			notes := fmt.Sprint(findings(doctor.OK))
+			p.device = "soft"
+			warnings := findings(doctor.Warn)
+			if c.want == "" {
+				require.Empty(t, warnings)
+				return
+			}
+			want := strings.Split(c.want, "|")
+			require.Len(t, warnings, 1)
+			require.Equal(t, want[0], warnings[0].Check+" "+warnings[0].Subject)
+			require.Contains(t, warnings[0].Message, want[1])
+			require.Contains(t, warnings[0].Remedy, want[2])
+			require.Contains(t, notes, warnings[0].Remedy)
 		})
 	}
 }

@@ -12,7 +12,7 @@ import (
 // rdma_rxe", "process NAME (PID N) of user NAME" or "a process of user NAME". It
 // returns "" if that is not known. It reads all of /proc, so it is for errors.
 func PortHolder(addr netip.AddrPort) string {
-	if holder, ok := udpport.Find("/", addr); ok {
+	if holder, ok := udpport.Local.Find(addr); ok {
 		return holder.String()
 	}
 	return ""

@@ -4,6 +4,7 @@ package kernel_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"testing"
 
@@ -41,6 +42,11 @@ func checkDoctor(t *testing.T, g *lab.Guest) {
 	require.Len(t, found, 1)
 	require.Contains(t, found[0].Message, "65536 bytes")
 	require.Zero(t, status)
+
+	// What the kernel's device does not mind hinders the userspace one.
+	found, _ = troubles(t, "export VERBENA_DEVICE=rxe:; ")
+	require.Contains(t, fmt.Sprint(found), "0.0.0.0:4791 warn is held by the kernel's rdma_rxe")
+	require.Contains(t, fmt.Sprint(found), "net.core.rmem_max warn is 212992 bytes")
 
 	for _, c := range []struct{ check, spoil string }{
 		{"node", "chmod 600 /dev/infiniband/uverbs0"},
