@@ -17,7 +17,7 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
-func TestMain(m *testing.M) { netns.Main(m, nil) }
+func TestMain(m *testing.M) { netns.Main(m, netns.Roles{"echo": serveEcho, "client": echoThrough}) }
 
 // must is for calls that only set a scene.
 func must[T any](value T, err error) T {
