@@ -32,6 +32,21 @@ func TestARegisteredSliceSurvivesCollection(t *testing.T) {
 	assert.Equal(t, "alive", string(memory.Value()[:5]))
 }
 
+// The userspace device keeps a pointer of its own, which would hide a fault here.
+func TestOnlyItsRegionKeepsASliceAlive(t *testing.T) {
+	h := newHost(t, func(table *driver.Table) {
+		// A kernel keeps the address as a number, which the collector does not see.
+		table.RegisterMR = func(driver.Handle, driver.MRConfig) (driver.MR, error) { return driver.MR{Handle: 1}, nil }
+		table.DeregisterMR = func(driver.Handle) error { return nil }
+	})
+	buf := new([4096]byte)
+	memory := weak.Make(buf)
+	must(h.pd.Register(buf[:], everyRight))
+	runtime.GC()
+	runtime.GC()
+	assert.NotNil(t, memory.Value())
+}
+
 func TestAClosedRegionLetsGoOfItsSlice(t *testing.T) {
 	buf := new([4096]byte)
 	memory := weak.Make(buf)

@@ -14,3 +14,8 @@ import (
 func TestConformanceThroughLibmlx5(t *testing.T) {
 	conform(t, model.Config{InfiniBand: true}, "ibverbs:"+model.Name, conformance.Options{})
 }
+
+// Only the provider knows the size of the ring.
+func TestACQBeyondMemlockThroughLibmlx5(t *testing.T) {
+	checkMemlockOfACQ(t, "ibverbs:"+model.Name, "CQ of depth 4095")
+}

@@ -31,15 +31,29 @@ func TestIdleDeviceDoesNothing(t *testing.T) {
 	})
 }
 
+// The peer allows a try every 10 µs. A slow machine only does less in the time.
 func TestEndlessRNRSlowsDownAndCloses(t *testing.T) {
-	p := verbstest.Config{Connect: []verbs.ConnectOption{verbs.WithRNRRetries(7), verbs.WithRNRDelay(10 * time.Microsecond)}}.NewPair(t)
-	post(t, p.A.QP, verbs.SendWR{Op: verbs.OpSend})
-	awaitCounter(t, p.A.Context, "rnr_naks_received", 45)
-	start, before := time.Now(), counter(p.A.Context, "rnr_naks_received")
-	awaitCounter(t, p.A.Context, "rnr_naks_received", before+4)
-	assert.Greater(t, time.Since(start), 60*time.Millisecond, "four tries, which the peer allows every 10 µs")
-	require.NoError(t, p.A.QP.Err())
-	require.NoError(t, p.A.QP.Close())
+	const tryInterval = 32 * time.Millisecond
+	// Each end lingers for some hundred rounds after a packet. To spin until the
+	// next try would take tens of thousands.
+	const roundsPerTry = 4000
+	onBothPaths(t, func(t *testing.T, options string) {
+		p := verbstest.Config{Options: options, Connect: []verbs.ConnectOption{verbs.WithRNRRetries(7), verbs.WithRNRDelay(10 * time.Microsecond)}}.NewPair(t)
+		post(t, p.A.QP, verbs.SendWR{Op: verbs.OpSend})
+		awaitCounter(t, p.A.Context, "rnr_naks_received", 45)
+		work := func() (tries, rounds uint64) {
+			return counter(p.A.Context, "rnr_naks_received"), counter(p.A.Context, "progress_rounds") + counter(p.B.Context, "progress_rounds")
+		}
+		start := time.Now()
+		triesBefore, roundsBefore := work()
+		awaitCounter(t, p.A.Context, "rnr_naks_received", triesBefore+6)
+		tries, rounds := work()
+		allowed := 2 + uint64(time.Since(start)/tryInterval)
+		assert.LessOrEqual(t, tries-triesBefore, allowed, "tries")
+		assert.LessOrEqual(t, rounds-roundsBefore, allowed*roundsPerTry, "rounds of work")
+		require.NoError(t, p.A.QP.Err())
+		require.NoError(t, p.A.QP.Close())
+	})
 }
 
 func TestTrafficDoesNotAllocate(t *testing.T) {

@@ -41,6 +41,7 @@ type Config struct {
 	MaxUARs     int  // for each context; 0 is no limit
 	OldKernel   bool // from before Linux 5.7
 	OldFirmware bool // with CQEs of version 0
+	MaxPinned   int  // bytes of one ring, as if that were RLIMIT_MEMLOCK; 0 is no limit
 
 	// CreatedCQ, if set, is told where the ring of each new CQ is.
 	CreatedCQ func(addr uint64, entries int)

@@ -223,7 +223,10 @@ func (d *Device) mmap(ctx *fakekernel.Context, offset, length uint64) error {
 
 // pin returns the error of pinning a ring and its doorbell record. The device
 // addresses a ring in 64ths of a page.
-func pin(ctx *fakekernel.Context, ring, size, record uint64) error {
+func (d *Device) pin(ctx *fakekernel.Context, ring, size, record uint64) error {
+	if most := uint64(d.config.MaxPinned); most != 0 && size > most {
+		return unix.ENOMEM // as ib_umem_get
+	}
 	if size > 0 {
 		if err := ctx.Memory.Check(ring, size, true); err != nil {
 			return err

@@ -36,7 +36,7 @@ func (d *Device) createCQ(c *fakekernel.Command, next func() error) error {
 		return unix.EFAULT
 	}
 	q.entries = roundUp(req.CQE + 1)
-	if err := pin(c.Context, q.addr, q.size(), q.record); err != nil {
+	if err := d.pin(c.Context, q.addr, q.size(), q.record); err != nil {
 		return err
 	}
 	req.CQE = d.backendCQDepth(q.entries)
@@ -69,7 +69,7 @@ func (d *Device) resizeCQ(c *fakekernel.Command, next func() error) error {
 	case !cleared(in[10:]), to.stride != 64 && to.stride != 128, q.unread() >= to.entries:
 		return unix.EINVAL
 	}
-	if err := pin(c.Context, to.addr, to.size(), q.record); err != nil {
+	if err := d.pin(c.Context, to.addr, to.size(), q.record); err != nil {
 		return err
 	}
 	req.CQE = d.backendCQDepth(to.entries)
@@ -97,7 +97,7 @@ func (d *Device) createSRQ(c *fakekernel.Command, next func() error) error {
 			return err
 		}
 	}
-	if err := pin(c.Context, r.addr, r.size(), r.record); err != nil {
+	if err := d.pin(c.Context, r.addr, r.size(), r.record); err != nil {
 		return err
 	}
 	if r.stride > maxRecvWQE || host.Uint32(in[16:]) != 0 { // the firmware's limit; signatures are not modelled
@@ -191,7 +191,7 @@ func (d *Device) layOut(q *qp, req *abi.ExCreateQP, in []byte) error {
 	}
 	recv := ring{addr: host.Uint64(in), entries: wqes, stride: 1 << shift}
 	q.ring = ring{addr: recv.addr + recv.size(), entries: blocks, stride: 64}
-	if err := pin(o.Context, recv.addr, recv.size()+q.size(), q.record); err != nil {
+	if err := d.pin(o.Context, recv.addr, recv.size()+q.size(), q.record); err != nil {
 		return err
 	}
 	if q.addr%64 != 0 {

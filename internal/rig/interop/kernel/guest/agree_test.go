@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"weak"
 
 	"github.com/stretchr/testify/require"
 
@@ -85,11 +86,16 @@ func TestDriversTalkToEachOther(t *testing.T) {
 func TestDroppedSliceStaysValid(t *testing.T) {
 	eachDriver(t, func(t *testing.T, prefix string) {
 		a, b := newPair(t, prefix+"rxe0", prefix+"rxe0")
-		mr := must(b.pd.Register(make([]byte, 5000), allAccess))(t)
+		// Neither the slice nor its region is kept, and the kernel has only a number.
+		buf := new([5000]byte)
+		memory := weak.Make(buf)
+		remote := must(b.pd.Register(buf[:], allAccess))(t).Remote()
 		runtime.GC()
+		runtime.GC()
+		require.NotNil(t, memory.Value())
 		sh(t, "true") // a child process must not take the pages away either
-		a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("kept"), Remote: mr.Remote()})
-		require.Equal(t, "kept", string(mr.Bytes()[:4]))
+		a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("kept"), Remote: remote})
+		require.Equal(t, "kept", string(memory.Value()[:4]))
 	})
 }
 

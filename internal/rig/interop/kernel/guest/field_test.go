@@ -62,6 +62,31 @@ func TestGIDTableWithHolesAndANeighbour(t *testing.T) {
 	})
 }
 
+func TestResetQPsFollowTheirGIDToANewIndex(t *testing.T) {
+	eachDriver(t, func(t *testing.T, prefix string) {
+		device, netdev := spareDevice(t)
+		awaitGID(t, device, "198.51.100.1", true)
+		a, b := newPair(t, prefix+device, prefix+device)
+		before := must(a.qp.Query())(t).Path
+		sh(t, "ip address delete 198.51.100.1/24 dev "+netdev)
+		awaitGID(t, device, "198.51.100.1", false)
+		for _, addr := range []string{"203.0.113.1", "198.51.100.1"} {
+			sh(t, "ip address add "+addr+"/24 dev "+netdev)
+			awaitGID(t, device, addr, true)
+		}
+
+		for _, e := range []*end{a, b} {
+			require.NoError(t, e.qp.Modify(verbs.QPAttr{State: verbs.StateReset}, verbs.AttrState))
+		}
+		connect(t, a, b)
+		after := must(a.qp.Query())(t).Path
+		require.Equal(t, before.GID, after.GID)
+		require.NotEqual(t, before.GIDIndex, after.GIDIndex)
+		a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("moved"), Remote: b.mr.Remote()})
+		require.Equal(t, "moved", string(b.mr.Bytes()[:5]))
+	})
+}
+
 // TestPlainUserWithLowMemlock is run without privilege, since root is exempt.
 func TestPlainUserWithLowMemlock(t *testing.T) {
 	eachDriver(t, func(t *testing.T, prefix string) {

@@ -87,10 +87,15 @@ func newEnd(t *testing.T, name string, kind verbs.QPType) *end {
 func newPair(t *testing.T, nameA, nameB string) (a, b *end) {
 	t.Helper()
 	a, b = newEnd(t, nameA, verbs.RC), newEnd(t, nameB, verbs.RC)
+	connect(t, a, b)
+	return a, b
+}
+
+func connect(t *testing.T, a, b *end) {
+	t.Helper()
 	slow := verbs.WithACKTimeout(time.Second) // for emulation
 	require.NoError(t, a.qp.Connect(b.qp.Endpoint(), slow))
 	require.NoError(t, b.qp.Connect(a.qp.Endpoint(), slow))
-	return a, b
 }
 
 // next returns the next completion, which must be a success.
