@@ -132,21 +132,24 @@ func label(fd, index int) {
 
 // indexOf returns -1 for a descriptor that is not a socket of the group.
 func (m *Member) indexOf(fd int) int {
-	name, _ := unix.Getsockname(fd) // on failure it matches nothing
-	ours := false
-	switch want := m.sockaddr().(type) {
-	case *unix.SockaddrInet4:
-		got, ok := name.(*unix.SockaddrInet4)
-		ours = ok && got.Addr == want.Addr && got.Port == want.Port
-	case *unix.SockaddrInet6:
-		got, ok := name.(*unix.SockaddrInet6)
-		ours = ok && got.Addr == want.Addr && got.Port == want.Port && got.ZoneId == want.ZoneId
-	}
 	timeout, err := unix.GetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO)
-	if !ours || err != nil {
+	if err != nil || !m.isBoundHere(fd) {
 		return -1
 	}
 	return int(timeout.Sec) - 1
+}
+
+func (m *Member) isBoundHere(fd int) bool {
+	name, _ := unix.Getsockname(fd) // on failure it matches nothing
+	switch want := m.sockaddr().(type) {
+	case *unix.SockaddrInet4:
+		got, ok := name.(*unix.SockaddrInet4)
+		return ok && got.Addr == want.Addr && got.Port == want.Port
+	case *unix.SockaddrInet6:
+		got, ok := name.(*unix.SockaddrInet6)
+		return ok && got.Addr == want.Addr && got.Port == want.Port && got.ZoneId == want.ZoneId
+	}
+	return false
 }
 
 // drain drops what a socket has queued. A peer that goes on sending cannot keep it busy.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -79,19 +80,23 @@ func (m *Member) Claim(ctx context.Context) (slot int, err error) {
 		}
 		return slot, m.extend(slot)
 	}
-	began := time.Now()
-	for wait := firstWait; ; {
+	began, wait := time.Now(), firstWait
+	for {
 		slot, err = m.tryClaim(ctx, wait)
+		pause := retryPause
 		switch {
-		case err == nil || ctx.Err() != nil:
-			return slot, err
 		case errors.Is(err, ErrStopped):
+			pause = wait // in which others can have the lock
 			wait = min(2*wait, maxWait)
-			began = time.Now()
+			began = time.Now().Add(pause)
 		case !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, errMisplaced) || time.Since(began) > 2*settleTime:
+			return slot, err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
 			return 0, err
 		}
-		time.Sleep(retryPause)
 	}
 }
 
@@ -107,7 +112,7 @@ func (m *Member) tryClaim(ctx context.Context, wait time.Duration) (int, error) 
 	if err != nil {
 		return 0, err
 	}
-	if err := m.obtain(slot, wait); err != nil {
+	if err := m.obtain(ctx, slot, wait); err != nil {
 		_ = name.Close() // nothing was accepted
 		return 0, err
 	}
@@ -132,7 +137,7 @@ func (m *Member) nameFreeSlot() (int, *net.UnixListener, error) {
 
 // obtain gets all sockets up to that of a slot. It binds new ones only when it holds
 // all that exist.
-func (m *Member) obtain(slot int, wait time.Duration) error {
+func (m *Member) obtain(ctx context.Context, slot int, wait time.Duration) error {
 	switch held := len(m.held()); {
 	case held > slot:
 		return nil
@@ -147,8 +152,11 @@ func (m *Member) obtain(slot int, wait time.Duration) error {
 	var silent []int // their processes
 	err := errMisplaced
 	for _, other := range slices.Backward(others) {
+		if len(silent) > 0 && ctx.Err() != nil {
+			break
+		}
 		call := m.call(other)
-		if call == nil || slices.Contains(silent, call.pid) {
+		if call == nil || slices.Contains(silent, call.pid) && call.pid != os.Getpid() && call.pid != 0 {
 			call.close()
 			continue
 		}
@@ -182,12 +190,12 @@ func process(pid int) string {
 }
 
 // hold adds sockets, of which the first has that index. It closes those that it has
-// already, or that would leave a gap.
+// already, that would leave a gap, or that are bound elsewhere.
 func (m *Member) hold(index int, sockets []int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for i, fd := range sockets {
-		if index+i == len(m.sockets) && index+i < wire.Slots {
+		if index+i == len(m.sockets) && index+i < wire.Slots && m.isBoundHere(fd) {
 			m.sockets = append(m.sockets, fd)
 		} else {
 			closeFD(fd)
