@@ -18,7 +18,7 @@ func (q *QP) receiveResponse(p *wire.Packet) {
 	traits := p.Opcode.Traits()
 	fetched := traits&(wire.Read|wire.Atomic) != 0
 	if !q.Sending() || ahead < 0 || seq >= r.high {
-		q.e.count.dropResponse++
+		q.dropResponse()
 		if fetched {
 			r.early.duplicate(p.PSN)
 		}

@@ -7,7 +7,8 @@ import (
 
 // liveness is what a QP knows of whether its peer lives. Its lane draws the conclusions.
 type liveness struct {
-	heard bool // a packet has come since this was last cleared
+	heard  bool // a packet has come since this was last cleared
+	probed bool // the next stale ACK answers a keepalive
 }
 
 // noteSilence is called each time that the QP's timer finds packets in flight and no
@@ -35,7 +36,16 @@ func (q *QP) SendKeepAlive() {
 	h.Addr = 0
 	h.RKey = 0
 	h.Length = 0
+	q.life.probed = true
 	q.e.send(&q.route, h, nil)
+}
+
+// dropResponse counts a response to nothing in flight.
+func (q *QP) dropResponse() {
+	if !q.life.probed {
+		q.e.count.dropResponse++
+	}
+	q.life.probed = false
 }
 
 // Inquire asks the peer's device whether it still has the QP.
