@@ -81,14 +81,29 @@ func assertTimedOut(t *testing.T, err error) {
 }
 
 func TestSilenceEndsAConnectionThatSends(t *testing.T) {
-	conn := cutOffPeer(t, openContext(t, "rxe:"))
+	conn := cutOffPeer(t, openContext(t, "rxe:"), cm.WithKeepAlive(-1))
 	send(t, conn)
 	assertTimedOut(t, awaitDone(t, conn))
 	sendFails(t, conn)
 }
 
+func TestTheKeepAliveEndsAnIdleConnectionToASilentPeer(t *testing.T) {
+	conn := cutOffPeer(t, openContext(t, "rxe:"), cm.WithKeepAlive(10*time.Millisecond))
+	assertTimedOut(t, awaitDone(t, conn))
+}
+
+func TestAKilledPeerResetsAnIdleConnection(t *testing.T) {
+	address, child := startServer(t, "127.0.0.1:0")
+	conn := closing(cm.Dial(patient(t), address))(t)
+	require.NoError(t, child.Process.Kill())
+	err := awaitDone(t, conn)
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+	assert.ErrorIs(t, err, cm.ErrDisconnected)
+	assert.NotErrorIs(t, err, syscall.ETIMEDOUT)
+}
+
 func TestAFailureIsFoundWithoutAnEventOrAPoll(t *testing.T) {
-	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...))
+	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...), cm.WithKeepAlive(-1))
 	send(t, conn)
 	assert.ErrorIs(t, awaitDone(t, conn), syscall.ECONNABORTED)
 	sendFails(t, conn) // the completion is still the owner's
@@ -96,7 +111,7 @@ func TestAFailureIsFoundWithoutAnEventOrAPoll(t *testing.T) {
 }
 
 func TestAPolledFailureNeedsNoTimer(t *testing.T) {
-	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...))
+	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...), cm.WithKeepAlive(-1))
 	conn.Unwatch()
 	send(t, conn)
 	sendFails(t, conn)
@@ -104,7 +119,7 @@ func TestAPolledFailureNeedsNoTimer(t *testing.T) {
 }
 
 func TestDrainIsNoFailure(t *testing.T) {
-	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...))
+	conn := cutOffPeer(t, openContext(t, "rxe:", kernelLike...), cm.WithKeepAlive(-1))
 	require.NoError(t, conn.QP().Drain(patient(t)))
 	conn.LookAtQP()
 	assert.NoError(t, conn.Err())

@@ -1,6 +1,7 @@
 package rsocket
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +12,9 @@ import (
 // linger is how long Close waits for what was written to reach the peer. It outlasts
 // the silence that a QP does by default.
 const linger = time.Minute
+
+// drainTime is how long a device may take to flush a QP that has failed.
+const drainTime = time.Second
 
 // Close wakes Read and Write, and ends the connection. No kernel sends for a
 // process that has gone, so Close first waits, for up to a minute, until what was
@@ -50,6 +54,10 @@ func (c *Conn) Close() error {
 func (c *Conn) flush() error {
 	s := c.stream
 	c.poll()
+	if c.broken == nil && !s.peerClosed {
+		_, err := s.confirmTail()
+		c.check(err)
+	}
 	// A peer that broke the protocol is not told that all went well.
 	if c.broken == nil {
 		c.check(s.control(controlDisconnect))
@@ -57,10 +65,31 @@ func (c *Conn) flush() error {
 	switch {
 	case c.waitFor(linger, func() bool { return s.inFlight.data == 0 || s.peerClosed }):
 		return nil
+	case c.qpFailed && s.dataArrived():
+		return nil
 	case c.broken != nil:
 		return fmt.Errorf("data may be lost: %w", c.broken)
 	}
 	return timeoutError{fmt.Errorf("data may be lost: %w", os.ErrDeadlineExceeded)}
+}
+
+// dataArrived reports whether the peer had acknowledged all data when the QP failed.
+// Every other request completes with an error, even an unsignaled one.
+func (s *stream) dataArrived() bool {
+	ctx, cancel := context.WithTimeout(context.Background(), drainTime)
+	defer cancel()
+	if s.qp.Drain(ctx) != nil {
+		return false
+	}
+	for {
+		n, err := s.cq.Poll(s.wcs[:])
+		if n == 0 || err != nil {
+			return err == nil && !s.dataFailed
+		}
+		for i := range n {
+			s.noteFailure(&s.wcs[i])
+		}
+	}
 }
 
 // confirmed waits until the last message has arrived, or never will. The caller holds c.mu.

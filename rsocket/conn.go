@@ -28,6 +28,7 @@ type Conn struct {
 	changed   sync.Cond
 	stream    *stream
 	broken    error // why the QP is of no more use
+	qpFailed  bool  // and that is a completion's error
 	writing   bool  // a Write is under way, and others keep out of its bytes
 	writeShut bool
 	closed    bool
@@ -71,6 +72,7 @@ func (c *Conn) check(err error) {
 		return
 	}
 	if _, completion := errors.AsType[verbs.Status](err); completion {
+		c.qpFailed = true
 		err = c.failure()
 	}
 	c.broken = err

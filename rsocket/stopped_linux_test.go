@@ -60,3 +60,17 @@ func TestCallsObeyTheirDeadlinesWhileThePeerIsStopped(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, bytes.Equal(want[:n], got))
 }
+
+func TestAReaderGetsTheDataOfAKilledPeerAndThenAReset(t *testing.T) {
+	address, server := startServer(t)
+	c, err := Dial(t.Context(), address)
+	require.NoError(t, err)
+	require.NoError(t, write(c, []byte("echo"))())
+	c.until(t, "the echo has arrived", func() bool { return c.stream.in.arrived == 4 })
+	require.NoError(t, server.Kill())
+	got, err := io.ReadAll(c)
+	assert.Equal(t, "echo", string(got))
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+	assert.False(t, os.IsTimeout(err))
+	assert.NoError(t, c.Close())
+}

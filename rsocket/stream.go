@@ -25,8 +25,12 @@ const (
 	pollBatch = 16
 )
 
-// idReceive is the ID of every receive. That of a send is a [load].
-const idReceive = 1 << 63
+const (
+	// idReceive is the ID of every receive. That of a signaled send is a [load].
+	idReceive = 1 << 63
+	// idData is set in the ID of every send that carries data.
+	idData = 1 << 62
+)
 
 // receives is only read, so all streams share it. A write with immediate data
 // needs no memory in its receive.
@@ -38,7 +42,7 @@ type load struct{ data, controls, bytes int }
 func (l load) id() uint64 { return uint64(l.bytes)<<32 | uint64(l.data)<<16 | uint64(l.controls) }
 
 func loadOf(id uint64) load {
-	return load{bytes: int(id >> 32), data: int(uint16(id >> 16)), controls: int(uint16(id))}
+	return load{bytes: int(id &^ idData >> 32), data: int(uint16(id >> 16)), controls: int(uint16(id))}
 }
 
 func (l load) plus(m load) load {
@@ -80,6 +84,10 @@ type stream struct {
 	tail     load // the part of it after the last signaled request
 	signaled int  // completions to come
 	quiet    bool // no data was sent since the last call of rest
+	// window is for confirmTail, which makes it if the device is fit for that.
+	window     *verbs.MW
+	canBind    bool
+	dataFailed bool // a request with data has completed with an error
 
 	closing              bool // the peer is being told of the end, and needs no credits
 	peerShut, peerClosed bool
@@ -97,6 +105,7 @@ func newStream(hca *verbs.Context, size int) (*stream, error) {
 		depth:   max(2, min(dataDepth, attr.MaxQPDepth-controlDepth)),
 		grants:  make([]verbs.RemoteBuffer, 0, slotCount),
 		quiet:   true,
+		canBind: attr.Features&verbs.FeatureProbes != 0 && attr.Caps&verbs.DeviceMemoryWindow != 0,
 	}
 	s.memory, err = takeMemory(hca, size)
 	if err != nil {
@@ -134,6 +143,9 @@ func (s *stream) close() error {
 	var errs []error
 	if s.qp != nil {
 		errs = append(errs, s.qp.Close())
+	}
+	if s.window != nil {
+		errs = append(errs, s.window.Close())
 	}
 	if s.cq != nil {
 		errs = append(errs, s.cq.Close())
@@ -184,6 +196,7 @@ func (s *stream) poll() (progress bool, failure error) {
 			switch wc := &s.wcs[i]; {
 			case wc.Status != verbs.StatusSuccess:
 				failure = wc.Status
+				s.noteFailure(wc)
 			case wc.ID == idReceive:
 				s.unposted++
 				err = s.receive(wc)
@@ -204,6 +217,12 @@ func (s *stream) poll() (progress bool, failure error) {
 		}
 	}
 	return true, s.sendControls()
+}
+
+func (s *stream) noteFailure(wc *verbs.WC) {
+	if wc.Status != verbs.StatusSuccess && wc.ID&idData != 0 {
+		s.dataFailed = true
+	}
 }
 
 func (s *stream) complete(done load) error {

@@ -17,6 +17,9 @@ func (s *stream) post(wr *verbs.SendWR, l load, signal bool) error {
 	} else {
 		wr.Flags = verbs.Unsignaled
 	}
+	if l.data > 0 {
+		wr.ID |= idData
+	}
 	if _, err := s.qp.PostSend(*wr); err != nil {
 		return err
 	}
@@ -49,7 +52,7 @@ func (s *stream) put(p []byte) (int, error) {
 		l.bytes = n
 	}
 	wr.Imm = opData<<opShift | uint32(n)
-	// A write after a pause may be the only one, and then saves rest its probe.
+	// A write after a pause may be the only one, and then saves rest its request.
 	if err := s.post(&wr, l, s.quiet); err != nil {
 		return 0, err
 	}
@@ -125,6 +128,24 @@ func (s *stream) probe() error {
 	return s.post(&verbs.SendWR{Op: verbs.OpWrite}, load{controls: 1}, true)
 }
 
+// confirmTail asks for a completion for the unsignaled data. Those of probe and of
+// the last message need a peer that answers now, though it may have acknowledged the
+// data long ago and then paused. A request that stays local, such as to unbind a
+// window, completes as soon as all before it have. It reports false if it posts none.
+func (s *stream) confirmTail() (posted bool, err error) {
+	if !s.canBind || s.tail.data == 0 || s.inFlight.controls >= controlDepth {
+		return false, nil
+	}
+	if s.window == nil {
+		window, full := s.memory.pd.AllocMW(verbs.MWType1)
+		if full != nil {
+			return false, nil //nolint:nilerr // the peer can confirm the data instead
+		}
+		s.window = window
+	}
+	return true, s.post(&verbs.SendWR{Op: verbs.OpBindMW, Bind: &verbs.Bind{Window: s.window}}, load{controls: 1}, true)
+}
+
 // rest is called now and then. If nothing was written since the last call, it
 // finds out whether the last data has arrived, and then shrinks the send buffer.
 func (s *stream) rest() error {
@@ -133,6 +154,9 @@ func (s *stream) rest() error {
 		s.quiet = true
 		return nil
 	case s.tail.data > 0:
+		if posted, err := s.confirmTail(); posted {
+			return err
+		}
 		return s.probe()
 	}
 	return s.out.shrink()

@@ -125,7 +125,7 @@ type ID struct {
 
 // Describe returns the ID as the table has it.
 func (id *ID) Describe() driver.ID {
-	return driver.ID{Handle: id, Local: id.local, Remote: id.remote, Port: 1}
+	return driver.ID{Handle: id, Local: id.local, Remote: id.remote, Port: 1, EndsWithQP: true}
 }
 
 // Ready has a value after an event was added. It is safe for concurrent use.
