@@ -27,14 +27,23 @@ func (Relay) Start(p Path, _ *worker.None) error {
 	if err != nil {
 		return err
 	}
-	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
+	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR)
 	if err := unix.IoctlIfreq(fd, unix.TUNSETIFF, request); err != nil {
 		return fmt.Errorf("attach to %s: %w", tunName, err)
+	}
+	// Where single packets need no fate of their own, batches pass whole. Otherwise the
+	// relay, which pays for each packet, would be the narrowest link on a fast path.
+	if p.Loss == 0 && p.Reordered == 0 {
+		const offloads = unix.TUN_F_CSUM | unix.TUN_F_TSO4 | unix.TUN_F_USO4 | unix.TUN_F_USO6
+		_ = unix.IoctlSetInt(fd, unix.TUNSETOFFLOAD, offloads) // before Linux 6.2 it only goes slower
 	}
 	r := &relay{Path: p, fd: fd, random: rand.New(rand.NewPCG(1, 0))}
 	go func() { log.Fatal("relay: ", r.run()) }()
 	return nil
 }
+
+// virtioHeaderLen bytes before each packet say how to cut it, if it is a batch.
+const virtioHeaderLen = 10
 
 type relay struct {
 	Path
@@ -42,6 +51,7 @@ type relay struct {
 	random       *rand.Rand
 	onTime, late []delayed // each by time
 	spare        [][]byte
+	buffer       [virtioHeaderLen + 1<<16]byte
 }
 
 type delayed struct {
@@ -69,27 +79,27 @@ const batch = 64
 
 func (r *relay) receive() error {
 	for range batch {
-		if len(r.spare) == 0 {
-			r.spare = append(r.spare, make([]byte, linkMTU))
-		}
-		buffer := r.spare[len(r.spare)-1]
-		n, err := unix.Read(r.fd, buffer)
+		n, err := unix.Read(r.fd, r.buffer[:])
 		if errors.Is(err, unix.EAGAIN) {
 			break
 		} else if err != nil {
 			return err
 		}
-		isData := [4]byte(buffer[16:]) == receiverAddr.As4() // the IPv4 destination
+		isData := [4]byte(r.buffer[virtioHeaderLen+16:]) == receiverAddr.As4() // the IPv4 destination
 		if isData && r.random.Float64() < r.Loss {
 			continue
 		}
-		r.spare = r.spare[:len(r.spare)-1]
+		var packet []byte
+		if last := len(r.spare) - 1; last >= 0 {
+			packet = r.spare[last]
+			r.spare = r.spare[:last]
+		}
 		line, delay := &r.onTime, r.RTT/2
 		if isData && r.random.Float64() < r.Reordered {
 			line = &r.late
 			delay += reorderDelay
 		}
-		*line = append(*line, delayed{time.Now().Add(delay), buffer[:n]})
+		*line = append(*line, delayed{time.Now().Add(delay), append(packet, r.buffer[:n]...)})
 	}
 	return nil
 }
@@ -106,7 +116,7 @@ func (r *relay) send(line *[]delayed) time.Duration {
 			return next.until.Sub(now)
 		}
 		_, _ = unix.Write(r.fd, next.packet) // a packet that the kernel refuses is lost
-		r.spare = append(r.spare, next.packet[:linkMTU])
+		r.spare = append(r.spare, next.packet[:0])
 		*line = (*line)[1:]
 	}
 	return 0

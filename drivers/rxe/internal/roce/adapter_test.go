@@ -92,7 +92,7 @@ func TestRequestThatDoesNotParseIsNAKedInItsTurn(t *testing.T) {
 
 func TestCNPIsCounted(t *testing.T) {
 	p := newPair(t, 1, driver.RC, 4096, usualAttr())
-	raw := encode(wire.Header{Opcode: wire.CNP, PKey: wire.DefaultPKey, Congestion: wire.BECN, QPN: p.qb.Num}, 0)
+	raw := p.cnp(p.qb)
 	require.Len(t, raw, 28)
 	p.b.inject(p.a.addr, raw)
 	assert.EqualValues(t, 1, p.b.counters()["cnps_received"])

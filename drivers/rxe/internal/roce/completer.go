@@ -119,7 +119,7 @@ func (q *QP) progress() {
 	if r.askedAt <= r.ackedAt && r.next == r.high {
 		p.acksUnasked = true
 	}
-	if r.recovering && r.repair.afterNAK && s.Acked > r.repair.end {
+	if q.skipped() {
 		p.holdsEarly = true
 	}
 	if p.timed == q && s.Acked > p.timedSeq {

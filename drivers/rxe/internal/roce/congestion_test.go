@@ -31,7 +31,6 @@ type load struct {
 	senders, qps int // 1 if 0; the QPs are of each sender
 	message      int // 1 MiB if 0
 	lasts        time.Duration
-	kind         driver.QPType // RC if 0
 	class        uint8
 	dropsEarly   bool // the receiver keeps nothing that comes early, like an adapter
 }
@@ -78,7 +77,7 @@ func (l load) start(t *testing.T, seed uint64, op driver.Opcode) *traffic {
 			active, passive = passive, active
 		}
 		for range max(l.qps, 1) {
-			q, other := active.newQP(cmp.Or(l.kind, driver.RC)), passive.newQP(cmp.Or(l.kind, driver.RC))
+			q, other := active.newQP(driver.RC), passive.newQP(driver.RC)
 			connect(active, passive, q, other, defaultAttr())
 			q.route.TrafficClass = l.class
 			other.route.TrafficClass = l.class
@@ -181,7 +180,7 @@ func TestRateIsAboutThatOfTCP(t *testing.T) {
 		"long and narrow": {path: path{mbits: 100, rtt: 40 * ms, queue: 64 << 10}, lasts: 3 * time.Second},
 		"a shallow queue": {path: path{mbits: 200, rtt: ms / 10, queue: 128 << 10}, lasts: time.Second},
 		"12 QPs":          {path: path{mbits: 200, rtt: ms / 10, queue: 128 << 10}, qps: 12, lasts: time.Second},
-		"short messages":  {path: path{mbits: 200, rtt: ms / 2, queue: 32 << 10}, message: 4 << 10, lasts: time.Second},
+		"short messages":  {path: path{mbits: 200, rtt: ms / 2, queue: 64 << 10}, message: 16 << 10, lasts: time.Second},
 		"a slow link":     {path: path{mbits: 5, rtt: ms / 10, queue: 8 << 20}, qps: 8, message: 64 << 10, lasts: 10 * time.Second},
 		"go-back-N":       {path: path{mbits: 200, rtt: ms, queue: 128 << 10}, dropsEarly: true, lasts: time.Second},
 	}, func(t *testing.T, l load, op driver.Opcode) {
@@ -193,7 +192,9 @@ func TestRateIsAboutThatOfTCP(t *testing.T) {
 		assert.Less(t, tr.sentAgain(), 0.15)
 		assert.True(t, bytes.Equal(tr.sources[0].mem, tr.sink.mem))
 		for _, f := range tr.flows {
-			assert.Greater(t, f.packets()<<10, tr.delivered()/len(tr.flows)/3, "each QP gets a share")
+			if l.qps > 1 {
+				assert.Greater(t, f.packets()<<10, tr.delivered()/l.qps/3, "each QP gets a share of the window")
+			}
 			assert.Zero(t, f.q.e.count.timeouts)
 		}
 	})

@@ -118,11 +118,19 @@ func (m *model) withUnsignaled(t *rapid.T, wcs []driver.WC) []driver.WC {
 	return wcs
 }
 
-func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) { checkModel(t, 0) }
+func TestMixedOperationsOnABadNetworkMatchTheModel(t *testing.T) {
+	checkModel(t, func(*pair) {})
+}
 
-func TestMixedOperationsOnLinksThatBlockMatchTheModel(t *testing.T) { checkModel(t, 0.2) }
+func TestMixedOperationsOnLinksThatBlockMatchTheModel(t *testing.T) {
+	checkModel(t, func(p *pair) { p.blocking = 0.2 })
+}
 
-func checkModel(t *testing.T, blocking float64) {
+func TestMixedOperationsWithPeersThatDropWhatIsEarlyMatchTheModel(t *testing.T) {
+	checkModel(t, func(p *pair) { p.hosts[p.random.IntN(2)].heldBytes = maxHeld })
+}
+
+func checkModel(t *testing.T, worsen func(*pair)) {
 	var complete, exceeded, corrupted int
 	rapid.Check(t, func(t *rapid.T) {
 		attr := usualAttr()
@@ -130,11 +138,14 @@ func checkModel(t *testing.T, blocking float64) {
 		attr.SendPSN = uint32(rapid.SampledFrom([]int{0, 0x7ffff0, 0xfffff0, 0xffffff}).Draw(t, "psn"))
 		attr.RecvPSN = attr.SendPSN
 		attr.Retries = rapid.SampledFrom([]uint8{7, 7, 7, 7, 7, 1, 0}).Draw(t, "retries")
-		attr.InitiatorDepth = rapid.Uint8Range(1, 4).Draw(t, "depth")
+		if attr.Retries == 7 && rapid.Bool().Draw(t, "default timeout") {
+			attr.Timeout = defaultAttr().Timeout
+		}
+		attr.InitiatorDepth = rapid.Uint8Range(1, 8).Draw(t, "depth")
 		attr.ResponderResources = attr.InitiatorDepth
 		p := newPair(t, rapid.Uint64().Draw(t, "seed"), driver.RC, modelMemory, attr)
 		p.loss, p.duplication, p.reordering, p.corruption = 0.1, 0.05, 0.05, 0.02
-		p.blocking = blocking
+		worsen(p)
 
 		m := &model{from: p.a, to: p.b, own: bytes.Clone(p.a.mem), afterEach: [][]byte{bytes.Clone(p.b.mem)}}
 		for range rapid.IntRange(1, modelOps).Draw(t, "requests") {
@@ -175,10 +186,12 @@ func checkModel(t *testing.T, blocking float64) {
 		require.True(t, bytes.Equal(m.own[:upTo], p.a.mem[:upTo]), "what was read and fetched")
 		require.True(t, bytes.Equal(m.afterEach[good][modelShared:upTo], p.b.mem[modelShared:upTo]), "what was sent")
 		if good < len(m.wrs) {
+			require.NotEqual(t, defaultAttr().Timeout, attr.Timeout, "a QP with the defaults has run out of retries")
 			exceeded++
 			return
 		}
 		complete++
+		require.Zero(t, p.a.heldBytes%maxHeld+p.b.heldBytes%maxHeld, "no early packet is still held")
 		require.True(t, bytes.Equal(m.afterEach[good], p.b.mem), "the responder's memory")
 		require.Zero(t, p.qa.peer.flight, "the budget is given back")
 	})

@@ -59,13 +59,14 @@ func (q *QP) window() congestion.Bytes {
 	return min(q.peer.Window(), q.peer.Limit()-congestion.Bytes(q.e.Budget/3))
 }
 
-// segment stands for a TCP segment on a link that has the QP's MTU. RoCE's largest
-// packets fill only half of a jumbo frame.
+// segment is the growth in a round trip that holds its own against TCP Reno on a link
+// with the QP's MTU. A packet is shorter than TCP's, by half in a jumbo frame, and the QP
+// stands still for a round trip after each loss, where TCP has selective ACKs.
 func (q *QP) segment() congestion.Bytes {
 	if q.MTUShift > 11 {
 		return 2 * q.fullPacketCost()
 	}
-	return 1024 + packetCost
+	return (1024 + packetCost) * 9 / 8
 }
 
 // charge sets how much of the peer's window the QP holds.

@@ -36,6 +36,7 @@ func (q *QP) sequenceError() {
 	adjacent := p.run > 0 && s.Acked <= p.end
 	if adjacent && !q.peer.holdsEarly || s.Acked == r.next {
 		q.goBack()
+		p.afterNAK = true
 		return
 	}
 	p.run = max(2*p.run, 1)
@@ -45,6 +46,12 @@ func (q *QP) sequenceError() {
 	p.run = min(p.run, queue.Seq(q.window()/q.packetCost(s.At(s.Head)))+1)
 	q.startRepair(p.run)
 	p.afterNAK = true
+}
+
+// skipped reports whether the peer has acknowledged more than was sent again after its NAK.
+func (q *QP) skipped() bool {
+	r, acked := &q.req, q.SQ.Acked
+	return r.repair.afterNAK && (acked > r.next || r.recovering && r.repair.run > 0 && acked > r.repair.end)
 }
 
 // noteLoss accounts for a NAK, or for a gap in the responses, and reports whether to act

@@ -145,7 +145,8 @@ func (q *QP) expire() {
 	if !q.Sending() {
 		return
 	}
-	if r.stalled >= q.stallTime() {
+	queued := q.isQueued()
+	if r.stalled >= q.stallTime() && !queued {
 		q.charge(0)
 	}
 	switch {
@@ -155,12 +156,14 @@ func (q *QP) expire() {
 		r.stalled = 0
 		q.probe()
 	case q.Attr.Timeout == 0:
-		q.cancelTiming()
-		return
+		if !queued {
+			q.cancelTiming()
+			return
+		}
 	case r.stalled >= q.Timeout():
 		q.timeOut()
 		return
-	case q.mayProbe() && !q.isQueued():
+	case q.mayProbe() && !queued:
 		q.probe()
 	}
 	q.startAckTimer()
