@@ -217,11 +217,11 @@ func TestLinkIsSharedWithTCP(t *testing.T) {
 }
 
 func TestMarksKeepAQueueFromOverflowing(t *testing.T) {
-	const ect = 0x68 | 2
+	const markable = 0x68 | 2
 	marking := path{mbits: 200, rtt: ms, queue: 256 << 10, markAbove: 32 << 10}
 	eachOperation(t, map[string]load{
-		"one sender":   {path: marking, class: ect, lasts: time.Second},
-		"four senders": {path: path{mbits: 200, rtt: ms, queue: 512 << 10, markAbove: 32 << 10}, senders: 4, class: ect, lasts: time.Second},
+		"one sender":   {path: marking, class: markable, lasts: time.Second},
+		"four senders": {path: path{mbits: 200, rtt: ms, queue: 512 << 10, markAbove: 32 << 10}, senders: 4, class: markable, lasts: time.Second},
 	}, func(t *testing.T, l load, op driver.Opcode) {
 		tr := l.start(t, 1, op)
 		tr.run(l.lasts)
