@@ -172,6 +172,7 @@ const (
 func (q *QP) catchUp() {
 	l := q.Lane
 	for i := 0; l.err == nil && q.queues.Receiving() && (i < catchUpRounds || i < drainRounds && q.queues.SQ.InFlight()); i++ {
+		l.socket.Hurry()
 		worked := l.round(true)
 		l.finish()
 		if !worked {

@@ -2,7 +2,6 @@ package udp
 
 import (
 	"bytes"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,7 +30,6 @@ func TestFullSocketKeepsWhatItCannotSendAndLosesNothing(t *testing.T) {
 	const packets, size = 600, 1024
 	from, to := newStation(t), newStation(t)
 	other := from.narrow(t)
-	to.receiving.Set(from.socket.sources.all[0].addr, to.packet.To)
 	h := &wire.Header{Opcode: wire.RC.Opcode(wire.SendOnly)}
 	room, blocks := make([]byte, maxBatchLen), 0
 	for sent := 0; len(to.packets) < packets; {
@@ -43,9 +41,7 @@ func TestFullSocketKeepsWhatItCannotSendAndLosesNothing(t *testing.T) {
 		from.Flush()
 		before := len(to.packets)
 		for n, err := unix.Read(other, room); err == nil; n, err = unix.Read(other, room) {
-			for packet := range slices.Chunk(room[:n], h.Len(size)+wire.ICRCLen) {
-				to.deliver(to, packet, 0)
-			}
+			to.unpack(to, &datagram{data: room[:n], size: h.Len(size) + wire.ICRCLen, from: from.socket.sources.all[0].addr})
 		}
 		require.Greater(t, len(to.packets), before)
 		if from.Blocked() {

@@ -20,21 +20,32 @@ type datagram struct {
 func (l *Link) Poll(r wire.Receiver) bool {
 	datagrams := l.socket.receive()
 	for i := range datagrams {
-		d, p := &datagrams[i], &l.packet
-		p.From = d.from
-		p.TrafficClass, p.HopLimit = d.trafficClass, d.hopLimit
-		p.FlowLabel = d.flowLabel
-		l.receiving.Set(p.From, p.To)
-		if len(d.data) == 0 {
-			l.malformed++
-		}
-		for data, guess := d.data, uint16(0); len(data) > 0; guess = p.ID + 1 {
-			size := min(d.size, len(data))
-			l.deliver(r, data[:size], guess)
-			data = data[size:]
-		}
+		l.unpack(r, &datagrams[i])
 	}
-	return l.socket.reportBounces(len(datagrams) > 0) || len(datagrams) > 0
+	busy := len(datagrams) > 0
+	if len(l.screen.held) > 0 && l.screen.expire(r) {
+		busy = true
+	}
+	return l.socket.reportBounces(busy) || busy
+}
+
+// Hurry has the next Poll decide on the packets that are held, for a QP that is ending.
+func (l *Link) Hurry() { l.screen.hurry() }
+
+func (l *Link) unpack(r wire.Receiver, d *datagram) {
+	p := &l.packet
+	p.From = d.from
+	p.TrafficClass, p.HopLimit = d.trafficClass, d.hopLimit
+	p.FlowLabel = d.flowLabel
+	l.receiving.Set(p.From, p.To)
+	if len(d.data) == 0 {
+		l.malformed++
+	}
+	for data, guess := d.data, l.screen.turnTo(p.From); len(data) > 0; guess = p.ID + 1 {
+		size := min(d.size, len(data))
+		l.deliver(r, data[:size], guess)
+		data = data[size:]
+	}
 }
 
 func (l *Link) deliver(r wire.Receiver, raw []byte, guess uint16) {
@@ -43,20 +54,24 @@ func (l *Link) deliver(r wire.Receiver, raw []byte, guess uint16) {
 		return
 	}
 	p := &l.packet
-	id, ok := l.receiving.Verify(raw, guess)
-	p.ID = id
+	var ok bool
+	p.Ident, ok = l.receiving.Verify(raw, guess)
 	if l.config.Tap != nil {
 		l.config.Tap(&p.Envelope, raw, false)
 	}
 	if !ok {
 		l.badICRC++
+		l.screen.noteDamage()
 		return
 	}
 	var err error
 	p.Payload, err = p.Decode(raw[:len(raw)-wire.ICRCLen])
-	if err != nil {
+	switch {
+	case err != nil:
 		l.malformed++
-		return
+	case p.From.Addr().Is4():
+		l.screen.pass(r, p)
+	default:
+		r.Receive(p)
 	}
-	r.Receive(p)
 }

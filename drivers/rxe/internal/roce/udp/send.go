@@ -86,7 +86,7 @@ func (l *Link) Send(route *wire.Route, h *wire.Header, payload []byte) bool {
 
 func (l *Link) tap(b *batch, id uint16, packet []byte) {
 	l.config.Tap(&wire.Envelope{
-		From: b.source.addr, To: b.route.To, ID: id, FlowLabel: l.socket.label(&b.route),
+		From: b.source.addr, To: b.route.To, Ident: wire.Ident{ID: id}, FlowLabel: l.socket.label(&b.route),
 		TrafficClass: b.route.TrafficClass, HopLimit: cmp.Or(b.route.HopLimit, defaultHopLimit),
 	}, packet, true)
 }

@@ -7,6 +7,7 @@
 //
 // There a link receives on the device's port, and sends from other sockets, which make
 // QPs separate flows (source_linux.go) and are told of ICMP errors (bounce_linux.go).
+// What arrives over IPv4 is held to its sender's pattern of IDs (screen.go).
 package udp
 
 import (
@@ -27,7 +28,7 @@ type Config struct {
 	// ReceiveBuffer is the size to ask for, as the kernel counts it.
 	ReceiveBuffer int
 	// Ready is called from another goroutine when there is something to Poll: once for
-	// each Arm, and at any time for a bounce.
+	// each Arm, and at any time for a bounce or a packet that was held.
 	Ready func()
 	// Bounced, if set, is called from Poll for a packet that could not be delivered.
 	Bounced func(b *wire.Bounce)
@@ -50,6 +51,7 @@ type Link struct {
 
 	packet    wire.Packet
 	receiving wire.Flow
+	screen    screen
 
 	sendErrors, badICRC, malformed uint64
 }
@@ -65,6 +67,7 @@ func Open(config Config) (*Link, error) {
 		l.out = make([]byte, 0, sendAt+maxBatchLen+spare)
 		l.batches = make([]batch, 0, maxBatches)
 	}
+	l.screen.init(config.Ready)
 	if config.Tap != nil {
 		s.wantIPHeader()
 	}
@@ -76,6 +79,7 @@ func Open(config Config) (*Link, error) {
 // running; do not wait for it under a lock that Ready takes.
 func (l *Link) Close() <-chan struct{} {
 	l.closed = true
+	l.screen.close()
 	return l.socket.close()
 }
 
@@ -90,6 +94,7 @@ func (l *Link) Arm() {
 		full = l.batches[0].source
 	}
 	l.socket.arm(full)
+	l.screen.setAlarm()
 }
 
 // Disarm is for an owner who is going to poll for a while. A socket that is being
@@ -103,7 +108,8 @@ func (l *Link) WantIPHeader() { l.socket.wantIPHeader() }
 // AddCounters adds the link's counters to c.
 func (l *Link) AddCounters(c driver.Counters) {
 	c["tx_errors"] += l.sendErrors
-	c["drop_bad_icrc"] += l.badICRC
+	c["drop_bad_icrc"] += l.badICRC + l.screen.dropped
+	c["rx_held"] += l.screen.holds
 	c["drop_malformed"] += l.malformed
 	l.socket.addCounters(c)
 }

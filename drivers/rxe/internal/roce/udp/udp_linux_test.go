@@ -2,6 +2,7 @@ package udp
 
 import (
 	"bytes"
+	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -174,4 +175,18 @@ func TestPayloadThatFaultsIsNotSentAndHarmsNoOtherPacket(t *testing.T) {
 		}
 		assert.Zero(t, to.badICRC+to.malformed)
 	}
+}
+
+func TestHeldPacketWakesAnOwnerWhoSleeps(t *testing.T) {
+	to := newStation(t)
+	conn, err := net.DialUDP("udp4", nil, net.UDPAddrFromAddrPort(to.packet.To))
+	require.NoError(t, err)
+	defer conn.Close()
+	b := newBench(wire.UD, 8)
+	b.from, b.packet.To = conn.LocalAddr().(*net.UDPAddr).AddrPort(), to.packet.To
+	_, err = conn.Write(b.build(0, wire.Ident{ID: 1234}))
+	require.NoError(t, err)
+	to.collect(t, 1)
+	assert.EqualValues(t, 1234, to.packets[0].ID)
+	assert.EqualValues(t, 1, to.screen.holds)
 }

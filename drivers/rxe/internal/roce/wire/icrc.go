@@ -98,21 +98,44 @@ func (f *Flow) Seal(packet []byte, id uint16) {
 	le.PutUint32(packet[len(packet)-ICRCLen:], f.sum(packet, id))
 }
 
-// Verify checks the ICRC of a packet, and returns the IPv4 ID that makes it
-// right. A good guess at the ID makes it quicker. Since any ID will do, 16 of the
-// 32 bits are left to find corruption over IPv4.
-func (f *Flow) Verify(packet []byte, guess uint16) (id uint16, ok bool) {
+// Ident is what the ICRC covers of an IPv4 header, and a UDP socket hides.
+type Ident struct {
+	ID          uint16
+	MayFragment bool // "don't fragment" is clear
+}
+
+// Verify checks the ICRC of a packet, and returns the Ident that makes it right. A good
+// guess at the ID makes it quicker. Since any Ident will do, 15 of the 32 bits are left
+// to find corruption over IPv4. The rest are for a caller who knows what to expect.
+func (f *Flow) Verify(packet []byte, guess uint16) (ident Ident, ok bool) {
 	if len(packet) < BTHLen+ICRCLen || len(packet) > MaxPacketLen {
-		return 0, false
+		return Ident{}, false
 	}
 	diff := f.sum(packet, guess) ^ le.Uint32(packet[len(packet)-ICRCLen:])
 	if diff == 0 || !f.is4() {
-		return guess, diff == 0
+		return Ident{ID: guess}, diff == 0
 	}
 	// The CRC is linear, so running the difference backwards to where the ID
 	// lies gives the difference in the four bytes there.
-	diff = multiply(diff, rewinds()[fromID+len(packet)-ICRCLen])
-	return guess ^ bits.ReverseBytes16(uint16(diff)), diff>>16 == 0
+	diff = bits.ReverseBytes32(multiply(diff, rewinds()[fromID+len(packet)-ICRCLen]))
+	flags := uint16(diff) ^ dontFragment
+	return Ident{ID: guess ^ uint16(diff>>16), MayFragment: flags == 0}, flags&^dontFragment == 0
+}
+
+// OneByteFromZero reports whether damage to one byte makes a packet with the zero Ident
+// verify with this one. That is so for at most 36 of them.
+func (i Ident) OneByteFromZero(packetLen int) bool {
+	diff := idEffect[0][i.ID>>8] ^ idEffect[1][i.ID&0xff]
+	if i.MayFragment {
+		diff ^= dma.CRC(0).Add([]byte{dontFragment >> 8, fromID - 3: 0})
+	}
+	for range packetLen {
+		if diff>>8 == 0 {
+			return diff != 0
+		}
+		diff = dma.CRC(crc32.IEEETable[byte(diff)]) ^ diff>>8
+	}
+	return false
 }
 
 // fromID is the number of bytes from the IPv4 ID to the end of the UDP header.

@@ -13,7 +13,7 @@ const (
 type Envelope struct {
 	From, To               netip.AddrPort
 	TrafficClass, HopLimit uint8
-	ID                     uint16 // IPv4 only
+	Ident                         // IPv4 only
 	FlowLabel              uint32 // IPv6 only
 }
 
@@ -25,8 +25,12 @@ func (e *Envelope) AppendIP(b []byte, size int) []byte {
 		b = append(be.AppendUint16(b, uint16(udpLen+size)), protocolUDP, e.HopLimit)
 		return append(append(b, from[:]...), to[:]...)
 	}
+	flags := uint16(dontFragment)
+	if e.MayFragment {
+		flags = 0
+	}
 	b = be.AppendUint16(append(b, 0x45, e.TrafficClass), uint16(ipv4Len+udpLen+size))
-	b = append(be.AppendUint16(be.AppendUint16(b, e.ID), dontFragment), e.HopLimit, protocolUDP, 0, 0)
+	b = append(be.AppendUint16(be.AppendUint16(b, e.ID), flags), e.HopLimit, protocolUDP, 0, 0)
 	b = append(append(b, from[12:]...), to[12:]...)
 	header := b[len(b)-ipv4Len:]
 	be.PutUint16(header[10:], checksum(0, header))

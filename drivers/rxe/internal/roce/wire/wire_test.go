@@ -56,7 +56,7 @@ func TestCapturedPacketsParseVerifyAndEncodeAgain(t *testing.T) {
 			flow.Set(c.From, c.To)
 			id, ok := flow.Verify(c.packet, 0)
 			require.True(t, ok, "%s #%d: ICRC", name, i+1)
-			require.Equal(t, c.ID, id, "%s #%d: the IPv4 ID that was solved for", name, i+1)
+			require.Equal(t, c.Ident, id, "%s #%d: the IPv4 ID that was solved for", name, i+1)
 
 			var h Header
 			payload, err := h.Decode(c.packet[:len(c.packet)-ICRCLen])
@@ -107,7 +107,7 @@ func TestICRCAgreesWithAPlainCRCAtEveryLength(t *testing.T) {
 		require.Equal(t, uint32(residue), crc32.ChecksumIEEE(masked), "%d bytes", size)
 		id, ok := flow.Verify(packet, 7)
 		require.True(t, ok)
-		require.Equal(t, e.ID, id)
+		require.Equal(t, e.Ident, id)
 	}
 }
 
