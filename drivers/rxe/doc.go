@@ -13,6 +13,8 @@
 //	              if that can be had, and otherwise any
 //	mtu=BYTES     256 to 4096; the default is what the interface carries
 //	path=udp      never use shared memory to a device on this host
+//	segment=off   send each packet by itself; segment=on sends batches even where
+//	              a NIC splits them, and must number their IPv4 IDs as Linux does
 //	pcap=FILE     write the traffic to FILE, for Wireshark; implies path=udp
 //	rcvbuf=BYTES  the socket's receive buffer; the default is 8 MiB or the
 //	              system's limit

@@ -72,3 +72,20 @@ func TestCaptureHoldsAPacketToTheDeviceItselfOnce(t *testing.T) {
 	succeeded(t, await(t, otherLane))
 	assert.Len(t, sourcePortsOfSends(t, file)[to.Num()], 1)
 }
+
+func TestSegmentOffSendsEachPacketByItself(t *testing.T) {
+	for option, highestID := range map[string]uint16{"segment=off": 0, "segment=on": 3, "segment=auto": 3} {
+		file := filepath.Join(t.TempDir(), "a.pcap")
+		a, b := newHost(t, "mtu=1024,pcap="+file+","+option, 4096), newHost(t, "path=udp", 4096)
+		from, to := a.newQP(verbs.QPConfig{}), b.newQP(verbs.QPConfig{})
+		connect(t, from, to)
+		expect(t, to, b.mr.SGE())
+		post(t, from, verbs.SendWR{Op: verbs.OpSend, SGL: []verbs.SGE{a.mr.SGE()}})
+		succeeded(t, a.next())
+		var highest uint16
+		for _, ip := range must(pcap.Packets(must(os.ReadFile(file)))) {
+			highest = max(highest, binary.BigEndian.Uint16(ip[4:]))
+		}
+		assert.Equal(t, highestID, highest, option)
+	}
+}

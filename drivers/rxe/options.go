@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/device"
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -37,6 +38,15 @@ var options = map[string]func(c *device.Config, value string) error{
 	"path": func(c *device.Config, value string) error {
 		c.UDPOnly = value == "udp"
 		return require(c.UDPOnly || value == "auto", "udp or auto")
+	},
+	"segment": func(c *device.Config, value string) error {
+		switch value {
+		case "on":
+			c.Segment = new(udp.SegmentAll)
+		case "off":
+			c.Segment = new(udp.SegmentNone)
+		}
+		return require(c.Segment != nil || value == "auto", "on, off or auto")
 	},
 	"pcap": func(c *device.Config, value string) error {
 		c.Capture = value

@@ -19,7 +19,7 @@ func TestWrongOptionsAreNamed(t *testing.T) {
 		"addr=localhost": "IPv4 or IPv6 address", "addr=0.0.0.0": "address of this host", "addr=224.0.0.1": "address of this host",
 		"port=65536": "65535", "port=-1": "65535", "mtu=1500": "1024, 2048 or 4096", "path=tcp": "udp or auto", "pcap=": "pcap",
 		"rcvbuf=1": "65536", "loss=5%": "from 0 to 1", "loss=NaN": "from 0 to 1", "seed=x": "whole number", "colour=red": "colour",
-		"rxe0,mtu=256": "takes no options",
+		"segment=no": "on, off or auto", "rxe0,mtu=256": "takes no options",
 	} {
 		_, err := registry.Open(t.Context(), "rxe:"+options)
 		require.ErrorIs(t, err, registry.ErrBadName, options)

@@ -17,6 +17,9 @@ const usualFileSize = min(1<<30, (math.MaxUint+1)/64)
 type file struct {
 	fd   int
 	size uint64
+	// private is set where the system has no memfd to give. Then fd is -1, and the spans
+	// are memory that no other process can map.
+	private bool
 
 	// Guarded by Pool.mu.
 	free  extents // mapped by no span, and all zero
@@ -57,17 +60,23 @@ func newFile(name string, need uint64, others int) (*file, error) {
 	}
 	size := min(max(need, usual<<min(others/8, 16)), most)
 	fd, err := newSealed(name, int64(size))
-	if err != nil {
+	refused := errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EPERM) || errors.Is(err, unix.EACCES) || errors.Is(err, unix.EINVAL)
+	if err != nil && !refused {
 		return nil, err
 	}
-	return &file{fd: fd, size: size, free: extents{{0, size}}}, nil
+	return &file{fd: fd, size: size, private: refused, free: extents{{0, size}}}, nil
 }
 
 // punch frees pages, in every process that maps them. They read as zero afterwards.
-func (f *file) punch(offset int64, size int) {
+// They lie at offset in the file, and at mem in this process.
+func (f *file) punch(offset int64, mem []byte) {
+	if f.private {
+		_ = unix.Madvise(mem, unix.MADV_DONTNEED) // if this fails, the pages go with the span
+		return
+	}
 	var err error = unix.EINTR
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, int64(size))
+		err = unix.Fallocate(f.fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, int64(len(mem)))
 	}
 	if err != nil {
 		f.dirty.Store(true)

@@ -42,7 +42,8 @@ type span struct {
 	freed  extents // addresses that no block will have again
 }
 
-// Block is memory from a Pool. FD is open until the block is freed.
+// Block is memory from a Pool. FD is open until the block is freed, or -1 if the
+// system has no sealed memory files.
 type Block struct {
 	Mem    []byte // whole pages
 	FD     int
@@ -85,7 +86,7 @@ func (p *Pool) Alloc(size int) (Block, error) {
 
 // Free gives the block's pages back to the system.
 func (p *Pool) Free(b Block) {
-	b.span.file.punch(b.Offset, len(b.Mem)) // before the lock, as it can take long
+	b.span.file.punch(b.Offset, b.Mem) // before the lock, as it can take long
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.release(b.span, extentOf(b.Mem))
@@ -95,7 +96,7 @@ func (p *Pool) Free(b Block) {
 // one can be used again, so that requests which a device refuses do not use them up.
 func (p *Pool) Cancel(b Block) {
 	s := b.span
-	s.file.punch(b.Offset, len(b.Mem))
+	s.file.punch(b.Offset, b.Mem)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	alone := s != p.current && s.blocks == 1
@@ -132,6 +133,9 @@ func (s *span) offset(e extent) int64 { return int64(s.part.start + e.start - ex
 // mapFile maps the file at the addresses e. The kernel merges the mapping with
 // its neighbours where they continue it.
 func (s *span) mapFile(e extent) error {
+	if s.file.private {
+		return retire(cut(s.mem, e))
+	}
 	return mapOver(cut(s.mem, e), s.file.fd, s.offset(e), readWrite, unix.MAP_SHARED)
 }
 
@@ -183,7 +187,7 @@ func (p *Pool) dropSpan(s *span) {
 		p.closeIdleFiles()
 		return
 	}
-	s.file.punch(int64(s.part.start), len(s.mem)) // what stale slices wrote
+	s.file.punch(int64(s.part.start), s.mem) // what stale slices wrote
 	p.returnPart(s.file, s.part)
 }
 

@@ -35,6 +35,8 @@ type Config struct {
 	ReceiveBuffer int
 	// UDPOnly keeps traffic to devices on this host out of shared memory.
 	UDPOnly bool
+	// Segment says where packets leave in batches; nil means wherever that is safe.
+	Segment *udp.Segmentation
 	// Capture names a file to write the traffic to.
 	Capture string
 	Faults  faults.Network
@@ -45,17 +47,18 @@ const defaultReceiveBuffer = 8 << 20
 // Device is the userspace RoCE v2 device.
 type Device struct {
 	// These are set by Open, and are safe for concurrent use.
-	place    place
-	socket   udp.Config    // of each lane
-	member   *share.Member // nil if the system gives the device only one socket
-	shared   queue.Shared
-	lanes    lane.Set      // which grows under mu
-	listener *shm.Listener // nil if the device uses only packets
-	capture  *capture
-	mads     management
-	port     port
-	gone     chan struct{} // closed once err is set
-	stopOnce sync.Once
+	place        place
+	socket       udp.Config    // of each lane
+	member       *share.Member // nil if the system gives the device only one socket
+	shared       queue.Shared
+	lanes        lane.Set      // which grows under mu
+	listener     *shm.Listener // nil if the device uses only packets
+	capture      *capture
+	hasMulticast bool
+	mads         management
+	port         port
+	gone         chan struct{} // closed once err is set
+	stopOnce     sync.Once
 
 	// mu guards what follows. It is taken before a lane's lock, and never by a post
 	// or a poll.
@@ -94,6 +97,12 @@ func Open(ctx context.Context, config Config) (*Device, error) {
 
 func (d *Device) openLanes(config *Config) error {
 	d.openPort(config.MTU)
+	d.hasMulticast = d.findMulticast()
+	if config.Segment != nil {
+		d.socket.Segment = *config.Segment
+	} else {
+		d.socket.Segment = udp.SafeSegmentation(d.Addr().Addr())
+	}
 	if config.Capture != "" {
 		d.capture = new(capture)
 		d.socket.Tap = d.capture.write

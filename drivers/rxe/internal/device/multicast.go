@@ -25,9 +25,9 @@ type group struct {
 	lanes  []*lane.Lane
 }
 
-// hasMulticast is false for IPv6 on loopback, to which Linux gives no route for it.
-func (d *Device) hasMulticast() bool {
-	return udp.HasMulticast && (d.Addr().Addr().Is4() || d.place.netdev.Flags&net.FlagLoopback == 0)
+// findMulticast is false for IPv6 on loopback, to which Linux gives no route for it.
+func (d *Device) findMulticast() bool {
+	return udp.HasMulticast(&d.socket) && (d.Addr().Addr().Is4() || d.place.netdev.Flags&net.FlagLoopback == 0)
 }
 
 func (d *Device) attachMulticast(handle driver.Handle, gid driver.GID, _ uint16) error {
@@ -37,8 +37,8 @@ func (d *Device) attachMulticast(handle driver.Handle, gid driver.GID, _ uint16)
 	switch {
 	case d.err != nil:
 		return d.err
-	case !d.hasMulticast():
-		return fmt.Errorf("multicast needs Linux, and with IPv6 an interface other than loopback: %w", errors.ErrUnsupported)
+	case !d.hasMulticast:
+		return fmt.Errorf("multicast needs the socket options of Linux, which an emulator may lack, and with IPv6 an interface other than loopback: %w", errors.ErrUnsupported)
 	case !addr.IsMulticast() || addr.Is4() != d.Addr().Addr().Is4():
 		return fmt.Errorf("%w: %v is not a multicast group in the IP version of %v", driver.ErrInvalid, addr, d.Addr().Addr())
 	case q.Service() != wire.UD:

@@ -34,7 +34,7 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 		MaxSRQ:                  queue.MaxSRQ, MaxSRQDepth: queue.MaxSRQDepth, MaxSRQSGE: queue.MaxSGE,
 		CompletionVectors: 1, LocalACKDelay: localACKDelay,
 	}
-	if d.hasMulticast() {
+	if d.hasMulticast {
 		attr.MaxMulticastGroups = queue.MaxGroups
 		attr.MaxMulticastQPsPerGroup = queue.MaxQPsInGroup
 		attr.TotalMulticastAttachments = queue.MaxGroups * queue.MaxQPsInGroup

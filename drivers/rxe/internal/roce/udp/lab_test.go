@@ -19,7 +19,7 @@ func TestMain(m *testing.M) { netns.Main(m, nil) }
 // stationOn opens a link on a host. The test then uses it from outside that host.
 func stationOn(t *testing.T, h *netns.Host, addr netip.Addr) (s *station) {
 	h.Do(func() {
-		netdev, err := net.InterfaceByName("eth0")
+		netdev, err := net.InterfaceByName(netns.Netdev)
 		require.NoError(t, err)
 		s = openStation(t, Config{Addr: netip.AddrPortFrom(addr, wire.Port), Interface: netdev.Index})
 	})
@@ -78,7 +78,11 @@ func TestNarrowPathAndClosedPortBounce(t *testing.T) {
 // batchIDs returns the IDs of two packets that are sent together.
 func batchIDs(t *testing.T, from, to *station) []uint16 {
 	var ids []uint16
-	from.config.Tap = func(e *wire.Envelope, _ []byte, _ bool) { ids = append(ids, e.ID) }
+	from.config.Tap = func(e *wire.Envelope, _ []byte, leaves bool) {
+		if leaves {
+			ids = append(ids, e.ID)
+		}
+	}
 	defer func() { from.config.Tap = nil }()
 	carry(t, from, to, 1024, 1024)
 	return ids
@@ -108,4 +112,24 @@ func TestUnreachableHostIsOnlyCounted(t *testing.T) {
 	for from.Poll(from) {
 	}
 	assert.Empty(t, from.bounces)
+}
+
+func TestBatchesStayAwayFromANICThatWouldSplitThem(t *testing.T) {
+	a, _ := netns.Pair(t, 1500) // veth has the feature too, and only hands a batch on
+	a.Do(func() {
+		assert.Equal(t, SegmentAll, SafeSegmentation(a.IPv4))
+		defer func(was func(int, string) bool) { isHardware = was }(isHardware)
+		isHardware = func(_ int, netdev string) bool { return netdev == netns.Netdev }
+		assert.Equal(t, SegmentNear, SafeSegmentation(a.IPv4))
+		assert.Equal(t, SegmentAll, SafeSegmentation(a.IPv6), "which has no ID")
+	})
+}
+
+func TestSegmentationGoesAsFarAsItIsAllowed(t *testing.T) {
+	a, b := netns.Pair(t, 1500)
+	from, far := stationOn(t, a, a.IPv4), stationOn(t, b, b.IPv4)
+	for where, want := range map[Segmentation][2]uint16{SegmentAll: {1, 1}, SegmentNear: {1, 0}, SegmentNone: {0, 0}} {
+		from.config.Segment = where
+		assert.Equal(t, want, [2]uint16{batchIDs(t, from, from)[1], batchIDs(t, from, far)[1]})
+	}
 }

@@ -2,6 +2,7 @@ package udp
 
 import (
 	"cmp"
+	"net/netip"
 	"runtime/debug"
 	"slices"
 
@@ -49,7 +50,7 @@ func (l *Link) Send(route *wire.Route, h *wire.Header, payload []byte) bool {
 	}
 	length, slot := h.Len(len(payload))+wire.ICRCLen, wire.Slot(h.QPN)
 	n := len(l.batches)
-	joins := n > 0 && l.offload && l.singles == 0 && l.batches[n-1].takes(route, slot, length)
+	joins := n > 0 && l.batches[n-1].takes(route, slot, length) && l.mayBatch(route)
 	if !joins && (n >= maxBatches || len(l.out) >= sendAt) {
 		l.Flush()
 	}
@@ -83,6 +84,14 @@ func (l *Link) Send(route *wire.Route, h *wire.Header, payload []byte) bool {
 	}
 	return true
 }
+
+func (l *Link) mayBatch(route *wire.Route) bool {
+	where := l.config.Segment
+	return l.singles == 0 && (where == SegmentAll || where == SegmentNear && isNear(route.To.Addr(), l.packet.To.Addr()))
+}
+
+// isNear reports whether packets from own to an address are known to stay in this host.
+func isNear(to, own netip.Addr) bool { return to.IsLoopback() || to == own }
 
 func (l *Link) tap(b *batch, id uint16, packet []byte) {
 	l.config.Tap(&wire.Envelope{

@@ -14,9 +14,6 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// HasMulticast tells whether Open takes the address of a group.
-const HasMulticast = true
-
 // socket is the one that receives, with those that send. It is armed in its watch only
 // while nobody polls it.
 type socket struct {
@@ -110,8 +107,9 @@ func (s *socket) woken(events []unix.EpollEvent) {
 
 func (s *socket) bind(config *Config) error {
 	addr := config.Addr.Addr()
-	// The kernel doubles this size, and caps it without an error.
-	errs := []error{s.fd.set(unix.SOL_SOCKET, unix.SO_RCVBUF, config.ReceiveBuffer/2), s.prepareToSend(s.fd)}
+	// The kernel doubles this size, and caps it without an error. What counts is read below.
+	_ = s.fd.set(unix.SOL_SOCKET, unix.SO_RCVBUF, config.ReceiveBuffer/2)
+	errs := []error{s.prepareToSend(s.fd)}
 	if addr.IsMulticast() {
 		errs = append(errs, s.fd.set(unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), s.join(addr))
 	}
@@ -137,7 +135,7 @@ func (s *socket) bind(config *Config) error {
 
 // prepareToSend fails only for what the ICRC depends on.
 func (s *socket) prepareToSend(fd descriptor) error {
-	// Without these, the system's defaults hold.
+	// Without these, the system's defaults hold, and HasMulticast is false.
 	_ = fd.set(unix.SOL_SOCKET, unix.SO_SNDBUF, 4<<20)
 	_ = s.prepareMulticast(fd)
 	if s.is4 {
@@ -149,24 +147,11 @@ func (s *socket) prepareToSend(fd descriptor) error {
 	return nil
 }
 
-func (s *socket) prepareMulticast(fd descriptor) error {
-	if s.is4 {
-		return errors.Join(fd.set(unix.IPPROTO_IP, unix.IP_MULTICAST_TTL, defaultHopLimit),
-			unix.SetsockoptIPMreqn(int(fd), unix.IPPROTO_IP, unix.IP_MULTICAST_IF, &unix.IPMreqn{Ifindex: int32(s.scope)}))
-	}
-	return errors.Join(fd.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_HOPS, defaultHopLimit),
-		fd.set(unix.IPPROTO_IPV6, unix.IPV6_MULTICAST_IF, int(s.scope)))
+// canSegment reads the option too, since a sandbox may pretend to set any.
+func (s *socket) canSegment() bool {
+	_, err := unix.GetsockoptInt(int(s.fd), unix.IPPROTO_UDP, unix.UDP_SEGMENT)
+	return err == nil && s.fd.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil
 }
-
-func (s *socket) join(group netip.Addr) error {
-	if s.is4 {
-		return errors.Join(s.fd.set(unix.IPPROTO_IP, unix.IP_MULTICAST_ALL, 0),
-			unix.SetsockoptIPMreqn(int(s.fd), unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, &unix.IPMreqn{Multiaddr: group.As4(), Ifindex: int32(s.scope)}))
-	}
-	return unix.SetsockoptIPv6Mreq(int(s.fd), unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, &unix.IPv6Mreq{Multiaddr: group.As16(), Interface: s.scope})
-}
-
-func (s *socket) canSegment() bool { return s.fd.set(unix.IPPROTO_UDP, unix.UDP_SEGMENT, 0) == nil }
 
 // label returns the flow label for the packets of a route. With 0, the kernel may make
 // one up from the ports.

@@ -13,8 +13,11 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// HasMulticast tells whether Open takes the address of a group.
-const HasMulticast = false
+// HasMulticast reports whether Open takes the address of a group.
+func HasMulticast(*Config) bool { return false }
+
+// SafeSegmentation returns where a device at that address can send batches.
+func SafeSegmentation(netip.Addr) Segmentation { return SegmentNone }
 
 // socket is plain UDP, one packet at a time. It cannot predict the IPv4 ID, so
 // only another userspace device accepts its ICRC.

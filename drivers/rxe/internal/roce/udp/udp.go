@@ -27,6 +27,7 @@ type Config struct {
 	Interface int
 	// ReceiveBuffer is the size to ask for, as the kernel counts it.
 	ReceiveBuffer int
+	Segment       Segmentation
 	// Ready is called from another goroutine when there is something to Poll: once for
 	// each Arm, and at any time for a bounce or a packet that was held.
 	Ready func()
@@ -35,6 +36,16 @@ type Config struct {
 	// Tap, if set, is shown each packet that leaves or arrives.
 	Tap func(e *wire.Envelope, packet []byte, leaves bool)
 }
+
+// Segmentation says where packets leave in batches, if the system can do that.
+type Segmentation uint8
+
+// To every host, only to this one, or to none.
+const (
+	SegmentAll Segmentation = iota
+	SegmentNear
+	SegmentNone
+)
 
 // Link is a socket and its buffers. Its owner serialises all calls.
 type Link struct {
@@ -45,7 +56,6 @@ type Link struct {
 	out     []byte
 	batches []batch
 	sending wire.Flow
-	offload bool
 	singles int  // packets that are still to leave unbatched, since a route refused a batch
 	blocked bool // the batches wait for room in the socket of the first
 
@@ -62,7 +72,10 @@ func Open(config Config) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Link{config: config, socket: s, offload: s.canSegment()}
+	l := &Link{config: config, socket: s}
+	if !s.canSegment() {
+		l.config.Segment = SegmentNone
+	}
 	if !config.Addr.Addr().IsMulticast() {
 		l.out = make([]byte, 0, sendAt+maxBatchLen+spare)
 		l.batches = make([]batch, 0, maxBatches)
