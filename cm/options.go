@@ -138,8 +138,9 @@ func WithTrafficClass(class uint8) Option { return func(s *settings) { s.traffic
 // WithACKTimeout sets how long the QPs wait for an ACK, rounded up to 4.096 µs
 // times a power of two. 0 is for ever. The side that dials decides, in Dial or
 // Resolve; a kernel device on the other side may round it up further. The
-// default is the driver's choice: about 0.5 s on RoCE. To bound the dialing
-// itself, give it a context with a deadline.
+// default is the driver's choice: about 0.5 s on a kernel RoCE device, and on the
+// userspace device enough to outlast a silence of 30 s. To bound the dialing itself,
+// give it a context with a deadline.
 func WithACKTimeout(d time.Duration) Option {
 	var attr verbs.QPAttr
 	verbs.WithACKTimeout(d)(&attr)

@@ -44,6 +44,10 @@ func TestAChangeOfCredentials(t *testing.T) {
 	eachKernel(t, func(t *testing.T, g *lab.Guest, address string) { g.Run(t, peer(t), "credentials", address) })
 }
 
+func TestAKernelQPsFailureEndsItsConnection(t *testing.T) {
+	eachKernel(t, func(t *testing.T, g *lab.Guest, address string) { g.Run(t, peer(t), "silence", address) })
+}
+
 func TestTheKernelsBacklog(t *testing.T) {
 	g := newer(t)
 	assert.Equal(t, "queued: 2\n", g.Run(t, peer(t), "backlog", side{addr: g.IPv4}.newAddress().String()))

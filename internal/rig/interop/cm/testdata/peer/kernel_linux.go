@@ -16,9 +16,9 @@ import (
 	"github.com/verbena/verbena/verbs"
 )
 
-func pair(ctx context.Context, ln *cm.Listener, address string) (client, server *cm.Conn) {
+func pair(ctx context.Context, ln *cm.Listener, address string, options ...cm.Option) (client, server *cm.Conn) {
 	var wg sync.WaitGroup
-	wg.Go(func() { client = must(cm.Dial(ctx, address)) })
+	wg.Go(func() { client = must(cm.Dial(ctx, address, options...)) })
 	server = must(must(ln.Next(ctx)).Accept(ctx, nil))
 	wg.Wait()
 	return client, server
@@ -136,4 +136,18 @@ func backlog(ctx context.Context, address string) {
 	fmt.Println("queued:", queued())
 	cancel()
 	wg.Wait()
+}
+
+// silence has a QP run out of retries while nobody polls. The kernel raises no event for that.
+func silence(ctx context.Context, address string) {
+	ln := must(cm.Listen(ctx, address))
+	defer ln.Close()
+	client, server := pair(ctx, ln, address, cm.WithACKTimeout(10*time.Millisecond))
+	check(server.QP().Drain(ctx)) // it answers no more, and has not failed
+	must(client.QP().PostSend(verbs.SendWR{Op: verbs.OpSend}))
+	await(ctx, func() bool { return client.Err() != nil && server.Err() != nil })
+	expect(errors.Is(server.Err(), cm.ErrDisconnected), "the server's end: %v", server.Err())
+	must(client.QP().SendCQ().Wait(ctx, make([]verbs.WC, 1)))
+	expect(errors.Is(client.Err(), syscall.ETIMEDOUT), "the client's end: %v", client.Err())
+	check(errors.Join(client.Close(), server.Close()))
 }

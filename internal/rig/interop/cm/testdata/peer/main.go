@@ -21,7 +21,7 @@ var programs = map[string]func(ctx context.Context, address string){
 	"ucmatose-server": ucmatoseServer, "ucmatose-client": ucmatoseClient,
 	"udaddy-server": udaddyServer, "udaddy-client": udaddyClient,
 	"rstream-server": rstreamServer, "rstream-client": rstreamClient,
-	"credentials": credentials, "two-devices": twoDevices, "backlog": backlog,
+	"credentials": credentials, "two-devices": twoDevices, "backlog": backlog, "silence": silence,
 }
 
 func main() {
