@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -96,7 +97,18 @@ func (s *socketSet) remove(of socket) {
 func (s *socketSet) close() <-chan struct{} { return s.set.Close() }
 
 // freePages makes a part of a link zeros that take no memory.
-func freePages(mem []byte) bool { return unix.Madvise(mem, unix.MADV_REMOVE) == nil }
+func freePages(mem []byte) bool { return canFreePages() && unix.Madvise(mem, unix.MADV_REMOVE) == nil }
+
+// canFreePages is false under qemu-user, which reports success and does nothing.
+var canFreePages = sync.OnceValue(func() bool {
+	page, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANON)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Munmap(page) }() // it cannot fail on a whole mapping
+	page[0] = 1
+	return unix.Madvise(page, unix.MADV_REMOVE) != nil || page[0] == 0 // a refusal is seen each time
+})
 
 // mapFileOf maps the whole of another process's memory file read-only. It returns nil
 // if the kernel does not let us, or the descriptor is no longer that file's.
