@@ -56,14 +56,16 @@ func newProbe(mem []byte, writable bool) probe {
 }
 
 // canPopulate tries the advice on a good page, because a kernel before 5.14
-// answers it with the EINVAL that otherwise means a lack of rights.
+// answers it with the EINVAL that otherwise means a lack of rights. It tries a
+// bad one too, because qemu-user reports success for any advice.
 var canPopulate = sync.OnceValue(func() bool {
 	page, err := unix.Mmap(-1, 0, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return false
 	}
 	defer func() { _ = unix.Munmap(page) }() // cannot fail on a whole mapping
-	return unix.Madvise(page, unix.MADV_POPULATE_READ) == nil && unix.Madvise(page, unix.MADV_POPULATE_WRITE) == nil
+	return unix.Madvise(page, unix.MADV_POPULATE_READ) == nil && unix.Madvise(page, unix.MADV_POPULATE_WRITE) == nil &&
+		unix.Mprotect(page, unix.PROT_NONE) == nil && unix.Madvise(page, unix.MADV_POPULATE_READ) != nil
 })
 
 func (p probe) check() error {
