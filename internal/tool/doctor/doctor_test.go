@@ -176,7 +176,7 @@ func TestWhatHindersTheUserspaceDeviceIsAWarningWhereThatIsUsed(t *testing.T) {
 		"another's default device": {func(p *patient) { p.holdsPort("0102037F", "54321") }, ""},
 		"a stock buffer":           {func(p *patient) { p.receiveLimit = 212992 }, "buffer net.core.rmem_max|212992 bytes|rmem_max=4194304"},
 		"offload": {func(p *patient) { p.segmenting = []string{"veth0", "eth0"}; p.tree["class/net/eth0/device/"] = "" },
-			"offload eth0|ICRC|`segment=off`, or run `ethtool -K eth0 tx-udp-segmentation off`"},
+			"offload eth0|ICRC|`segment=on` unless a peer then counts ICRC errors, or run `ethtool -K eth0 tx-udp-segmentation off`"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := healthy()

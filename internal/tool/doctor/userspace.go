@@ -107,8 +107,8 @@ func (e *examination) checkSegmentation() {
 	for _, netdev := range e.Segmenting {
 		// A virtual interface only hands the batch on.
 		if _, err := os.Stat(filepath.Join(e.Sysfs, "class", "net", netdev, "device")); err == nil {
-			e.hindrance("offload", netdev, "segments UDP in hardware; if that numbers IPv4 IDs unlike Linux, adapters drop the userspace device's packets for their ICRC",
-				"if a peer counts ICRC errors, open the device with `segment=off`, or run `ethtool -K "+netdev+" tx-udp-segmentation off`")
+			e.hindrance("offload", netdev, "segments UDP in hardware, which may number IPv4 IDs so as to break the ICRC; the userspace device therefore sends single packets to other hosts, which is slower",
+				"open the device with `segment=on` unless a peer then counts ICRC errors, or run `ethtool -K "+netdev+" tx-udp-segmentation off`")
 		}
 	}
 }
