@@ -18,6 +18,7 @@ import (
 	"github.com/verbena/verbena/internal/rig/dnstest"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
+	verbsdriver "github.com/verbena/verbena/verbs/driver"
 )
 
 // userspaceOnly hides the machine's hardware, which a wildcard would reach.
@@ -122,6 +123,30 @@ func TestBrokenHardwareIsNoReasonToFallBack(t *testing.T) {
 	_, err := cm.Listen(t.Context(), ":0", r)
 	require.ErrorIs(t, err, syscall.EACCES)
 	listen(t, r) // loopback does not need it
+}
+
+func TestHardwareWithoutAConnectionManager(t *testing.T) {
+	for layer, fails := range map[verbs.LinkLayer]bool{verbs.LinkEthernet: false, verbs.LinkInfiniBand: true} {
+		backend, err := iface.Query(closing(registry.Open(t.Context(), "rxe:"))(t), verbsdriver.Def, iface.V(1, 0))
+		require.NoError(t, err)
+		t.Cleanup(backend.Release)
+		table := *backend.Table
+		table.QueryPort = func(h verbsdriver.Handle, port uint8) (verbs.PortAttr, error) {
+			attr, err := backend.Table.QueryPort(h, port)
+			attr.LinkLayer = layer
+			return attr, err
+		}
+		r := withHardware(t, func(context.Context, string) (*registry.Device, error) {
+			set := iface.NewSet(nil, verbsdriver.Def.Offer(iface.V(1, 0), &table))
+			return registry.NewDevice(registry.Info{}, set, set), nil
+		})
+		ln, err := cm.Listen(t.Context(), ":0", r)
+		if fails {
+			assert.ErrorContains(t, err, "modprobe rdma_ucm")
+		} else {
+			closing(ln, err)(t)
+		}
+	}
 }
 
 func TestAWildcardHearsHardwareAndLoopback(t *testing.T) {

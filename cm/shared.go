@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/verbena/verbena/cm/driver"
@@ -160,10 +161,31 @@ func open(ctx context.Context, c candidate) (*shared, error) {
 		name = c.asideName()
 	}
 	d, err := share(hca, name)
+	if errors.Is(err, iface.ErrNoInterface) && !couldHaveAddresses(hca) {
+		err = fmt.Errorf("%w: it is neither RoCE nor InfiniBand, and has no connection manager", ErrNoRoute)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", name.name, err), hca.Close())
 	}
 	return d, nil
+}
+
+// couldHaveAddresses reports whether a device that lacks a connection manager only
+// needs a module. iWARP and EFA never have one, and must not stand in others' way.
+func couldHaveAddresses(hca *verbs.Context) bool {
+	device, err := hca.QueryDevice()
+	if err != nil {
+		return true
+	}
+	routable := func(e verbs.GIDEntry) bool { return e.Type == verbs.GIDRoCEv2 && !e.GID.Addr().IsLoopback() }
+	for i := range device.Ports {
+		port, portErr := hca.QueryPort(i + 1)
+		gids, gidErr := hca.QueryGIDs(i + 1)
+		if portErr != nil || gidErr != nil || port.LinkLayer == verbs.LinkInfiniBand || slices.ContainsFunc(gids, routable) {
+			return true
+		}
+	}
+	return false
 }
 
 func onStandardPort(hca *verbs.Context) bool {
