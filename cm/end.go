@@ -19,9 +19,9 @@ import (
 // a Route's or a Request's, and then a Conn's.
 type end struct {
 	id       driver.ID
-	target   netip.AddrPort // what a dialer asked its first ID for
-	manager  *shared        // whose ID it is
-	device   *shared        // whose QP it connects: the same, unless id.OtherDevice
+	remotes  []netip.AddrPort // what a dialer may try; the ID starts with the first
+	manager  *shared          // whose ID it is
+	device   *shared          // whose QP it connects: the same, unless id.OtherDevice
 	settings settings
 
 	mu    sync.Mutex

@@ -22,7 +22,7 @@ import (
 func Dial(ctx context.Context, address string, options ...Option) (*Conn, error) {
 	var conn *Conn
 	_, err := eachRoute(ctx, address, options, func(ctx context.Context, e *end) (err error) {
-		conn, err = e.connect(ctx, nil, nil, nil)
+		conn, err = e.connect(ctx, nil, nil)
 		if err != nil {
 			return errors.Join(err, e.abandon())
 		}
@@ -37,7 +37,6 @@ type Route struct {
 	*end
 	// These are as Resolve found them. The end's change if Connect tries others.
 	local, remote netip.AddrPort
-	others        []netip.AddrPort // the name's other addresses
 }
 
 // Resolve finds the device and the path to address, which is "host:port". Of a
@@ -51,7 +50,7 @@ func Resolve(ctx context.Context, address string, options ...Option) (*Route, er
 	if err != nil {
 		return nil, failed("Resolve", address, err)
 	}
-	r.others = slices.DeleteFunc(remotes, func(remote netip.AddrPort) bool { return remote == r.target })
+	r.remotes = append(r.remotes, slices.DeleteFunc(remotes, func(remote netip.AddrPort) bool { return remote == r.remotes[0] })...)
 	return r, nil
 }
 
@@ -109,7 +108,7 @@ func (s settings) route(ctx context.Context, remote netip.AddrPort) (*end, error
 	if err != nil {
 		return nil, explainNoRoute(err, noRoute)
 	}
-	return &end{id: id, target: remote, manager: d, device: d.hold(), settings: s}, nil
+	return &end{id: id, remotes: []netip.AddrPort{remote}, manager: d, device: d.hold(), settings: s}, nil
 }
 
 // Context returns the verbs of the route's device, from which its QP, regions and
@@ -143,19 +142,19 @@ func (r *Route) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 // is closed. A QP of the caller's own is unchanged if the peer refused or did
 // not answer.
 func (r *Route) Connect(ctx context.Context, qp *verbs.QP, options ...Option) (*Conn, error) {
-	conn, err := r.connect(ctx, qp, options, r.others)
+	conn, err := r.connect(ctx, qp, options)
 	return conn, failed("Connect to", r.remote.String(), err)
 }
 
 // Close gives up a Route that was not used, and otherwise does nothing.
 func (r *Route) Close() error { return failed("close the route to", r.remote.String(), r.abandon()) }
 
-func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option, others []netip.AddrPort) (*Conn, error) {
+func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option) (*Conn, error) {
 	o, err := e.prepare(qp, options, MaxRequestData, "request")
 	if err != nil {
 		return nil, err
 	}
-	reply, err := e.askEach(ctx, &o, others)
+	reply, err := e.askEach(ctx, &o)
 	if err == nil {
 		err = e.join(&o, reply)
 	}
@@ -171,11 +170,10 @@ func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option, other
 	return newConn(e, o.qp, reply.Peer, nil), nil
 }
 
-// askEach is ask for the end's own address, and then for the others.
-func (e *end) askEach(ctx context.Context, o *offer, others []netip.AddrPort) (reply driver.Event, err error) {
+// askEach is ask for each of the end's remotes, until one answers.
+func (e *end) askEach(ctx context.Context, o *offer) (reply driver.Event, err error) {
 	used := false
-	remotes := append([]netip.AddrPort{e.target}, others...)
-	err = hostport.Try(ctx, remotes, func(ctx context.Context, remote netip.AddrPort) (final bool, err error) {
+	err = hostport.Try(ctx, e.remotes, func(ctx context.Context, remote netip.AddrPort) (final bool, err error) {
 		if used {
 			err = e.reroute(ctx, remote, o.qp)
 		}
