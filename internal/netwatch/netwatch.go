@@ -52,6 +52,19 @@ type Watcher struct {
 	running sync.WaitGroup
 }
 
+// List returns all links once, in the order of their indexes. They tell no speed.
+func List() ([]Link, error) {
+	if inBubble() {
+		return list()
+	}
+	s, links, err := openSocket()
+	if err != nil {
+		return list()
+	}
+	s.close()
+	return links, nil
+}
+
 // Watch calls changed with all links, in the order of their indexes: once before
 // it returns, unless the system will not list them, and then from a goroutine
 // whenever they may have changed. Calls do not overlap, and may keep the slice.

@@ -105,7 +105,7 @@ func narrowPath(t *testing.T, where narrowing, addrOf func(*netns.Host) netip.Ad
 
 func TestAConnectionFitsAPathThatIsNarrowerThanItsInterfaces(t *testing.T) {
 	onBothVersions(t, func(t *testing.T, addrOf func(*netns.Host) netip.Addr) {
-		for _, where := range []narrowing{routeOfA, routeOfB, routerToB} {
+		for _, where := range []narrowing{routeOfA, routeOfB, routerToB, routerToA} {
 			t.Run(string(where), func(t *testing.T) {
 				a, b := narrowPath(t, where, addrOf, 9000, 1400)
 				address := netip.AddrPortFrom(addrOf(b), 7000).String()

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -17,6 +17,7 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/udp"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/share"
+	"github.com/verbena/verbena/internal/netwatch"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -24,7 +25,7 @@ import (
 // place is where a device is on the network.
 type place struct {
 	addr   netip.AddrPort // without a zone
-	netdev net.Interface
+	netdev netwatch.Link
 	mtu    driver.MTU
 }
 
@@ -55,7 +56,7 @@ func choosePlace(addr netip.Addr, mtu driver.MTU) (p place, err error) {
 		return p, err
 	}
 	p.mtu = driver.MTUFor(p.netdev.MTU - wire.Overhead)
-	if p.netdev.Flags&net.FlagLoopback != 0 && p.netdev.MTU <= 0 {
+	if p.netdev.Loopback && p.netdev.MTU <= 0 {
 		p.mtu = driver.MTU4096 // Windows gives loopback no MTU
 	}
 	if p.mtu == 0 || mtu > p.mtu {
@@ -151,25 +152,19 @@ func randomLoopback() netip.Addr {
 	return netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(254)), byte(rand.IntN(256)), byte(1 + rand.IntN(254))})
 }
 
-func interfaceOf(addr netip.Addr) (net.Interface, error) {
-	netdevs, err := net.Interfaces()
+func interfaceOf(addr netip.Addr) (netwatch.Link, error) {
+	netdevs, err := netwatch.List()
 	if err != nil {
-		return net.Interface{}, err
+		return netwatch.Link{}, err
 	}
 	for _, netdev := range netdevs {
-		if addr.IsLoopback() && netdev.Flags&net.FlagLoopback != 0 {
-			if netdev.Flags&net.FlagUp == 0 {
-				return netdev, fmt.Errorf("the loopback interface is down; run `ip link set %s up`", netdev.Name)
-			}
+		inZone := addr.Zone() == "" || addr.Zone() == netdev.Name || addr.Zone() == strconv.Itoa(netdev.Index)
+		switch {
+		case addr.IsLoopback() && netdev.Loopback && !netdev.Up:
+			return netdev, fmt.Errorf("the loopback interface is down; run `ip link set %s up`", netdev.Name)
+		case addr.IsLoopback() && netdev.Loopback, inZone && slices.Contains(netdev.Addrs, addr.WithZone("")):
 			return netdev, nil
 		}
-		inZone := addr.Zone() == "" || addr.Zone() == netdev.Name || addr.Zone() == strconv.Itoa(netdev.Index)
-		addrs, _ := netdev.Addrs() // an interface that has just gone has none
-		for _, each := range addrs {
-			if prefix, ok := each.(*net.IPNet); ok && prefix.IP.Equal(addr.AsSlice()) && inZone {
-				return netdev, nil
-			}
-		}
 	}
-	return net.Interface{}, fmt.Errorf("%w: no network interface has the address %v: %w", registry.ErrNoDevice, addr, syscall.EADDRNOTAVAIL)
+	return netwatch.Link{}, fmt.Errorf("%w: no network interface has the address %v: %w", registry.ErrNoDevice, addr, syscall.EADDRNOTAVAIL)
 }

@@ -3,7 +3,6 @@ package device
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -27,7 +26,7 @@ type group struct {
 
 // findMulticast is false for IPv6 on loopback, to which Linux gives no route for it.
 func (d *Device) findMulticast() bool {
-	return udp.HasMulticast(&d.socket) && (d.Addr().Addr().Is4() || d.place.netdev.Flags&net.FlagLoopback == 0)
+	return udp.HasMulticast(&d.socket) && (d.Addr().Addr().Is4() || !d.place.netdev.Loopback)
 }
 
 func (d *Device) attachMulticast(handle driver.Handle, gid driver.GID, _ uint16) error {

@@ -29,12 +29,12 @@ type Device struct {
 }
 
 // Agent runs a Machine on the real clock. Its goroutines serve its listeners'
-// notices, and read those of others.
+// notices, read those of others, and probe paths.
 type Agent struct {
 	device   Device
 	stopping context.Context
 	stop     context.CancelFunc
-	seekers  sync.WaitGroup
+	helpers  sync.WaitGroup
 
 	mu       sync.Mutex // guards what follows
 	machine  *Machine
@@ -44,6 +44,8 @@ type Agent struct {
 	leftover []leftover
 	seeking  map[*ID]context.CancelFunc
 	ports    dialPorts
+	probed   map[netip.Addr]time.Time // when the way back to a peer was last probed
+	probing  int                      // requests that wait for that
 }
 
 // NewAgent returns the connection manager of a device.
@@ -51,6 +53,7 @@ func NewAgent(port Port, device Device) *Agent {
 	a := &Agent{
 		device: device, machine: NewMachine(port, random),
 		notices: map[*ID]*notice{}, offers: map[driver.ServiceID]*offer{}, seeking: map[*ID]context.CancelFunc{},
+		probed: map[netip.Addr]time.Time{},
 	}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a
@@ -64,7 +67,11 @@ func random() uint64 {
 
 // Deliver handles a datagram that arrived.
 func (a *Agent) Deliver(p Packet) {
-	a.step(func(now time.Time) { a.machine.Receive(now, p) })
+	a.step(func(now time.Time) {
+		if !a.probeFirst(now, p) {
+			a.machine.Receive(now, p)
+		}
+	})
 }
 
 // Refused handles a datagram of ours for which the peer's host has no socket.
@@ -88,7 +95,7 @@ func (a *Agent) Stop() {
 	a.leftover = nil
 	a.ports.close()
 	a.mu.Unlock()
-	a.seekers.Wait()
+	a.helpers.Wait()
 }
 
 // do runs a step of the machine, and then sends what that produced. It sends

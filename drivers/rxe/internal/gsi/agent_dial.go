@@ -60,7 +60,7 @@ func (a *Agent) connect(handle verbs.Handle, p driver.Params) error {
 		}
 		ctx, cancel := context.WithTimeout(a.stopping, searchTime)
 		a.seeking[id] = cancel
-		a.seekers.Go(func() {
+		a.helpers.Go(func() {
 			defer cancel()
 			device, err := search.finish(ctx)
 			a.step(func(now time.Time) {

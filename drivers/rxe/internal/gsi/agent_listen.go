@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/cm/driver"
+	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
 // offer brings the requests for a service to this device, from the others on its address.
@@ -106,6 +107,33 @@ func (a *Agent) withdrawSettled() {
 		}
 		return settled
 	})
+}
+
+// probeFirst reports whether a goroutine has taken a request, to deliver it once the way
+// back has been probed. That may be narrower than the dialer knows.
+func (a *Agent) probeFirst(now time.Time, p Packet) bool {
+	const interval, maxProbing, maxProbed = time.Minute, 64, 4096
+	peer := p.Peer.Addr()
+	if peer.IsLoopback() || a.probing == maxProbing || now.Sub(a.probed[peer]) < interval {
+		return false
+	}
+	// Smaller packets fit any path that IPv6 can use.
+	if msg, err := Decode(p.MAD); err != nil || msg.Kind != REQ || msg.MTU <= verbs.MTU1024 || a.offers[msg.Service] == nil {
+		return false
+	}
+	a.probing++
+	a.helpers.Go(func() {
+		a.device.ProbePath(a.stopping, peer)
+		a.step(func(now time.Time) {
+			a.probing--
+			if len(a.probed) == maxProbed {
+				clear(a.probed)
+			}
+			a.probed[peer] = now
+			a.machine.Receive(now, p)
+		})
+	})
+	return true
 }
 
 // Addressee says which of the devices on an address a datagram is for.

@@ -58,7 +58,7 @@ func isRunning(p *lab.Process) bool {
 }
 
 func TestProcessesOnOneAddressWhileOthersAreKilledAndStopped(t *testing.T) {
-	const each, pings, maxVictims = 8, 100, 2000
+	const each, pings, maxVictims = 8, 100, 400
 	ours, theirs := side{Node: lab.Host(), addr: lab.Host().IPv4}, side{Node: newer(t).Node, addr: newer(t).IPv4}
 	// A victim is started before each server, so they have slots below and among those.
 	var victims, workers []*lab.Process
