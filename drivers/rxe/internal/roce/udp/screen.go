@@ -16,9 +16,11 @@ const (
 	maxHeld = 16
 
 	// How long a packet waits for the next of its sender.
-	holdReliable   = time.Millisecond
+	holdReliable   = time.Millisecond // and one for QP 1, for which a connection waits
 	holdUnreliable = 5 * time.Millisecond
 	holdDamaged    = 100 * time.Millisecond // a first one that looks damaged, and is not reliable
+
+	managementQPN = 1
 )
 
 // screen finds the damage that the ICRC alone misses over IPv4.
@@ -148,7 +150,7 @@ func (s *screen) hold(r wire.Receiver, p *wire.Packet) {
 	h.Payload = bytes.Clone(p.Payload)
 	h.excused = s.sender.excuses(p, h.at)
 	switch {
-	case isReliable(p):
+	case isReliable(p) || p.QPN == managementQPN:
 		h.due = h.at + holdReliable
 	case !s.sender.known && looksDamaged(p):
 		h.due = h.at + holdDamaged
