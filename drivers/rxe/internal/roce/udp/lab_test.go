@@ -46,6 +46,22 @@ func TestFlowsCrossACable(t *testing.T) {
 	})
 }
 
+func TestCongestionMarkIsSeenUnasked(t *testing.T) {
+	inBothVersions(t, func(t *testing.T, addr func(*netns.Host) netip.Addr) {
+		a, b := netns.Pair(t, 1500)
+		from, to := stationOn(t, a, addr(a)), stationOn(t, b, addr(b))
+		classes := []uint8{0x02, 0x02, 0x03, 0x03, 0x02, 0}
+		for _, class := range classes {
+			from.post(wire.Route{To: to.packet.To, TrafficClass: class}, 7, 1024)
+		}
+		from.Flush()
+		to.collect(t, len(classes))
+		for i, p := range to.packets {
+			assert.Equal(t, classes[i], p.TrafficClass)
+		}
+	})
+}
+
 func TestNarrowPathAndClosedPortBounce(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, addr func(*netns.Host) netip.Addr) {
 		a, router, b := netns.Routed(t, 9000)
