@@ -66,19 +66,17 @@ func (q *QP) receiveEarlyResponse(p *wire.Packet, seq queue.Seq, nak wire.Syndro
 		return // it has gone back already
 	}
 	q.e.count.outOfSequence++
-	if r.early == nil {
-		r.early = q.newEarly(q.responseLost)
-	}
+	g := q.earlyResponses()
 	if seq > r.answered || seq == r.answered && nak != 0 {
 		r.answered = seq
 		r.earlyNAK = nak
 	}
 	isData := nak == 0 && p.Opcode.Operation() != wire.Acknowledge
 	outdated := s.Acked < r.refetchedUntil && seq >= s.At(s.Head).End // see fetchAgain
-	if isData && (outdated || !r.early.hold(p, queue.PSNOf(s.Acked))) {
-		r.early.report()
+	if isData && (outdated || !g.hold(p, queue.PSNOf(s.Acked))) {
+		g.report()
 	} else {
-		r.early.missing()
+		g.missing()
 	}
 }
 

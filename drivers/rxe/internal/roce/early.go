@@ -25,10 +25,12 @@ type early struct {
 	state gapState
 	since time.Duration // when the first packet behind the gap came
 
-	// The latest packets that came after they were reported lost. One that then comes a
-	// second time was only late.
-	suspects    [8]suspect
-	lastSuspect int
+	// The suspect is a packet that came after it was reported lost. If it was only late,
+	// the next duplicate is its second copy. If not, that is another packet, since a peer
+	// that sends one again always sends a later one with it.
+	suspect     wire.PSN
+	suspectLate time.Duration // 0 if there is none
+	repeats     int           // how often this end has asked for the missing response again
 }
 
 type gapState uint8
@@ -38,11 +40,6 @@ const (
 	gapOpen                     // the missing packet may still come
 	gapReported                 // onLoss has been called
 )
-
-type suspect struct {
-	psn  wire.PSN
-	late time.Duration // 0 if the entry is free
-}
 
 type heldPacket struct {
 	wire.Packet
@@ -80,6 +77,7 @@ func (g *early) hold(p *wire.Packet, expected wire.PSN) bool {
 	e := g.q.e
 	at, found := g.search(p.PSN)
 	if found {
+		g.duplicate(p.PSN)
 		return true
 	}
 	before := expected
@@ -151,12 +149,13 @@ func (g *early) arrived(psn wire.PSN, mayBeRepeat bool) (unasked bool) {
 	now, was := g.q.e.Timers.Clock(), g.state
 	g.state = noGap
 	switch {
-	case was == gapReported:
-		g.lastSuspect = (g.lastSuspect + 1) % len(g.suspects)
-		g.suspects[g.lastSuspect] = suspect{psn, max(now-g.since, 1)}
+	case was == gapReported && g.suspectLate == 0 && g.repeats <= 1:
+		g.suspect = psn
+		g.suspectLate = max(now-g.since, 1)
 	case was == gapOpen && !mayBeRepeat:
 		g.q.peer.reordering.Late(now, now-g.since)
 	}
+	g.repeats = 0
 	g.q.e.Timers.Start(&g.timer, holdTime)
 	return was == gapOpen
 }
@@ -166,12 +165,10 @@ func (g *early) duplicate(psn wire.PSN) {
 	if g == nil {
 		return
 	}
-	for i := range g.suspects {
-		if s := &g.suspects[i]; s.psn == psn && s.late != 0 {
-			g.q.peer.reordering.Late(g.q.e.Timers.Clock(), s.late)
-			s.late = 0
-		}
+	if g.suspect == psn && g.suspectLate != 0 {
+		g.q.peer.reordering.Late(g.q.e.Timers.Clock(), g.suspectLate)
 	}
+	g.suspectLate = 0
 }
 
 // release passes the packet that is expected to take, and reports whether it was held.

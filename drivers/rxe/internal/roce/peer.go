@@ -37,7 +37,7 @@ const shortPathSampling = 16
 func (e *Engine) holdPeer(addr netip.AddrPort) *peer {
 	p := e.peers[addr]
 	if p == nil {
-		p = &peer{addr: addr, Controller: congestion.New(congestion.Bytes(e.Budget), !addr.Addr().IsLoopback())}
+		p = &peer{addr: addr, Controller: congestion.New(congestion.Bytes(e.Budget), addr.Addr().IsLoopback())}
 		p.paceTimer.Fire = func() { e.admitWaiting(p) }
 		e.peers[addr] = p
 	}

@@ -231,3 +231,33 @@ func TestRepairReportsAKeyThatHasGone(t *testing.T) {
 	p.settle()
 	assert.Equal(t, []driver.Status{driver.StatusLocalProtection}, statuses(p.a.cq))
 }
+
+func TestLossesAndNeedlessProbesAreNotTakenForReordering(t *testing.T) {
+	for name, op := range operations {
+		p := distantPair(t, ms)
+		request := p.write(256 << 10)
+		request.Op = op
+		var last time.Duration
+		p.carry = func(d datagram) {
+			last = max(last, p.now+ms/2)
+			if p.random.IntN(50) == 0 {
+				last += 20 * ms // a host is off its processor
+			}
+			d.at = last
+			p.schedule(d)
+		}
+		sent := map[wire.PSN]bool{}
+		p.intercept = func(_ *host, h *wire.Header, payload []byte) bool {
+			if len(payload) == 0 || sent[h.PSN] {
+				return true
+			}
+			sent[h.PSN] = true
+			return p.random.IntN(30) > 0
+		}
+		for range 20 {
+			p.complete(request)
+			require.Zero(t, p.qa.peer.reordering.Wait(p.now)+p.qb.peer.reordering.Wait(p.now), name)
+		}
+		assert.NotZero(t, p.a.count.probes, name)
+	}
+}

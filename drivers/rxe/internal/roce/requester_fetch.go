@@ -76,13 +76,22 @@ func (q *QP) requestPiece(w *queue.SendWQE, start, end queue.Seq) {
 func (q *QP) fetchAgain(w *queue.SendWQE, start, end queue.Seq) {
 	r := &q.req
 	r.refetchedUntil = max(r.refetchedUntil, w.End)
-	if r.early != nil {
-		later, _ := r.early.search(queue.PSNOf(q.SQ.At(q.SQ.Head).End))
-		r.early.dropFrom(later)
+	g := q.earlyResponses()
+	later, _ := g.search(queue.PSNOf(q.SQ.At(q.SQ.Head).End))
+	g.dropFrom(later)
+	if start == q.SQ.Acked {
+		g.repeats++
 	}
 	q.requestPiece(w, start, end)
 	q.e.count.retransmits += uint64(end - start)
 	q.peer.Pacer.Spend(congestion.Bytes(end-start) * q.packetCost(w))
+}
+
+func (q *QP) earlyResponses() *early {
+	if q.req.early == nil {
+		q.req.early = q.newEarly(q.responseLost)
+	}
+	return q.req.early
 }
 
 // responseLost is called once the response at SQ.Acked is overdue.

@@ -19,8 +19,8 @@ type flow struct {
 	now time.Duration
 }
 
-func newFlow(paced bool) *flow {
-	f := &flow{Controller: New(budget, paced)}
+func newFlow(local bool) *flow {
+	f := &flow{Controller: New(budget, local)}
 	f.SetSegment(segment)
 	return f
 }
@@ -37,7 +37,7 @@ func (f *flow) roundTrips(n int, rtt time.Duration) {
 }
 
 func TestWindowDoublesUntilCongestionAndThenGrowsBySegments(t *testing.T) {
-	f := newFlow(true)
+	f := newFlow(false)
 	f.roundTrips(2, ms)
 	assert.Equal(t, 4*InitialWindow, f.Window())
 	f.Congested(f.now)
@@ -50,7 +50,7 @@ func TestWindowDoublesUntilCongestionAndThenGrowsBySegments(t *testing.T) {
 }
 
 func TestWindowOfALongPathReturnsToItsPeakSoonerThanRenos(t *testing.T) {
-	f := newFlow(true)
+	f := newFlow(false)
 	f.roundTrips(8, 100*ms)
 	peak := f.Window()
 	f.Congested(f.now)
@@ -60,7 +60,7 @@ func TestWindowOfALongPathReturnsToItsPeakSoonerThanRenos(t *testing.T) {
 }
 
 func TestWindowStaysWithinItsBounds(t *testing.T) {
-	short, long, idle, crowded := newFlow(true), newFlow(true), newFlow(true), newFlow(true)
+	short, long, idle, crowded := newFlow(false), newFlow(false), newFlow(false), newFlow(false)
 	short.roundTrips(100, shortPath)
 	assert.Equal(t, Bytes(budget), short.Window(), "only the peer's buffer holds packets")
 	long.roundTrips(100, 100*ms)
@@ -96,7 +96,7 @@ func TestOnlyLongPathsToOtherHostsArePaced(t *testing.T) {
 		rtt    time.Duration
 		open   bool
 	}{{true, 20 * ms, false}, {true, ms / 2, true}, {false, 20 * ms, true}} {
-		f := newFlow(c.remote)
+		f := newFlow(!c.remote)
 		f.roundTrips(1, c.rtt)
 		f.Pacer.Spend(f.Window())
 		assert.Equal(t, c.open, f.Pacer.Open(), "%+v", c)

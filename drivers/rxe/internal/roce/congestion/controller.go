@@ -8,7 +8,7 @@
 // The package knows no packets and has no clock: its caller tells it what has happened,
 // and when.
 //
-//	c := congestion.New(budget, true)
+//	c := congestion.New(budget, false)
 //	for flight < c.Window() && c.Pacer.Open() {
 //		c.Pacer.Spend(send())
 //	}
@@ -40,6 +40,7 @@ func (r Rate) TimeFor(amount Bytes) time.Duration {
 const (
 	InitialWindow Bytes = 64 << 10
 	MaxWindow     Bytes = 48 << 20
+	localStep     Bytes = 48 << 10
 	minSegments         = 3
 )
 
@@ -63,7 +64,7 @@ type Controller struct {
 	Pacer Pacer
 
 	budget Bytes
-	paced  bool
+	local  bool
 
 	window    Bytes
 	threshold Bytes // where slow start ends
@@ -78,9 +79,10 @@ type Controller struct {
 }
 
 // New returns the controller for a path that is not yet known. The peer can buffer
-// budget. A path within the host has no queue but that buffer, and need not be paced.
-func New(budget Bytes, paced bool) Controller {
-	return Controller{budget: budget, paced: paced, window: min(InitialWindow, budget), threshold: MaxWindow, limit: budget, segment: 1}
+// budget. A local path has no queue but that buffer, and no TCP to be fair to: it is
+// not paced, and its window grows faster.
+func New(budget Bytes, local bool) Controller {
+	return Controller{budget: budget, local: local, window: min(InitialWindow, budget), threshold: MaxWindow, limit: budget, segment: 1}
 }
 
 // Window returns how much may be in flight.
@@ -101,7 +103,11 @@ func (c *Controller) Acknowledged(amount, flight Bytes) {
 	switch queueing := c.RTT.queueing(); {
 	case queueing > maxQueueing:
 	case c.window >= c.threshold:
-		c.remainder += amount * max(c.step, c.segment)
+		step := max(c.step, c.segment)
+		if c.local {
+			step = max(step, localStep)
+		}
+		c.remainder += amount * step
 		c.window += c.remainder / c.window
 		c.remainder %= c.window
 	case queueing > min(max(c.RTT.least/8, minQueueSign), maxQueueSign):
@@ -157,7 +163,7 @@ func (c *Controller) Congested(now time.Duration) {
 // pace spreads a window over a round trip, with room to grow.
 func (c *Controller) pace() {
 	rtt := min(c.RTT.smoothed, c.RTT.latest)
-	if !c.paced || rtt < timerGrain {
+	if c.local || rtt < timerGrain {
 		c.Pacer.rate = 0
 		return
 	}
