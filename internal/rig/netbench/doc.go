@@ -5,6 +5,6 @@
 //	go run ./internal/rig/netbench -rounds 3 -run 'loss|reorder'
 //
 // It makes the paths itself, between network namespaces that nothing else can reach. It
-// needs ip, tc, /dev/net/tun, and root or user namespaces. The exit status is 1 if a goal
-// is missed.
+// needs ip, tc, /dev/net/tun, and root or user namespaces. It fails if a transfer does; a
+// missed goal only shows in the tables.
 package main

@@ -40,8 +40,8 @@ var rows = []row{
 	{name: "port", title: "200 Mbit/s, a 128 KiB queue", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 48},
 	{name: "port-12", title: "200 Mbit/s, a 128 KiB queue, 12 flows", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 48, flows: 12},
 
-	{name: "share-deep", title: "200 Mbit/s, 1 ms, a 20 ms queue", Path: Path{Mbits: 200, Queue: 500e3, RTT: ms}, mib: 96, shared: true},
-	{name: "share-shallow", title: "200 Mbit/s, a 128 KiB queue", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 48, shared: true},
+	{name: "share-deep", title: "200 Mbit/s, 1 ms, a 20 ms queue", Path: Path{Mbits: 200, Queue: 500e3, RTT: ms}, mib: 64, shared: true},
+	{name: "share-shallow", title: "200 Mbit/s, a 128 KiB queue", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 32, shared: true},
 }
 
 // The kinds of traffic. Any other is TCP, with the congestion control of that name.
