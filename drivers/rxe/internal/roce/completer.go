@@ -126,6 +126,7 @@ func (q *QP) progress() {
 	if s.Acked > r.lossEventEnd && !r.recovering {
 		p.Acknowledged(at-r.ackedAt, p.flight)
 	}
+	p.silent = false
 	p.delivered += at - r.ackedAt
 	r.ackedAt = at
 	if r.next < s.Acked { // it had gone back further than it needed to

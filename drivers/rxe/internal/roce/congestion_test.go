@@ -1,3 +1,7 @@
+// The race detector has nothing to find in a simulation that one goroutine runs, and makes
+// these long ones take a minute.
+//go:build !race
+
 package roce
 
 import (
@@ -15,15 +19,6 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/verbs/driver"
 )
-
-// defaultAttr is what QP.Connect sets for this device.
-func defaultAttr() driver.QPAttr {
-	attr := usualAttr()
-	attr.Timeout = 20
-	attr.InitiatorDepth = 16
-	attr.ResponderResources = 16
-	return attr
-}
 
 // load describes endless traffic from some hosts, through a bottleneck, to one.
 type load struct {
@@ -150,10 +145,6 @@ func (l load) renoMbits(t *testing.T, seed uint64) float64 {
 	}
 	return l.mbits(bytes)
 }
-
-const ms = time.Millisecond
-
-var operations = map[string]driver.Opcode{"write": driver.OpWrite, "read": driver.OpRead}
 
 // eachOperation runs a test for writes and for reads.
 func eachOperation(t *testing.T, loads map[string]load, test func(*testing.T, load, driver.Opcode)) {

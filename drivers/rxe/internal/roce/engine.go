@@ -2,6 +2,10 @@
 // acknowledges them, sends them again and paces them. What a request does is the
 // business of package queue.
 //
+// requester.go sends what the window of peer.go allows, and completer.go takes the answers.
+// repair.go acts on NAKs, requester_fetch.go on lost responses, and retry.go on silence.
+// responder.go executes the peer's requests; early.go holds those that overtake another.
+//
 // It is a state machine. It does no I/O, starts no goroutine and takes no lock: its
 // lane serialises all calls, hands it packets, runs its timers, and flushes its link.
 package roce

@@ -161,6 +161,15 @@ func usualAttr() driver.QPAttr {
 	}
 }
 
+// defaultAttr is what QP.Connect sets for this device.
+func defaultAttr() driver.QPAttr {
+	attr := usualAttr()
+	attr.Timeout = 20
+	attr.InitiatorDepth = 16
+	attr.ResponderResources = 16
+	return attr
+}
+
 func (h *host) start(q *QP, to netip.AddrPort, qpn uint32, attr driver.QPAttr) {
 	attr.RemoteQPN = qpn
 	for attr.State = driver.StateInit; attr.State <= driver.StateRTS; attr.State++ {

@@ -17,7 +17,10 @@ type peer struct {
 	qps       int
 	flight    congestion.Bytes
 	delivered congestion.Bytes // a running total
-	waiting   fifo             // QPs that found the window or the pacer closed
+	// silent is set while it answers no QP. Each may then have one packet in flight,
+	// whatever the window, so that it finds out for itself in its own time.
+	silent    bool
+	waiting   fifo // QPs that found the window or the pacer closed
 	paceTimer timer.Timer
 
 	// One packet at a time is timed.
@@ -82,6 +85,9 @@ func (q *QP) charge(amount congestion.Bytes) {
 
 // isOpen reports whether the peer's window and pacer allow one more packet.
 func (e *Engine) isOpen(p *peer) bool {
+	if p.silent {
+		return p.flight < congestion.Bytes(e.Budget)
+	}
 	return p.flight < p.Window() && (p.Pacer.Open() || e.refill(p))
 }
 
@@ -114,10 +120,10 @@ func (e *Engine) admitWaiting(p *peer) {
 // with others does not allow that, it joins the line.
 func (q *QP) windowOpen() bool {
 	r, p := &q.req, q.peer
-	if flight := r.flight(); flight >= q.window() || r.cautious && flight > 0 || r.refetching {
+	if flight := r.flight(); flight >= q.window() || (r.cautious || p.silent) && flight > 0 || r.refetching {
 		return false
 	}
-	if (p.waiting.len() == 0 || q.admittedBy == p) && q.e.isOpen(p) {
+	if r.timedOut() || (p.waiting.len() == 0 || q.admittedBy == p) && q.e.isOpen(p) {
 		return true
 	}
 	if q.waitsFor != p {

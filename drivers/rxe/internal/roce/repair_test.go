@@ -14,6 +14,10 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+const ms = time.Millisecond
+
+var operations = map[string]driver.Opcode{"write": driver.OpWrite, "read": driver.OpRead}
+
 // distantPair has that round trip, which a has measured.
 func distantPair(t *testing.T, rtt time.Duration) *pair {
 	p := newPair(t, 1, driver.RC, 1<<20, defaultAttr())

@@ -54,6 +54,10 @@ type requester struct {
 
 func (r *requester) flight() congestion.Bytes { return r.nextAt - r.ackedAt }
 
+// timedOut reports whether the next packet is the retry after a timeout. Like a probe, it
+// takes no room in the window.
+func (r *requester) timedOut() bool { return r.cautious && r.recovering }
+
 func (q *QP) packetCost(w *queue.SendWQE) congestion.Bytes {
 	return congestion.Bytes(min(w.Length, 1<<q.MTUShift)) + packetCost
 }
@@ -173,7 +177,7 @@ func (q *QP) packetPayload(index, offset, size uint32) ([]byte, bool) {
 // enough to keep the window moving, and always before the QP has to stop.
 func (q *QP) windowNeedsAck(cost congestion.Bytes) bool {
 	r, p, window := &q.req, q.peer, q.window()
-	return r.nextAt+cost-r.askedAt >= window/4 || r.flight()+cost >= window || r.cautious ||
+	return r.nextAt+cost-r.askedAt >= window/4 || r.flight()+cost >= window || r.cautious || p.silent ||
 		p.flight+cost >= p.Window() || p.Pacer.ClosesAfter(cost)
 }
 
@@ -222,11 +226,11 @@ func (q *QP) advance(w *queue.SendWQE, packets queue.Seq, asked bool) {
 	if asked {
 		r.askedAt = r.nextAt
 	}
-	if q.Reliable {
+	if !q.Reliable {
+		q.spendLimited(cost)
+	} else if !r.timedOut() {
 		q.charge(r.charged + cost)
 		q.peer.Pacer.Spend(cost)
-	} else {
-		q.spendLimited(cost)
 	}
 }
 

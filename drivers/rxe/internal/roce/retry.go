@@ -146,7 +146,11 @@ func (q *QP) expire() {
 		return
 	}
 	queued := q.isQueued()
-	if r.stalled >= q.stallTime() && !queued {
+	if !queued && (r.stalled >= q.stallTime() || q.Attr.Timeout != 0 && r.stalled >= q.Timeout()) {
+		if r.charged > 0 && q.peer.delivered == r.deliveredThen {
+			q.peer.silent = true
+		}
+		r.cautious = true
 		q.charge(0)
 	}
 	switch {
@@ -197,7 +201,7 @@ func (q *QP) timeOut() {
 	if !q.useRetry() {
 		return
 	}
-	if !r.cautious {
+	if q.peer.silent && r.retries == 1 {
 		q.congested()
 	}
 	r.recovering = true

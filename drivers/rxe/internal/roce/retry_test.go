@@ -230,3 +230,36 @@ func TestProbesDoNotChangeWhenALongTimeoutFails(t *testing.T) {
 		assert.Equal(t, retries > 0, p.a.count.probes > 0, "only a QP that may retry probes")
 	}
 }
+
+// The window that they share must not stretch the time that each has been given.
+func TestManyQPsToADeadPeerFailInTime(t *testing.T) {
+	const qps, size = 100, 256 << 10
+	n := newNetwork(t, 1)
+	a, b := n.newHost(size), n.newHost(size)
+	n.loss = 1
+	for range qps {
+		qa := a.newQP(driver.RC)
+		connect(a, b, qa, b.newQP(driver.RC), usualAttr())
+		n.send(qa, driver.SendWR{Op: driver.OpWrite, SGL: []driver.SGE{a.sge(0, size)}})
+	}
+	timeout := driver.ACKTimeout(usualAttr().Timeout)
+	n.run(8*timeout + maxStall)
+	assert.Len(t, statuses(a.cq), qps)
+	assert.Less(t, a.Group.Count.TxPackets, uint64(10*qps))
+}
+
+func TestQPsThatGetNoAnswerLeaveTheWindowToOneThatDoes(t *testing.T) {
+	p := distantPair(t, ms)
+	for range 100 {
+		q := p.a.newQP(driver.RC)
+		p.a.start(q, p.b.addr, 99, defaultAttr())
+		p.send(q, p.write(256<<10))
+	}
+	p.run(3 * maxStall)
+	for range 40 { // through the first of their timeouts
+		p.send(p.qa, p.write(256<<10))
+		p.run(20 * ms)
+		require.Equal(t, []driver.Status{driver.StatusSuccess}, statuses(p.a.cq), "at %v", p.now)
+		p.run(100 * ms)
+	}
+}
