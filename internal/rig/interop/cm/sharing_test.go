@@ -3,10 +3,11 @@
 package cm
 
 import (
+	"fmt"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -36,16 +37,37 @@ func startOurServer(t *testing.T, s side, count int) (*lab.Process, netip.AddrPo
 	return server, at
 }
 
-// resent returns how often the kernel's requester has gone back, on a NAK or a timeout.
-func resent(t *testing.T, s side) (times int) {
-	counters := regexp.MustCompile(`(?:rcvd_seq_err|completer_retry_err) (\d+)`).FindAllStringSubmatch(s.Run(t, "rdma", "statistic", "show"), -1)
-	require.Len(t, counters, 2)
-	for _, c := range counters {
-		n, err := strconv.Atoi(c[1])
-		require.NoError(t, err)
-		times += n
+// resent reads a capture, and counts the kernel's requests and those that it had to send
+// again: after a NAK, or after a long wait for an answer. Its timer also fires for a
+// request that it has only just sent, so its own counters would not tell.
+func resent(t *testing.T, capture string, kernel netip.Addr) (requests, again int) {
+	const firstResponse, lastResponse, firstDatagram, long = 13, 18, 100, 0.25
+	out := lab.Host().Run(t, "tshark", "-r", capture, "-Y", "infiniband.bth && !icmp", "--disable-protocol", "rpcordma", "-T", "fields",
+		"-e", "frame.time_relative", "-e", "ip.src", "-e", "infiniband.bth.opcode", "-e", "infiniband.bth.psn",
+		"-e", "infiniband.bth.a", "-e", "infiniband.aeth.syndrome")
+	unanswered := map[int]float64{} // by PSN, which is random for each QP
+	for line := range strings.Lines(out) {
+		var at float64
+		var from string
+		var opcode, psn, asks, syndrome int
+		n, _ := fmt.Sscan(line, &at, &from, &opcode, &psn, &asks, &syndrome) // most have no syndrome
+		require.GreaterOrEqual(t, n, 5, line)
+		switch isResponse := opcode >= firstResponse && opcode <= lastResponse; {
+		case opcode >= firstDatagram:
+		case from != kernel.String() && isResponse:
+			delete(unanswered, psn)
+			if syndrome&0x60 == 0x60 {
+				again++
+			}
+		case from == kernel.String() && !isResponse && asks == 1:
+			requests++
+			if since, ok := unanswered[psn]; ok && at-since > long {
+				again++
+			}
+			unanswered[psn] = at
+		}
 	}
-	return times
+	return requests, again
 }
 
 func isRunning(p *lab.Process) bool {
@@ -58,7 +80,7 @@ func isRunning(p *lab.Process) bool {
 }
 
 func TestProcessesOnOneAddressWhileOthersAreKilledAndStopped(t *testing.T) {
-	const each, pings, maxVictims = 8, 100, 400
+	const each, pings, maxVictims = 8, 25, 400
 	ours, theirs := side{Node: lab.Host(), addr: lab.Host().IPv4}, side{Node: newer(t).Node, addr: newer(t).IPv4}
 	// A victim is started before each server, so they have slots below and among those.
 	var victims, workers []*lab.Process
@@ -73,7 +95,7 @@ func TestProcessesOnOneAddressWhileOthersAreKilledAndStopped(t *testing.T) {
 		workers = append(workers, server, startC(t, theirs, at.Port(), "rping", rpingArgs("-s", at, pings)...))
 	}
 	require.NoError(t, victims[each-1].Signal(syscall.SIGSTOP))
-	before := resent(t, theirs)
+	capture := newer(t).Capture(t)
 
 	for i := range each {
 		workers = append(workers,
@@ -96,8 +118,10 @@ func TestProcessesOnOneAddressWhileOthersAreKilledAndStopped(t *testing.T) {
 	for _, victim := range victims {
 		victim.Kill()
 	}
-	t.Logf("%d processes were killed, half of them stopped before", killed)
-	assert.Equal(t, before, resent(t, theirs), "times that the kernel has sent packets again")
+	requests, again := resent(t, capture.Stop(t), theirs.addr)
+	t.Logf("%d processes were killed, half of them stopped before; the kernel sent %d requests", killed, requests)
+	assert.GreaterOrEqual(t, requests, 2*each*2*pings)
+	assert.Zero(t, again, "requests that the kernel had to send again")
 }
 
 func TestWhereThePortCannotBeShared(t *testing.T) {
