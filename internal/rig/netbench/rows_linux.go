@@ -40,7 +40,7 @@ var rows = []row{
 	{name: "port", title: "200 Mbit/s, a 128 KiB queue", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 48},
 	{name: "port-12", title: "200 Mbit/s, a 128 KiB queue, 12 flows", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 48, flows: 12},
 
-	{name: "share-deep", title: "200 Mbit/s, 1 ms, a 20 ms queue", Path: Path{Mbits: 200, Queue: 500e3, RTT: ms}, mib: 64, shared: true},
+	{name: "share-deep", title: "200 Mbit/s, 1 ms, a 20 ms queue", Path: Path{Mbits: 200, Queue: 500e3, RTT: ms}, mib: 128, shared: true},
 	{name: "share-shallow", title: "200 Mbit/s, a 128 KiB queue", Path: Path{Mbits: 200, Queue: 128 << 10}, mib: 32, shared: true},
 }
 

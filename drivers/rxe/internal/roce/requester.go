@@ -18,6 +18,7 @@ type requester struct {
 	ackedAt, nextAt, highAt congestion.Bytes
 	askedAt                 congestion.Bytes // where an ACK was last requested
 	charged                 congestion.Bytes // to the peer's window
+	probedUnasked           bool             // it has had to probe for an ACK that it had not asked for
 	alwaysAsk               bool             // the peer has left a message without an ACK until it was asked for one
 
 	// pieces has the end of each request for a read or an atomic that awaits responses.

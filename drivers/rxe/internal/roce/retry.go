@@ -156,7 +156,9 @@ func (q *QP) expire() {
 	switch {
 	case r.askedAt <= r.ackedAt:
 		// The peer owes no ACK, so its silence uses up no retry.
-		r.alwaysAsk = !q.peer.acksUnasked
+		// Asking always costs speed for good, so one short silence is not reason enough.
+		r.alwaysAsk = !q.peer.acksUnasked && (r.probedUnasked || r.stalled >= maxStall)
+		r.probedUnasked = true
 		r.stalled = 0
 		q.probe()
 	case q.Attr.Timeout == 0:

@@ -154,7 +154,7 @@ func TestQPsShareTheirPeersBudgetAndAllFinish(t *testing.T) {
 		connect(a, b, qa, qb, usualAttr())
 		require.Same(t, peer, qa.peer)
 		if i < 3 {
-			destroy(qb) // these never get an answer, and must not block the rest
+			qb.Reset() // these never get an answer, and must not block the rest
 		}
 		n.send(qa, driver.SendWR{Op: driver.OpWrite, Flags: signaled, SGL: []driver.SGE{a.sge(0, size)}, RemoteAddr: hostBase, RKey: b.region.Key()})
 	}

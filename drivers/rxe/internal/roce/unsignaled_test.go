@@ -96,3 +96,14 @@ func TestLongRequestsInARowShareAnACK(t *testing.T) {
 		})
 	}
 }
+
+func TestPeerThatWasSlowOnceIsNotAlwaysAsked(t *testing.T) {
+	p := newPair(t, 1, driver.RC, 4096, defaultAttr())
+	sent, _ := p.record(p.a, func(h *wire.Header, times int) bool { return h.PSN == 100 && times == 1 })
+	for range 4 {
+		p.send(p.qa, p.unsignaledWrite())
+		p.settle()
+	}
+	assert.EqualValues(t, 1, p.a.count.probes)
+	assert.False(t, (*sent)[len(*sent)-1].AckRequest)
+}

@@ -97,7 +97,9 @@ func (c *Controller) SetSegment(segment Bytes) { c.segment = segment }
 
 // Acknowledged grows the window for an amount that has arrived, out of flight.
 func (c *Controller) Acknowledged(amount, flight Bytes) {
-	if c.window >= c.limit || flight < c.window/2 { // a window that is not used proves nothing
+	// A window that is not used proves nothing of a network. A local path needs no proof,
+	// and a wide window spares it ACKs.
+	if c.window >= c.limit || flight < c.window/2 && !c.local {
 		return
 	}
 	switch queueing := c.RTT.queueing(); {
