@@ -22,9 +22,11 @@ const (
 	// Linux adds up to one to the ID for each tick in which it has sent nothing.
 	shortestTick = time.Millisecond
 	// A counter that is shared with other flows may have moved by sharedSlack, and by one
-	// more in each sharedStep.
-	sharedSlack = 1024
-	sharedStep  = time.Microsecond
+	// more in each sharedStep. A late reader sees less time pass than the sender did, so
+	// sharedReaches times the reach is allowed on top.
+	sharedSlack   = 1024
+	sharedStep    = time.Microsecond
+	sharedReaches = 8
 
 	// Each packet that is dropped for its ID adds a strike, which plain damage wears off
 	// by one for each packet. At maxStrikes, any ID is taken.
@@ -127,12 +129,17 @@ func (s *pattern) refutes(suspect, next *wire.Packet, now time.Duration) bool {
 	case s.fixed():
 	case s.reach > maxDisplaced:
 		return false // so much fits that next may do so by chance
-	case suspect.MayFragment == next.MayFragment && abs(int(int16(next.ID-suspect.ID))) < maxSegments:
+	case suspect.MayFragment == next.MayFragment && s.leadsTo(suspect.ID, next.ID):
 		return false
 	case s.known && s.jumped:
 		return s.fits(next, now) && abs(s.step(next)) <= closeStep
 	}
 	return s.fits(next, now)
+}
+
+// leadsTo reports whether next is close to id, or the counter has passed id on its way there.
+func (s *pattern) leadsTo(id, next uint16) bool {
+	return abs(int(int16(next-id))) < maxSegments || id-s.id < next-s.id && int16(next-s.id) > 0
 }
 
 // excuses reports whether to take a packet that does not fit, if no other follows it.
@@ -146,7 +153,8 @@ func (s *pattern) excuses(p *wire.Packet, now time.Duration) bool {
 	case s.fixed() || p.MayFragment != s.mayFragment && !s.mixesFlags:
 		return false
 	}
-	return !isReliable(p) || s.jumped || int64(p.ID-s.id) <= sharedSlack+int64((now-s.at)/sharedStep)
+	slack := sharedSlack + sharedReaches*int64(s.reach) + int64((now-s.at)/sharedStep)
+	return !isReliable(p) || s.jumped || int64(p.ID-s.id) <= slack
 }
 
 func isReliable(p *wire.Packet) bool {

@@ -16,7 +16,7 @@ const (
 	maxHeld = 16
 
 	// How long a packet waits for the next of its sender.
-	holdReliable   = time.Millisecond // and one for QP 1, for which a connection waits
+	holdReliable   = time.Millisecond
 	holdUnreliable = 5 * time.Millisecond
 	holdDamaged    = 100 * time.Millisecond // a first one that looks damaged, and is not reliable
 
@@ -29,6 +29,10 @@ const (
 // sender's pattern. But a sender may also jump, and its first ID can be anything. So
 // such a packet is held until the next one tells which it was. If none comes soon, the
 // pattern decides. A host's packets keep their order.
+//
+// On a packet for QP 1 the pattern decides at once. All processes on an address read that
+// socket, so the next packet may go to another, and this one may be for another, which
+// must get it even if the reader stops or exits.
 type screen struct {
 	senders map[senderKey]*pattern
 	from    netip.AddrPort
@@ -82,7 +86,7 @@ func (s *screen) noteDamage() {
 	}
 }
 
-// pass gives a packet whose ICRC is right to r, or holds it.
+// pass gives a packet whose ICRC is right to r, or else holds or drops it.
 func (s *screen) pass(r wire.Receiver, p *wire.Packet) {
 	if s.sender == nil {
 		s.addSender()
@@ -98,8 +102,14 @@ func (s *screen) pass(r wire.Receiver, p *wire.Packet) {
 		sender.follow(p, now)
 	case sender.givesUp():
 		sender.jump(p, s.clock())
-	default:
+	case p.QPN != managementQPN:
 		s.hold(r, p)
+		return
+	case sender.excuses(p, now):
+		sender.jump(p, s.clock())
+	default:
+		sender.drop(p)
+		s.dropped++
 		return
 	}
 	r.Receive(p)
@@ -150,7 +160,7 @@ func (s *screen) hold(r wire.Receiver, p *wire.Packet) {
 	h.Payload = bytes.Clone(p.Payload)
 	h.excused = s.sender.excuses(p, h.at)
 	switch {
-	case isReliable(p) || p.QPN == managementQPN:
+	case isReliable(p):
 		h.due = h.at + holdReliable
 	case !s.sender.known && looksDamaged(p):
 		h.due = h.at + holdDamaged
