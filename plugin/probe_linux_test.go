@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	cmdriver "github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/faults"
@@ -83,6 +84,7 @@ func probe(t testing.TB, dev iface.Provider) *probeTable {
 //	high     as hardware, which ranks higher
 //	picky    refuses every send with immediate data, and every receive without SGEs
 //	greedy   grants absurd queues
+//	telling  sends a connection's peer its KeepAlive
 //	none     has no device
 func testDriver(name string) registry.Driver {
 	inner := rxe.Driver()
@@ -103,7 +105,11 @@ func testDriver(name string) registry.Driver {
 			if err != nil {
 				return nil, err
 			}
-			return registry.NewDevice(info, probed(iface.Filter(dev, driver.Def.Wrap(spoil(name)))), dev), nil
+			wrappers := []iface.Wrapper{driver.Def.Wrap(spoil(name))}
+			if name == "telling" {
+				wrappers = append(wrappers, cmdriver.Def.Wrap(tellKeepAlive))
+			}
+			return registry.NewDevice(info, probed(iface.Filter(dev, wrappers...)), dev), nil
 		},
 	}
 }
