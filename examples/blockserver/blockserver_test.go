@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"log"
+	"net/netip"
 	"os"
 	"strings"
 	"testing"
@@ -44,6 +45,14 @@ func TestManyClientsShareFewBuffers(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, run(t.Context(), &out, "", "", 24, 48))
 	assert.Equal(t, "24 clients wrote 48 blocks of 1 MiB and read them back\n", out.String())
+}
+
+func TestAWildcardSaysWhatItLeavesOut(t *testing.T) {
+	var named, wildcard strings.Builder
+	announce(&named, netip.MustParseAddrPort("192.0.2.1:7471"))
+	assert.Equal(t, "serving on 192.0.2.1:7471\n", named.String())
+	announce(&wildcard, netip.MustParseAddrPort("[::]:7471"))
+	assert.Contains(t, wildcard.String(), "other clients are rejected")
 }
 
 func TestNoSuchBlock(t *testing.T) {

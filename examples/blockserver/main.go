@@ -20,6 +20,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net/netip"
 	"os"
 	"os/signal"
 	"sync"
@@ -60,7 +61,7 @@ func run(ctx context.Context, out io.Writer, listen, dial string, clients, block
 		return err
 	}
 	if alone {
-		fmt.Fprintln(out, "serving on", s.addr())
+		announce(out, s.listener.Addr())
 		select {
 		case <-ctx.Done():
 		case <-s.ctx.Done():
@@ -69,6 +70,16 @@ func run(ctx context.Context, out io.Writer, listen, dial string, clients, block
 		err = exercise(ctx, out, s.addr(), clients, blocks)
 	}
 	return errors.Join(err, s.close())
+}
+
+// announce says what is served. A wildcard is heard through several devices, but an SRQ
+// and its regions belong to one.
+func announce(out io.Writer, addr netip.AddrPort) {
+	fmt.Fprintln(out, "serving on", addr)
+	if addr.Addr().IsUnspecified() {
+		fmt.Fprintln(out, "only through the first kernel device, or else on loopback; "+
+			"other clients are rejected, so give -listen the address that they dial")
+	}
 }
 
 // exercise has each client write its share of the blocks, and read them back.
