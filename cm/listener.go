@@ -25,7 +25,7 @@ type Listener struct {
 
 	mu      sync.Mutex
 	sources map[*source]struct{}
-	waiting bool // a Next is
+	waiting bool // a call of Next waits, so a new source is asked at once
 }
 
 // Listen listens on address, which is "host:port" as for net.Listen. Port 0 is any

@@ -50,7 +50,8 @@ func Resolve(ctx context.Context, address string, options ...Option) (*Route, er
 	if err != nil {
 		return nil, failed("Resolve", address, err)
 	}
-	r.remotes = append(r.remotes, slices.DeleteFunc(remotes, func(remote netip.AddrPort) bool { return remote == r.remotes[0] })...)
+	others := slices.DeleteFunc(remotes, func(remote netip.AddrPort) bool { return remote == r.remotes[0] })
+	r.remotes = append(r.remotes, others...)
 	return r, nil
 }
 

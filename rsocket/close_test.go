@@ -27,6 +27,16 @@ func TestCloseWithNothingToFlushLeavesASilentPeerAnEOF(t *testing.T) {
 	<-a.conn.Done()
 }
 
+// Once Close has returned, a program may close its Context, and with it the buffers.
+func TestAContextMayCloseWhileTheEOFIsOnItsWay(t *testing.T) {
+	a, b := pipe(t, on(t, "rxe:path=udp"), on(t, "rxe:path=udp"))
+	impair(t, b.conn.Context(), faults.Network{Loss: 1})
+	require.NoError(t, a.Close())
+	require.NoError(t, a.conn.Context().Close())
+	a.until(t, "the wait in the background has ended", func() bool { return a.broken != nil })
+	<-a.conn.Done()
+}
+
 // acknowledge waits until the peer has acknowledged all that c has sent, and keeps
 // that from c. The caller holds c.mu, and the peer has sent nothing.
 func acknowledge(t *testing.T, c *Conn) {

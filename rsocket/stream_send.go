@@ -52,7 +52,7 @@ func (s *stream) put(p []byte) (int, error) {
 		l.bytes = n
 	}
 	wr.Imm = opData<<opShift | uint32(n)
-	// A write after a pause may be the only one, and then saves rest its request.
+	// A write after a pause may be the only one. If it is signaled, rest need post nothing.
 	if err := s.post(&wr, l, s.quiet); err != nil {
 		return 0, err
 	}

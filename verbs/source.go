@@ -34,7 +34,8 @@ type source struct {
 // chooseSource picks what the caller left unset: the first active port, and the
 // GID that is most likely to reach a peer.
 func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) {
-	if s.port = port; port == 0 {
+	s.port = port
+	if port == 0 {
 		s.port = 1
 		for p := c.attr.Ports; p > 0 && c.attr.Ports > 1; p-- {
 			if attr, err := c.QueryPort(p); err == nil && attr.State == PortActive {
@@ -42,7 +43,8 @@ func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) 
 			}
 		}
 	}
-	if s.attr, err = c.QueryPort(s.port); err != nil {
+	s.attr, err = c.QueryPort(s.port)
+	if err != nil {
 		return s, err
 	}
 	s.gidChanges = c.gidChanges.Load()

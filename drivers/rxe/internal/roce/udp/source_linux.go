@@ -78,7 +78,8 @@ func (s *socket) initSources(own netip.AddrPort) {
 
 // sourceFor returns the same source for the same arguments, as long as the link lives.
 func (s *socket) sourceFor(route *wire.Route, slot int) *source {
-	ss, class := &s.sources, (route.Flow+uint32(slot))%flowClasses
+	ss := &s.sources
+	class := (route.Flow + uint32(slot)) % flowClasses
 	if to := route.To.Addr(); isNear(to, ss.own.addr.Addr()) || to.IsMulticast() {
 		slot = anySlot
 	}
