@@ -68,7 +68,8 @@ func TestTuner(t *testing.T) {
 		segment, stall time.Duration
 		periods, want  int
 	}{
-		{"a round trip after each segment", 0, 10 * ms, 8 * ms, 2, 2},
+		{"a round trip after each segment", 0, ms, ms / 2, 2, 2},
+		{"a long round trip after each segment", 0, 10 * ms, 8 * ms, 1, tunerPeriod / slotCount},
 		{"up to the limit", 0, 10 * ms, 8 * ms, 20, maxDoublings},
 		{"short stalls", 1, 10 * ms, ms, 5, 1},
 		{"a slow reader", 0, 10 * ms, 0, 5, 0},

@@ -21,7 +21,7 @@ type Config struct {
 	_ struct{}
 	// BufferSize is the size of a connection's send buffer and of its receive
 	// buffer, from 4 KiB to 512 MiB. Kernel devices count both against
-	// RLIMIT_MEMLOCK. The default is 128 KiB, which grows up to 4 MiB while it is
+	// RLIMIT_MEMLOCK. The default is 128 KiB, which grows up to 8 MiB while it is
 	// what limits a transfer. A size that is set here stays as it is.
 	BufferSize int
 	// KeepAlive is how often an idle connection checks that its peer is there.

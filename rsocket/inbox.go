@@ -100,12 +100,15 @@ const (
 	// The buffer doubles if the reader spent more than this share of a period
 	// between segments.
 	stallShare = 8
+	// A period ends early, after each slot has been used once, if the reader has waited
+	// for longStall. On a long path the buffer then keeps up with the congestion window.
+	longStall = 4 * time.Millisecond
 	// A longer wait than maxStall is a peer with nothing to say, and no round trip.
 	maxStall = 500 * time.Millisecond
 	// The buffer halves if a period took slowPeriod, and it was not the limit.
 	slowPeriod = 2 * time.Second
 	// maxDoublings takes the default buffer to maxGrownSize.
-	maxDoublings = 5
+	maxDoublings = 6
 	maxGrownSize = defaultBufferSize << maxDoublings
 )
 
@@ -132,11 +135,13 @@ func (t *tuner) segmentRead(now time.Time) {
 		return
 	}
 	t.segments++
-	if t.segments < tunerPeriod {
+	took := now.Sub(t.began)
+	limits := t.stalled > took/stallShare
+	if t.segments < tunerPeriod && (t.segments < slotCount || t.stalled < longStall || !limits) {
 		return
 	}
-	switch took := now.Sub(t.began); {
-	case t.stalled > took/stallShare:
+	switch {
+	case limits:
 		t.doublings = min(t.doublings+1, maxDoublings)
 	case took > slowPeriod:
 		t.doublings = max(t.doublings-1, 0)
