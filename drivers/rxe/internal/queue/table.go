@@ -3,6 +3,7 @@ package queue
 import (
 	"crypto/rand"
 	"encoding/binary"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -10,15 +11,19 @@ import (
 // NumberBits is the width of a QP number, of an SRQ number, and of a key's index.
 const NumberBits = 24
 
-// Table finds objects by number, without a lock. Numbers are unpredictable,
-// because they are all that keeps a stranger's packets out. The low bits of a
+// Table finds objects by number, without a lock. Numbers are random, to
+// keep a stranger's packets out. The low bits of a
 // number are its slot, and a number is chosen so that its slot is free.
 type Table[T any] struct {
+	// Quarantine is how many of the numbers that were removed last are not given out.
+	Quarantine int
+
 	slots atomic.Pointer[[]atomic.Pointer[T]] // its length is a power of two
 
 	mu      sync.Mutex // guards what follows, and the stores to slots
 	numbers []uint32   // of each slot, or 0
 	count   int
+	removed []uint32 // the oldest first
 }
 
 // At returns the only object that can have the number, or nil. The caller compares
@@ -32,7 +37,7 @@ func (t *Table[T]) At(number uint32) *T {
 }
 
 // Add chooses a number that is base plus so many random bits, and publishes what
-// create returns for it. At most half of those numbers may be in use.
+// create returns for it. A good part of those numbers must be free.
 func (t *Table[T]) Add(base uint32, bits int, create func(number uint32) *T) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -43,7 +48,7 @@ func (t *Table[T]) Add(base uint32, bits int, create func(number uint32) *T) {
 		number := base | random()>>(32-bits)
 		slot := int(number) & (len(t.numbers) - 1)
 		// The lowest numbers and the highest have special meanings.
-		if number >= 16 && number != 1<<NumberBits-1 && t.numbers[slot] == 0 {
+		if number >= 16 && number != 1<<NumberBits-1 && t.numbers[slot] == 0 && !slices.Contains(t.removed, number) {
 			t.numbers[slot] = number
 			t.count++
 			(*t.slots.Load())[slot].Store(create(number))
@@ -74,6 +79,9 @@ func (t *Table[T]) Remove(number uint32) {
 	slot := int(number) & (len(t.numbers) - 1)
 	t.numbers[slot] = 0
 	t.count--
+	if t.Quarantine > 0 {
+		t.removed = append(t.removed[max(len(t.removed)+1-t.Quarantine, 0):], number)
+	}
 	(*t.slots.Load())[slot].Store(nil)
 }
 

@@ -79,3 +79,14 @@ func TestLookupsNeedNoLockWhileTheTableChanges(t *testing.T) {
 	readers.Wait()
 	assert.Equal(t, 3001, table.count)
 }
+
+func TestTableLetsRemovedNumbersRest(t *testing.T) {
+	table := Table[numbered]{Quarantine: 24}
+	var given []uint32
+	for i := range 1000 {
+		number := add(&table, 32, 5).number
+		require.NotContains(t, given[max(i-table.Quarantine, 0):], number)
+		given = append(given, number)
+		table.Remove(number)
+	}
+}

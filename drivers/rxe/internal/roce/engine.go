@@ -69,6 +69,7 @@ type Engine struct {
 // New returns an engine with no QPs.
 func New(config Config) *Engine {
 	e := &Engine{Config: config, peers: map[netip.AddrPort]*peer{}, groups: map[driver.GID][]*QP{}}
+	e.qps.Quarantine = 512 // a slot has few numbers, and packets for a closed QP may be on their way
 	e.out.PKey = wire.DefaultPKey
 	e.out.Migrated = true // a QP that has no alternate path is in state Migrated
 	e.out.ReplyPort = config.ReplyPort
