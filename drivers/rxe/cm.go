@@ -16,7 +16,7 @@ import (
 // queries it, so that a request for a closed port is refused at once.
 func cmOffer(d *device.Device) iface.Offer {
 	port := gsi.Port{
-		Addr: d.Addr(), GUID: uint64(d.GUID()), Slot: d.Siblings().Home(),
+		Addr: d.Addr(), Slot: d.Siblings().Home(),
 		MTU: func(peer netip.Addr) verbs.MTU { return d.PathMTU(context.Background(), peer, false) },
 	}
 	port.Zone, port.Scope = d.Zone()

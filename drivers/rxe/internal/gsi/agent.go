@@ -50,6 +50,9 @@ type Agent struct {
 
 // NewAgent returns the connection manager of a device.
 func NewAgent(port Port, device Device) *Agent {
+	// A process that restarts soon draws a QP number of its predecessor's. With the same
+	// GUID too, a peer that has not noticed the death would refuse it as stale.
+	port.GUID = 0x02<<56 | random()>>8 // locally administered
 	a := &Agent{
 		device: device, machine: NewMachine(port, random),
 		notices: map[*ID]*notice{}, offers: map[driver.ServiceID]*offer{}, seeking: map[*ID]context.CancelFunc{},

@@ -158,7 +158,7 @@ func (a *Agent) AddresseeOf(p Packet) Addressee {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.offers[msg.Service] != nil || a.machine.requests[requestKey{p.Peer, msg.LocalID, msg.Kind == SIDRReq}] != nil {
+	if a.offers[msg.Service] != nil || a.machine.repeated(p.Peer, msg) != nil {
 		return Addressee{}
 	}
 	return Addressee{Offers: []string{listeningName(msg.Service), leftoverName(msg.Service)}}

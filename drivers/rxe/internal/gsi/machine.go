@@ -19,7 +19,8 @@ type Port struct {
 	// Zone and Scope are the name and index of the interface, if Addr is link-local.
 	Zone  string
 	Scope int
-	GUID  uint64
+	// GUID and a QP number tell a peer that its connection is stale. NewAgent sets it.
+	GUID uint64
 	// Slot tells the device from others on its address.
 	Slot int
 	// MTU returns what the port and the way to a peer can carry. It does not wait.
@@ -115,6 +116,7 @@ type ID struct {
 
 	localID, remoteID uint32
 	tid               uint64
+	requestTID        uint64 // of the request that made the ID
 	qpn               uint32
 	remoteQP          remoteQP
 	attr              verbs.QPAttr

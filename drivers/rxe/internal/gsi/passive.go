@@ -20,9 +20,19 @@ const (
 	lookupVersion     = 5
 )
 
+// repeated returns the ID that an earlier copy of a request has made, or nil. The
+// communication ID alone does not tell: a device that follows another in its slot may
+// draw one of those that are still in time-wait here.
+func (m *Machine) repeated(from netip.AddrPort, req *Message) *ID {
+	if id := m.requests[requestKey{from, req.LocalID, req.Kind == SIDRReq}]; id != nil && id.requestTID == req.TID {
+		return id
+	}
+	return nil
+}
+
 func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	key := requestKey{from, msg.LocalID, msg.Kind == SIDRReq}
-	if id := m.requests[key]; id != nil {
+	if id := m.repeated(from, msg); id != nil {
 		m.onDuplicate(id)
 		return
 	}
@@ -44,6 +54,7 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	id.remote = m.zoned(header.Source)
 	id.trafficClass = msg.TrafficClass
 	id.remoteID, id.tid = msg.LocalID, msg.TID
+	id.requestTID = msg.TID
 	m.number(id)
 	m.requests[key] = id
 	if !key.lookup {
