@@ -141,6 +141,13 @@ func (q *QP) checkPeer() {
 		q.recheck()
 	case !life.probed: // what was in flight has ended on the other path
 		q.acquit()
+	case life.keepAlive <= 0: // it was probed only for another QP's evidence, and silence is none
+		if life.period == lastCheck || life.period == q.queues.Timeout() {
+			q.acquit()
+			return
+		}
+		q.packets.Inquire()
+		q.probe()
 	default:
 		life.silence += life.period
 		retries, timeout := int(q.queues.Attr.Retries), q.queues.Timeout()

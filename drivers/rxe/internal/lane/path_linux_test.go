@@ -37,10 +37,11 @@ func newEnd(t *testing.T) *end {
 	shared := new(queue.Shared)
 	shared.SetMTU(driver.MTU4096)
 	l, err := New(Config{
-		Shared: shared, Lanes: new(Set),
+		Shared: shared, Lanes: new(Set), Management: func(*wire.Packet) {},
 		Address: shm.Address{Device: e.addr}, Socket: udp.Config{Addr: e.addr, ReceiveBuffer: 1 << 20},
 	})
 	require.NoError(t, err)
+	l.siblings.Add(l)
 	l.Do(func() { l.timers.Clock = func() time.Duration { return e.now } })
 	e.peers.Listener = shm.Listen(0)
 	e.peers.Listener.Add(l.Rings())
@@ -125,6 +126,9 @@ func (e *end) stalled(call func()) {
 
 const shortTimeout, longTimeout = 14, 18 // below and above maxCheckPeriod
 
+// defaultCode is the ACK timeout of default options.
+const defaultCode = 20
+
 func TestChannelGivesARequestItsWholeTimeout(t *testing.T) {
 	for name, before := range map[string]func(a *end) error{
 		"an idle time": func(*end) error { return nil },
@@ -161,6 +165,22 @@ func TestChannelWithNoTimeoutWaitsForEver(t *testing.T) {
 		assert.True(t, a.hasChannel())
 	})
 	assert.Equal(t, driver.StatusSuccess, a.next())
+}
+
+func TestDefaultChannelWaitsForAStalledPeer(t *testing.T) {
+	for name, idle := range map[string]time.Duration{"that was busy": 0, "that was idle": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			a, b := newChannel(t, defaultCode)
+			a.Lane.Watch(a.Num(), 15*time.Second, func() {})
+			b.stalled(func() {
+				a.pass(idle)
+				a.post(driver.OpWrite)
+				a.pass(time.Hour)
+				assert.True(t, a.hasChannel())
+			})
+			assert.Equal(t, driver.StatusSuccess, a.next())
+		})
+	}
 }
 
 func TestIdleChannelIsClosedAndOpenedAgain(t *testing.T) {

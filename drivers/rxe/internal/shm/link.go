@@ -160,11 +160,11 @@ func (l *link) hungUp() {
 		for i := 0; r != nil && r.polled != nil && i < drainRounds && r.poll(); i++ {
 		}
 	}
-	died := l.theirs.joined.Load() != 0 && l.theirs.leaving.Load() == 0
+	died := l.theirs.joined.Load() != 0 && l.theirs.leaving.Load() == 0 && !l.late
 	l.close(died)
 	if lost := l.port.LinkLost; lost != nil {
 		for q := range l.peer.qps {
-			lost(q.Num, died && !l.late)
+			lost(q.Num, died)
 		}
 	}
 }

@@ -85,6 +85,26 @@ func TestLinkEndsWithChoresAndTimersPending(t *testing.T) {
 	}
 }
 
+// The lane's next owner may have that address by now.
+func TestLinkThatIsDeadWhenItIsAcceptedFailsNoQP(t *testing.T) {
+	r := newUnlinkedRig(t)
+	a, _ := r.connect(queueDepth)
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	require.NoError(t, err)
+	shmem.CloseFD(fds[0])
+	mem, file, err := shmem.New("test-link", linkLen)
+	require.NoError(t, err)
+	shmem.CloseFD(file)
+	l := newLink(r.a.Port, socket{fds[1], os.Getpid()}, mem, 1)
+	l.theirs.joined.Store(1)
+	require.True(t, r.a.add(l, r.b.Address))
+
+	a.post(driver.SendWR{Op: driver.OpWrite})
+	r.settle()
+	assert.True(t, a.fellBack)
+	expect(t, a.sends)
+}
+
 func (h *host) listen() (l *Listener) {
 	l = Listen(0)
 	require.NotNil(h.rig.t, l)
