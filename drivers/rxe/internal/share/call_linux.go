@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -32,42 +31,42 @@ const (
 // call is nil if nobody was reached.
 type call struct {
 	conn   *net.UnixConn
+	uid    int  // of the other end
 	pid    int  // of the other end, or 0 if that is in a PID namespace that ours does not hold
 	silent bool // it was asked, and has not answered
 }
 
-// dial never waits. A name can exist although its backlog is full.
-func dial(name string) (c *call, exists bool) {
+// dial never waits. It refuses another user, who could read all traffic through the
+// sockets. So a name can exist and give no call, as also if its backlog is full.
+func (m *Member) dial(name string) (c *call, exists bool) {
 	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: name})
 	if err != nil {
 		return nil, !errors.Is(err, syscall.ECONNREFUSED)
 	}
 	c = newCall(conn)
-	return c, c != nil
+	if c.uid != m.uid {
+		c.close()
+		return nil, true
+	}
+	return c, true
 }
 
-// newCall refuses another user, who could read all traffic through the sockets.
 func newCall(conn *net.UnixConn) *call {
-	var peer *unix.Ucred
+	c := &call{conn: conn, uid: -1}
 	if raw, err := conn.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { // on any failure, peer stays nil
-			if got, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
-				peer = got
+		_ = raw.Control(func(fd uintptr) { // on any failure, the other end is no user
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				c.uid = int(peer.Uid)
+				c.pid = int(peer.Pid)
 			}
 		})
 	}
-	c := &call{conn: conn}
-	if peer == nil || int(peer.Uid) != os.Geteuid() {
-		c.close()
-		return nil
-	}
-	c.pid = int(peer.Pid)
 	c.allow(callTime)
 	return c
 }
 
 func (m *Member) call(slot int) *call {
-	c, _ := dial(m.slotName(slot))
+	c, _ := m.dial(m.slotName(slot))
 	if c != nil {
 		m.met.Store(true)
 	}
@@ -155,35 +154,37 @@ func (m *Member) fetch(c *call, wait time.Duration) bool {
 	return !c.silent
 }
 
-// serve answers the calls to a name until that, or the member, is closed.
+// serve answers the calls to a name until that is closed, or the member begins to close.
 func (m *Member) serve(name *net.UnixListener, isHome bool) {
-	m.serving.Go(func() {
-		defer context.AfterFunc(m.closing, func() { _ = name.Close() })() // a caller that was not served asks another
-		for {
-			conn, err := name.AcceptUnix()
-			switch {
-			case errors.Is(err, net.ErrClosed):
-				return
-			case err != nil:
-				time.Sleep(10 * time.Millisecond) // out of descriptors, for now
-			default:
-				m.serving.Go(func() { m.answer(newCall(conn), isHome) })
-			}
+	defer context.AfterFunc(m.closing, func() { _ = name.SetDeadline(time.Now()) })() // it fails only once closed
+	for {
+		conn, err := name.AcceptUnix()
+		switch {
+		case err == nil:
+			m.serving.Go(func() { m.answer(newCall(conn), isHome) })
+		case errors.Is(err, net.ErrClosed) || m.closing.Err() != nil:
+			return
+		default:
+			time.Sleep(10 * time.Millisecond) // out of descriptors, for now
 		}
-	})
+	}
 }
 
 func (m *Member) answer(c *call, isHome bool) {
-	if c == nil {
-		return
-	}
 	defer c.close()
 	defer context.AfterFunc(m.closing, c.close)()
-	m.met.Store(true)
+	if c.uid != m.uid {
+		c.allow(firstWait) // a stranger cannot tie up descriptors
+	}
 	r := c.read()
+	isMember := c.uid == m.uid || r.kind != kindAsk && len(r.fds) == 1 && isSameFile(r.fds[0], m.Socket(0))
 	for _, fd := range r.fds {
 		closeFD(fd)
 	}
+	if !isMember {
+		return
+	}
+	m.met.Store(true)
 	switch {
 	case r.kind == kindAsk:
 		c.give(m.held(), r.index())
@@ -191,4 +192,18 @@ func (m *Member) answer(c *call, isHome bool) {
 	case r.kind == kindMessage, r.kind == kindBroadcast && isHome:
 		m.config.Receive(r.data)
 	}
+}
+
+// proof is what goes with a message. A member whose process has changed its user shows
+// by socket 0 that it is one.
+func (m *Member) proof() []int {
+	if held := m.held(); len(held) > 0 && unix.Geteuid() != m.uid {
+		return held[:1]
+	}
+	return nil
+}
+
+func isSameFile(a, b int) bool {
+	var statA, statB unix.Stat_t
+	return unix.Fstat(a, &statA) == nil && unix.Fstat(b, &statB) == nil && statA.Dev == statB.Dev && statA.Ino == statB.Ino
 }

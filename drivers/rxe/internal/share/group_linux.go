@@ -114,7 +114,9 @@ func (m *Member) isAt(fd, index int) bool {
 		return false
 	}
 	got := make([]byte, len(probe)+1)
-	for deadline := time.Now().Add(settleTime); time.Now().Before(deadline); {
+	deadline := time.Now().Add(settleTime)
+	for isLast := false; !isLast; {
+		isLast = time.Now().After(deadline)                                      // a process that was held up still reads once
 		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 1) // the read tells
 		if n, err := unix.Read(fd, got); err == nil && bytes.Equal(got[:n], probe) {
 			return true

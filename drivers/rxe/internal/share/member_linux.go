@@ -29,6 +29,7 @@ const (
 // Member is one device's part in a group. Claim and Close are not called at once.
 type Member struct {
 	config  Config
+	uid     int // as of Join, since a server may then give up its privileges
 	home    int
 	serving sync.WaitGroup
 	closing context.Context // ends the calls of other members
@@ -39,15 +40,14 @@ type Member struct {
 	mu      sync.Mutex // guards what follows
 	sockets []int      // by index, with no gap
 	slots   map[int]*net.UnixListener
-	others  []int // the slots of the other members, as of scanned
-	scanned time.Time
+	period  broadcastPeriod
 }
 
 // Join founds or joins the group of an address, and claims a first slot. An error
 // that matches EADDRINUSE means that another user or program has the port. While a
 // process that is needed does not answer, Join waits until ctx ends.
 func Join(ctx context.Context, config Config) (*Member, error) {
-	m := &Member{config: config, slots: map[int]*net.UnixListener{}}
+	m := &Member{config: config, uid: os.Geteuid(), slots: map[int]*net.UnixListener{}}
 	m.closing, m.cancel = context.WithCancel(context.Background())
 	var err error
 	m.home, err = m.Claim(ctx)
@@ -73,6 +73,9 @@ func (m *Member) held() []int {
 
 // Claim takes the lowest slot that is free.
 func (m *Member) Claim(ctx context.Context) (slot int, err error) {
+	if os.Geteuid() != m.uid {
+		return 0, errors.New("the process has changed its user, and only that of its first sockets can bind more")
+	}
 	if m.config.Private {
 		slot = max(len(m.held()), 1)
 		if slot == wire.Slots {
@@ -80,7 +83,8 @@ func (m *Member) Claim(ctx context.Context) (slot int, err error) {
 		}
 		return slot, m.extend(slot)
 	}
-	began, wait := time.Now(), firstWait
+	wait := firstWait
+	var settled time.Time // when a port that is taken counts as another program's
 	for {
 		slot, err = m.tryClaim(ctx, wait)
 		pause := retryPause
@@ -88,9 +92,13 @@ func (m *Member) Claim(ctx context.Context) (slot int, err error) {
 		case errors.Is(err, ErrStopped):
 			pause = wait // in which others can have the lock
 			wait = min(2*wait, maxWait)
-			began = time.Now().Add(pause)
-		case !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, errMisplaced) || time.Since(began) > 2*settleTime:
+			settled = time.Time{}
+		case !errors.Is(err, unix.EADDRINUSE) && !errors.Is(err, errMisplaced):
 			return slot, err
+		case settled.IsZero():
+			settled = time.Now().Add(2 * settleTime)
+		case time.Now().After(settled):
+			return 0, err
 		}
 		select {
 		case <-time.After(pause):
@@ -121,7 +129,7 @@ func (m *Member) tryClaim(ctx context.Context, wait time.Duration) (int, error) 
 	defer m.mu.Unlock()
 	isHome := len(m.slots) == 0
 	m.slots[slot] = name
-	m.serve(name, isHome)
+	m.serving.Go(func() { m.serve(name, isHome) })
 	return slot, nil
 }
 
@@ -136,7 +144,7 @@ func (m *Member) nameFreeSlot() (int, *net.UnixListener, error) {
 }
 
 // obtain gets all sockets up to that of a slot. It binds new ones only when it holds
-// all that exist.
+// all that exist. Members with higher slots hold more, and are asked first.
 func (m *Member) obtain(ctx context.Context, slot int, wait time.Duration) error {
 	switch held := len(m.held()); {
 	case held > slot:
@@ -144,14 +152,11 @@ func (m *Member) obtain(ctx context.Context, slot int, wait time.Duration) error
 	case held == 0 && m.extend(slot) == nil:
 		return nil // nobody had the port
 	}
-	others := slices.DeleteFunc(m.scan(), func(other int) bool { return other == slot })
-	if len(others) == 0 {
-		return m.extend(slot)
-	}
-	// The members with the highest slots hold the most.
-	var silent []int // their processes
-	err := errMisplaced
-	for _, other := range slices.Backward(others) {
+	var silent []int // the processes that have not answered
+	highest := 0     // of the slots that were found
+	tooFew := 0      // so many sockets were not all that exist
+	for other := range m.otherSlots(slot) {
+		highest = max(highest, other)
 		if len(silent) > 0 && ctx.Err() != nil {
 			break
 		}
@@ -164,8 +169,10 @@ func (m *Member) obtain(ctx context.Context, slot int, wait time.Duration) error
 			silent = append(silent, call.pid)
 			m.takeFrom(call.pid)
 		}
-		if held := len(m.held()); held > slot || held > others[len(others)-1] {
+		err := errMisplaced
+		if held := len(m.held()); held > min(slot, max(highest, tooFew)) {
 			err = m.extend(slot)
+			tooFew = len(m.held())
 			call.give(m.held(), held) // so that no socket has only one holder, who could be stopped
 		}
 		call.close()
@@ -173,13 +180,15 @@ func (m *Member) obtain(ctx context.Context, slot int, wait time.Duration) error
 			return err
 		}
 	}
-	if len(silent) > 0 {
+	switch {
+	case highest == 0:
+		return m.extend(slot)
+	case len(silent) > 0:
 		return fmt.Errorf("%s holds sockets of the port: %w", process(silent[0]), ErrStopped)
-	}
-	if len(m.held()) == 0 {
+	case len(m.held()) == 0:
 		return unix.EADDRINUSE
 	}
-	return err
+	return errMisplaced
 }
 
 func process(pid int) string {
@@ -203,7 +212,8 @@ func (m *Member) hold(index int, sockets []int) {
 	}
 }
 
-// Close leaves the group. Its names go before its sockets.
+// Close leaves the group. Its slots go after its sockets, or one who joins meanwhile
+// would take those for another program's.
 func (m *Member) Close() {
 	m.mu.Lock()
 	m.cancel()
@@ -215,4 +225,7 @@ func (m *Member) Close() {
 		closeFD(fd)
 	}
 	m.sockets = nil
+	for _, name := range m.slots {
+		_ = name.Close() // a caller that was not served asks another
+	}
 }

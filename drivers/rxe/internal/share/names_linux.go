@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"net"
-	"os"
 	"strconv"
 	"time"
 
@@ -21,7 +21,7 @@ const version = 1
 
 // name returns an abstract name, which like the port belongs to the network namespace.
 func (m *Member) name(what string) string {
-	return fmt.Sprintf("@verbena/port/%d/%d/%v/%d/%s", version, os.Geteuid(), m.config.Addr, m.config.Scope, what)
+	return fmt.Sprintf("@verbena/port/%d/%d/%v/%d/%s", version, m.uid, m.config.Addr, m.config.Scope, what)
 }
 
 func (m *Member) slotName(slot int) string { return m.name(strconv.Itoa(slot)) }
@@ -40,64 +40,65 @@ func (m *Member) lock(ctx context.Context) (unlock func(), err error) {
 		if !errors.Is(err, unix.EADDRINUSE) {
 			return nil, err
 		}
-		select {
-		case <-time.After(retryPause):
-		case <-ctx.Done():
-			holder, _ := dial(m.name("lock"))
-			defer holder.close()
-			if holder == nil {
-				return nil, ctx.Err()
-			}
+		holder, _ := m.dial(m.name("lock"))
+		holder.awaitHangUp(ctx)
+		switch {
+		case ctx.Err() == nil:
+		case holder == nil:
+			return nil, ctx.Err()
+		default:
 			return nil, fmt.Errorf("%s is joining the port: %w", process(holder.pid), ErrStopped)
 		}
 	}
 }
 
-// scan returns the slots that others have claimed, in order. It takes a few ms.
-func (m *Member) scan() (slots []int) {
-	m.mu.Lock()
-	own := maps.Clone(m.slots)
-	m.mu.Unlock()
-	prefix := m.name("")
-	fd := -1
-	defer func() { closeFD(fd) }()
-	for slot := 1; slot < wire.Slots; slot++ {
-		if own[slot] != nil {
-			continue
-		}
-		if fd < 0 {
-			fd, _ = unixSocket() // on failure nobody is found, and the probe of a new socket tells
-		}
-		// A socket that was refused can try again.
-		switch err := unix.Connect(fd, &unix.SockaddrUnix{Name: prefix + strconv.Itoa(slot)}); {
-		case err == nil:
-			closeFD(fd)
-			fd = -1
-			slots = append(slots, slot)
-		case errors.Is(err, unix.EAGAIN):
-			slots = append(slots, slot)
+// awaitHangUp waits until the name that was called is closed, and closes the call.
+func (c *call) awaitHangUp(ctx context.Context) {
+	if c == nil {
+		time.Sleep(retryPause)
+		return
+	}
+	defer c.close()
+	defer context.AfterFunc(ctx, c.close)()
+	_, _ = c.conn.Read(make([]byte, 1)) // nothing is ever sent
+}
+
+// nearSlots above a free one are looked at first. Nearly always, no higher one is claimed
+// unless one of them is.
+const nearSlots = 32
+
+// otherSlots yields the slots that others have claimed: from a little above a slot down
+// to 1, and then from the highest down. Each that it finds wakes a process, and to look
+// at all takes a few ms.
+func (m *Member) otherSlots(except int) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		m.mu.Lock()
+		own := maps.Clone(m.slots)
+		m.mu.Unlock()
+		prefix := m.name("")
+		fd := -1
+		defer func() { closeFD(fd) }()
+		first := min(except+nearSlots, wire.Slots-1)
+		for i := range wire.Slots {
+			slot := (first - i + wire.Slots) % wire.Slots
+			if slot == 0 || own[slot] != nil || slot == except {
+				continue
+			}
+			if fd < 0 {
+				fd, _ = unixSocket() // on failure nobody is found, and the probe of a new socket tells
+			}
+			err := unix.Connect(fd, &unix.SockaddrUnix{Name: prefix + strconv.Itoa(slot)})
+			if err == nil { // only a socket that was refused can try again
+				closeFD(fd)
+				fd = -1
+			}
+			if (err == nil || errors.Is(err, unix.EAGAIN)) && !yield(slot) {
+				return
+			}
 		}
 	}
-	return slots
 }
 
 func unixSocket() (int, error) {
 	return unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-}
-
-// recentScan is scan for a caller whom packets drive.
-func (m *Member) recentScan() []int {
-	const maxAge = 100 * time.Millisecond
-	m.mu.Lock()
-	others, age := m.others, time.Since(m.scanned)
-	m.mu.Unlock()
-	if age < maxAge {
-		return others
-	}
-	others = m.scan()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.others = others
-	m.scanned = time.Now()
-	return others
 }

@@ -160,12 +160,9 @@ func TestAPrivateGroupTakesNoMemberAndJoinsNone(t *testing.T) {
 }
 
 // silence makes a member answer no call, as if its process were stopped.
-func silence(t *testing.T, m *member) {
+func silence(m *member) {
 	m.cancel()
 	m.serving.Wait()
-	name, err := listen(m.slotName(m.Home()))
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = name.Close() })
 }
 
 // hideSockets makes takeFrom fail, as it does where the kernel refuses it.
@@ -200,7 +197,7 @@ func TestTheNewestMemberIsNotNeededForTheNext(t *testing.T) {
 	first := join(t, newAddress())
 	newest := join(t, first.config.Addr)
 	require.Eventually(t, func() bool { return len(first.held()) == len(newest.held()) }, time.Minute, time.Millisecond)
-	silence(t, newest)
+	silence(newest)
 	hideSockets(newest)
 	next := join(t, first.config.Addr)
 	next.requireReached(t, 0, next.Home())
@@ -209,7 +206,7 @@ func TestTheNewestMemberIsNotNeededForTheNext(t *testing.T) {
 
 func TestSocketsAreTakenFromAStoppedProcessIfTheKernelAllows(t *testing.T) {
 	stopped := join(t, newAddress())
-	silence(t, stopped)
+	silence(stopped)
 	if !canTakeDescriptors() {
 		require.ErrorIs(t, joinBriefly(t, stopped.config.Addr), ErrStopped)
 		return
@@ -222,7 +219,7 @@ func TestSocketsAreTakenFromAStoppedProcessIfTheKernelAllows(t *testing.T) {
 func TestAStoppedProcessThatIsNeededIsNamed(t *testing.T) {
 	for name, stop := range map[string]func(m *member){
 		"the only holder": func(m *member) {
-			silence(t, m)
+			silence(m)
 			hideSockets(m)
 		},
 		"the lock's holder": func(m *member) {
