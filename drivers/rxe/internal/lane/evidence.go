@@ -80,7 +80,8 @@ func (q *QP) applyVerdict() {
 	}
 }
 
-// spread applies the evidence of one QP to the device's others to the same peer.
+// spread applies the evidence of one QP to the device's others to the same peer. They may
+// lead to other processes there, so only those that answer no keepalive are asked about.
 func (l *Lane) spread(peer netip.AddrPort, detail string) {
 	for _, each := range l.siblings.All() {
 		each.lock()
@@ -92,7 +93,6 @@ func (l *Lane) spread(peer netip.AddrPort, detail string) {
 			case q.life.period == 0 && !q.life.verdict.isSet() && !q.rings.IsLinked():
 				q.packets.Heard()
 				q.probe()
-				q.packets.Inquire()
 			}
 		}
 		each.unlockWoken()
@@ -101,7 +101,7 @@ func (l *Lane) spread(peer netip.AddrPort, detail string) {
 	l.lock()
 	defer l.unlockWoken()
 	forget := &timer.Timer{Fire: func() { delete(l.spreading, peer) }}
-	l.timers.Start(forget, firstCheck)
+	l.timers.Start(forget, 2*firstCheck)
 }
 
 // linkLost is shm.Config.LinkLost.

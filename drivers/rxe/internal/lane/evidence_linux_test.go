@@ -9,13 +9,31 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// The processes of a host share an address. One has died, and another is stopped.
-func TestEvidenceOfAnotherPeerLeavesAnIdleQPAlone(t *testing.T) {
-	a, b := newEnd(t), newEnd(t)
+// newUnlinked returns two ends with default timeouts that use only packets.
+func newUnlinked(t *testing.T) (a, b *end) {
+	a, b = newEnd(t), newEnd(t)
 	a.peers.Listener.Close()
 	b.peers.Listener.Close()
 	a.connect(b, defaultCode)
 	b.connect(a, defaultCode)
+	return a, b
+}
+
+// An inquiry goes through the socket and the goroutine that all connections of a host need.
+func TestEvidenceOfAnotherPeerCausesNoInquiryAboutOneThatAnswers(t *testing.T) {
+	a, b := newUnlinked(t)
+	a.Lane.spread(b.addr, qpDisowned)
+	a.post(driver.OpWrite)
+	assert.Equal(t, driver.StatusSuccess, a.next())
+	a.pass(time.Minute)
+	a.post(driver.OpWrite) // which arrives after any inquiry
+	assert.Equal(t, driver.StatusSuccess, a.next())
+	b.Lane.Do(func() { assert.Zero(t, b.mads) })
+}
+
+// The processes of a host share an address. One has died, and another is stopped.
+func TestEvidenceOfAnotherPeerLeavesAnIdleQPAlone(t *testing.T) {
+	a, b := newUnlinked(t)
 	b.stalled(func() {
 		a.Lane.spread(b.addr, qpDisowned)
 		a.pass(time.Hour)

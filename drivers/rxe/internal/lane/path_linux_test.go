@@ -29,6 +29,7 @@ type end struct {
 	peers Peers
 	cq    *CQ
 	now   time.Duration // guarded by the lane's lock
+	mads  int           // that have arrived; likewise
 }
 
 func newEnd(t *testing.T) *end {
@@ -37,7 +38,7 @@ func newEnd(t *testing.T) *end {
 	shared := new(queue.Shared)
 	shared.SetMTU(driver.MTU4096)
 	l, err := New(Config{
-		Shared: shared, Lanes: new(Set), Management: func(*wire.Packet) {},
+		Shared: shared, Lanes: new(Set), Management: func(*wire.Packet) { e.mads++ },
 		Address: shm.Address{Device: e.addr}, Socket: udp.Config{Addr: e.addr, ReceiveBuffer: 1 << 20},
 	})
 	require.NoError(t, err)
