@@ -11,6 +11,7 @@ import (
 
 func TestAMemberThatIsSlowToLeaveIsNotTakenForAnotherProgram(t *testing.T) {
 	leaving := join(t, newAddress())
+	silence(leaving)
 	hideSockets(leaving)
 	leaving.serving.Add(1) // as a call does that takes long
 	closed := make(chan struct{})
@@ -18,7 +19,6 @@ func TestAMemberThatIsSlowToLeaveIsNotTakenForAnotherProgram(t *testing.T) {
 		defer close(closed)
 		leaving.Close()
 	}()
-	<-leaving.closing.Done()
 	assert.ErrorIs(t, joinBriefly(t, leaving.config.Addr), ErrStopped, "it is worth waiting for")
 	leaving.serving.Done()
 	next := join(t, leaving.config.Addr)
