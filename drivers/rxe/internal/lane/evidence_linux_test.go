@@ -45,3 +45,21 @@ func TestEvidenceOfAnotherPeerLeavesAnIdleQPAlone(t *testing.T) {
 	a.post(driver.OpWrite)
 	assert.Equal(t, driver.StatusSuccess, a.next())
 }
+
+func TestShortTimeoutDoesNotMakeAnIdleConnectionFrail(t *testing.T) {
+	const keepAlive = 15 * time.Second
+	a, b := newEnd(t), newEnd(t)
+	a.peers.Listener.Close()
+	a.connect(b, shortTimeout)
+	a.Lane.Watch(a.Num(), keepAlive, func() {})
+	state := func() driver.QPState {
+		attr, _ := a.Query()
+		return attr.State
+	}
+	b.stalled(func() {
+		a.pass(2 * keepAlive)
+		assert.Equal(t, driver.StateRTS, state())
+		a.pass(2 * time.Second)
+		assert.Equal(t, driver.StateError, state())
+	})
+}

@@ -151,7 +151,8 @@ func (q *QP) checkPeer() {
 	default:
 		life.silence += life.period
 		retries, timeout := int(q.queues.Attr.Retries), q.queues.Timeout()
-		if timeout != 0 && life.silence >= time.Duration(retries+1)*timeout {
+		// A short ACK timeout is meant for requests, and does not make an idle connection frail.
+		if timeout != 0 && life.silence >= max(time.Duration(retries+1)*timeout, 2*life.keepAlive) {
 			q.queues.Abort(retries, fmt.Sprintf("the peer has answered no keepalive for %v", life.silence.Round(time.Millisecond)))
 			return
 		}
