@@ -26,7 +26,7 @@ const (
 	// A busy program may not run the watch's goroutine soon, so an owner who polls looks
 	// for errors once in errorPeriod. The clock is read once in clockPolls.
 	errorPeriod = 500 * time.Microsecond
-	clockPolls  = 8
+	clockPolls  = 32
 	// Bounces wait until the socket is empty, but for no more than busyPolls.
 	busyPolls = 64
 )

@@ -167,6 +167,7 @@ func (s *socket) receive() []datagram {
 		for j := range int(h.header.Controllen) / int(unsafe.Sizeof(control{})) {
 			d.note(&m.controls[j])
 		}
+		s.noteClass(d)
 		in.prepare(i)
 	}
 	return in.datagrams[:n]

@@ -30,6 +30,7 @@ type socket struct {
 
 	sources sources
 	bounces bounces
+	classes classes
 
 	out   [maxBatches]message
 	sends [maxBatches]mmsghdr
@@ -117,10 +118,8 @@ func (s *socket) bind(config *Config) error {
 		return fmt.Errorf("set up the UDP socket for %v: %w", config.Addr, err)
 	}
 	_ = s.fd.set(unix.IPPROTO_UDP, unix.UDP_GRO, 1) // without it, packets arrive one by one
-	if s.is4 {
-		_ = s.fd.set(unix.IPPROTO_IP, unix.IP_RECVTOS, 1) // without it, no ECN mark is seen
-	} else {
-		_ = s.fd.set(unix.IPPROTO_IPV6, unix.IPV6_RECVTCLASS, 1)
+	s.reportClasses(true)
+	if !s.is4 {
 		_ = s.fd.set(unix.IPPROTO_UDP, unix.UDP_NO_CHECK6_RX, 1) // NICs and the kernel's rxe send no UDP checksum
 	}
 	if !s.borrowed {
@@ -163,6 +162,8 @@ func (s *socket) label(route *wire.Route) uint32 {
 }
 
 func (s *socket) wantIPHeader() {
+	s.classes.always = true
+	s.reportClasses(true)
 	// If these fail, the header that UD receivers see has zeros there.
 	if s.is4 {
 		_ = s.fd.set(unix.IPPROTO_IP, unix.IP_RECVTTL, 1)

@@ -114,8 +114,8 @@ func (l *Link) Arm() {
 // watched costs each packet some time at both ends, even when it wakes nobody.
 func (l *Link) Disarm() { l.socket.disarm() }
 
-// WantIPHeader makes packets report their hop limit and flow label too, which costs
-// a little for each. They always report their traffic class.
+// WantIPHeader makes packets report their traffic class, hop limit and flow label, which
+// costs a little for each. Without it they report only a class that can hold an ECN mark.
 func (l *Link) WantIPHeader() { l.socket.wantIPHeader() }
 
 // AddCounters adds the link's counters to c.
