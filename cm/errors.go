@@ -96,6 +96,10 @@ func failureOf(qp *verbs.QP, otherwise error) error {
 	case verdict == liveness.Silent:
 		return fmt.Errorf("%w: %w", ErrUnreachable, failure)
 	}
+	// A device that is going away fails its QPs first.
+	if _, err := qp.Query(); errors.Is(err, ErrRemoved) {
+		return alsoIs(failure, ErrRemoved)
+	}
 	return alsoIs(failure, syscall.ECONNABORTED)
 }
 

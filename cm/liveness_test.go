@@ -3,6 +3,7 @@ package cm_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -133,6 +134,25 @@ func TestAnAccessErrorEndsTheConnection(t *testing.T) {
 	assert.ErrorIs(t, awaitDone(t, client), verbs.StatusRemoteAccess)
 	assert.ErrorIs(t, client.Err(), syscall.ECONNABORTED)
 	assert.Error(t, awaitDone(t, server))
+}
+
+func TestAFailureOnADeviceThatIsGoingAwayIsARemoval(t *testing.T) {
+	var removed atomic.Bool
+	hca := openContext(t, "rxe:", verbsdriver.Def.Wrap(func(table *verbsdriver.Table) {
+		query := table.QueryQP
+		table.QueryQP = func(qp verbsdriver.Handle) (verbsdriver.QPAttr, error) {
+			if removed.Load() {
+				return verbsdriver.QPAttr{}, iface.ErrRemoved
+			}
+			return query(qp)
+		}
+	}))
+	ln := listen(t)
+	client, _ := connect(t, ln, ln.Addr().String(), cm.WithDevice(hca))
+	removed.Store(true)
+	_, err := client.QP().PostSend(verbs.SendWR{Op: verbs.OpWrite, Inline: []byte{1}, Remote: verbs.RemoteBuffer{RKey: 1, Length: 1}})
+	require.NoError(t, err)
+	assert.ErrorIs(t, awaitDone(t, client), cm.ErrRemoved)
 }
 
 func TestAPeerThatWasCutOffStillLearnsOfClose(t *testing.T) {
