@@ -88,17 +88,17 @@ var errQPFailed = alsoIs(errors.New("the QP has failed; its completions tell why
 // failureOf returns why a QP has failed, or otherwise if no failure is known.
 func failureOf(qp *verbs.QP, otherwise error) error {
 	verdict, failure := liveness.Judge(qp)
-	switch {
-	case failure == nil:
+	if failure == nil {
 		return otherwise
+	}
+	_, err := qp.Query()
+	switch {
+	case errors.Is(err, ErrRemoved): // a device that is going away fails its QPs first
+		return alsoIs(failure, ErrRemoved)
 	case verdict == liveness.Dead:
 		return alsoIs(fmt.Errorf("%w: %w", syscall.ECONNRESET, failure), ErrDisconnected)
 	case verdict == liveness.Silent:
 		return fmt.Errorf("%w: %w", ErrUnreachable, failure)
-	}
-	// A device that is going away fails its QPs first.
-	if _, err := qp.Query(); errors.Is(err, ErrRemoved) {
-		return alsoIs(failure, ErrRemoved)
 	}
 	return alsoIs(failure, syscall.ECONNABORTED)
 }
