@@ -33,7 +33,7 @@ func Judge(qp *verbs.QP) (Verdict, *verbs.QPError) {
 	// A device that has evidence says what it is, and does not use up the retries.
 	if failure.Detail != "" {
 		attr, err := qp.Query()
-		if err == nil && failure.Retries < int(attr.Retries) {
+		if failure.Retries < int(attr.Retries) || err != nil && failure.Retries == 0 {
 			return Dead, failure
 		}
 	}
