@@ -114,3 +114,13 @@ func retire(mem []byte) error { return mapOver(mem, -1, 0, readWrite, anonymous)
 
 // CloseFD closes a descriptor from New.
 func CloseFD(fd int) { _ = unix.Close(fd) }
+
+// DescriptorsIn returns those that the control messages of a Unix socket have brought.
+func DescriptorsIn(oob []byte) (fds []int) {
+	messages, _ := unix.ParseSocketControlMessage(oob) // the kernel wrote it
+	for i := range messages {
+		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds have none
+		fds = append(fds, rights...)
+	}
+	return fds
+}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 // A call is a connection to a member's name. Each record on it starts with its kind.
@@ -102,13 +104,7 @@ func (c *call) read() (r record) {
 	if err != nil || n == 0 {
 		return r
 	}
-	r = record{kind: data[0], data: data[1:n]}
-	messages, _ := unix.ParseSocketControlMessage(oob[:oobLen]) // the kernel wrote it
-	for i := range messages {
-		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds have none
-		r.fds = append(r.fds, rights...)
-	}
-	return r
+	return record{kind: data[0], data: data[1:n], fds: shmem.DescriptorsIn(oob[:oobLen])}
 }
 
 func encodeIndex(index int) []byte { return binary.BigEndian.AppendUint16(nil, uint16(index)) }
@@ -179,7 +175,7 @@ func (m *Member) answer(c *call, isHome bool) {
 	r := c.read()
 	isMember := c.uid == m.uid || r.kind != kindAsk && len(r.fds) == 1 && isSameFile(r.fds[0], m.Socket(0))
 	for _, fd := range r.fds {
-		closeFD(fd)
+		shmem.CloseFD(fd)
 	}
 	if !isMember {
 		return

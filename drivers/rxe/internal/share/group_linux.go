@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 // qpnOffset is where the BTH has the QP number.
@@ -39,7 +40,7 @@ func (m *Member) extend(slot int) error {
 			return err
 		}
 		if !m.config.Private && !m.isAt(fd, index) {
-			closeFD(fd)
+			shmem.CloseFD(fd)
 			return errMisplaced
 		}
 		label(fd, index)
@@ -59,13 +60,13 @@ func (m *Member) found() error {
 	_ = unix.SetsockoptInt(first, unix.SOL_SOCKET, unix.SO_REUSEPORT, 1) // if this fails, so does the next bind
 	second, err := m.bind(true)
 	if err != nil {
-		closeFD(first)
+		shmem.CloseFD(first)
 		return err
 	}
 	program := unix.SockFprog{Len: uint16(len(steerBySlot)), Filter: &steerBySlot[0]}
 	if err := unix.SetsockoptSockFprog(first, unix.SOL_SOCKET, unix.SO_ATTACH_REUSEPORT_CBPF, &program); err != nil {
-		closeFD(first)
-		closeFD(second)
+		shmem.CloseFD(first)
+		shmem.CloseFD(second)
 		return fmt.Errorf("steer packets among sockets: %w", err)
 	}
 	label(first, 0)
@@ -98,7 +99,7 @@ func (m *Member) bind(reusePort bool) (int, error) {
 		err = unix.Bind(fd, m.sockaddr())
 	}
 	if err != nil {
-		closeFD(fd)
+		shmem.CloseFD(fd)
 		return -1, fmt.Errorf("bind %v: %w", m.config.Addr, err)
 	}
 	return fd, nil
@@ -164,5 +165,3 @@ func drain(fd int) {
 		}
 	}
 }
-
-func closeFD(fd int) { _ = unix.Close(fd) } // none of them holds data of ours

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 const (
@@ -207,7 +208,7 @@ func (m *Member) hold(index int, sockets []int) {
 		if index+i == len(m.sockets) && index+i < wire.Slots && m.isBoundHere(fd) {
 			m.sockets = append(m.sockets, fd)
 		} else {
-			closeFD(fd)
+			shmem.CloseFD(fd)
 		}
 	}
 }
@@ -222,7 +223,7 @@ func (m *Member) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, fd := range slices.Backward(m.sockets) {
-		closeFD(fd)
+		shmem.CloseFD(fd)
 	}
 	m.sockets = nil
 	for _, name := range m.slots {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 // version is that of the names, the messages and the BPF program. Builds that differ
@@ -77,7 +78,7 @@ func (m *Member) otherSlots(except int) iter.Seq[int] {
 		m.mu.Unlock()
 		prefix := m.name("")
 		fd := -1
-		defer func() { closeFD(fd) }()
+		defer func() { shmem.CloseFD(fd) }()
 		first := min(except+nearSlots, wire.Slots-1)
 		for i := range wire.Slots {
 			slot := (first - i + wire.Slots) % wire.Slots
@@ -89,7 +90,7 @@ func (m *Member) otherSlots(except int) iter.Seq[int] {
 			}
 			err := unix.Connect(fd, &unix.SockaddrUnix{Name: prefix + strconv.Itoa(slot)})
 			if err == nil { // only a socket that was refused can try again
-				closeFD(fd)
+				shmem.CloseFD(fd)
 				fd = -1
 			}
 			if (err == nil || errors.Is(err, unix.EAGAIN)) && !yield(slot) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/internal/rig/leakcheck"
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 func TestMain(m *testing.M) { leakcheck.Main(m) }
@@ -177,9 +178,9 @@ func canTakeDescriptors() bool {
 	if err != nil {
 		return false
 	}
-	defer closeFD(self)
+	defer shmem.CloseFD(self)
 	fd, err := unix.PidfdGetfd(self, self, 0)
-	closeFD(fd)
+	shmem.CloseFD(fd)
 	return err == nil
 }
 
@@ -314,7 +315,7 @@ func FuzzCall(f *testing.F) {
 		require.NoError(t, c.conn.CloseWrite())
 		for r := c.read(); r.kind != 0; r = c.read() {
 			for _, fd := range r.fds {
-				closeFD(fd)
+				shmem.CloseFD(fd)
 			}
 		}
 		assert.Len(t, m.held(), 2, "only sockets of the group are held")

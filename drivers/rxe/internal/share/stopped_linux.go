@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/shmem"
 )
 
 // takeFrom copies the group's sockets from a process that does not answer. The kernel
@@ -18,7 +20,7 @@ func (m *Member) takeFrom(pid int) {
 	if err != nil {
 		return
 	}
-	defer closeFD(process)
+	defer shmem.CloseFD(process)
 	found := map[int]int{} // descriptors by index
 	for _, theirs := range udpSocketsOf(pid) {
 		fd, err := unix.PidfdGetfd(process, theirs, 0)
@@ -27,7 +29,7 @@ func (m *Member) takeFrom(pid int) {
 		}
 		index := m.indexOf(fd)
 		if _, known := found[index]; known || index < 0 {
-			closeFD(fd)
+			shmem.CloseFD(fd)
 		} else {
 			found[index] = fd
 		}

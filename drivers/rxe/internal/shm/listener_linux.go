@@ -131,7 +131,7 @@ func (l *Listener) takeGreeting(s door) bool {
 		return false
 	}
 	_ = l.watch.Control(unix.EPOLL_CTL_DEL, s.fd, 0) // it may never have been added
-	fds := descriptorsIn(oob[:oobLen])
+	fds := shmem.DescriptorsIn(oob[:oobLen])
 	defer func() {
 		for _, fd := range fds {
 			shmem.CloseFD(fd)
@@ -150,15 +150,6 @@ func (l *Listener) takeGreeting(s door) bool {
 	from := Address{netip.AddrPortFrom(netip.AddrFrom16(hello.Addr).Unmap(), hello.Port), int(hello.Slot)}
 	s.port.adopt(newLink(s.port, s.socket, mem, 1), from)
 	return true
-}
-
-func descriptorsIn(oob []byte) (fds []int) {
-	messages, _ := unix.ParseSocketControlMessage(oob) // the kernel wrote it
-	for i := range messages {
-		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds have none
-		fds = append(fds, rights...)
-	}
-	return fds
 }
 
 // Dial makes sure of a link from a port to the lane that one of its QPs has been
