@@ -16,7 +16,6 @@ import (
 const ManagementQKey = roce.ManagementQKey
 
 const (
-	madLen = 256
 	// madBacklog datagrams can wait for their handlers. More are dropped.
 	madBacklog = 8192
 )
@@ -79,7 +78,7 @@ func (m *management) refused(peer netip.AddrPort, data []byte) {
 func (m *management) add(mad MAD) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(mad.Data) != madLen || m.started && m.handlers[mad.Data[1]] == nil || len(m.queue) == madBacklog {
+	if len(mad.Data) != wire.MADLen || m.started && m.handlers[mad.Data[1]] == nil || len(m.queue) == madBacklog {
 		m.dropped++
 		return
 	}
@@ -156,8 +155,8 @@ func (d *Device) SendMAD(mad MAD) error {
 	if err := cmp.Or(d.Err(), err); err != nil {
 		return err
 	}
-	if len(mad.Data) != madLen {
-		return fmt.Errorf("%w: a MAD has %d bytes, not %d", driver.ErrInvalid, madLen, len(mad.Data))
+	if len(mad.Data) != wire.MADLen {
+		return fmt.Errorf("%w: a MAD has %d bytes, not %d", driver.ErrInvalid, wire.MADLen, len(mad.Data))
 	}
 	d.sendLateACKs() // a disconnect must not overtake the last ACK
 	d.lanes.At(0).SendManagement(&route, mad.QPN, mad.QKey, mad.Data)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net/netip"
 
+	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/share"
 )
 
@@ -57,11 +58,11 @@ type passed struct {
 	Port         uint16
 	QPN, QKey    uint32
 	TrafficClass uint8
-	Data         [madLen]byte
+	Data         [wire.MADLen]byte
 }
 
 func encodePassed(mad MAD) []byte {
-	p := passed{mad.Peer.Addr().As16(), mad.Peer.Port(), mad.QPN, mad.QKey, mad.TrafficClass, [madLen]byte(mad.Data)}
+	p := passed{mad.Peer.Addr().As16(), mad.Peer.Port(), mad.QPN, mad.QKey, mad.TrafficClass, [wire.MADLen]byte(mad.Data)}
 	message, _ := binary.Append(nil, binary.BigEndian, &p) // its size is fixed
 	return message
 }

@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	managementQPN = 1
 	// ManagementQKey is the Q_Key of QP 1.
 	ManagementQKey = 0x80010000
 )
@@ -24,9 +23,9 @@ func (e *Engine) receiveDatagram(p *wire.Packet) {
 		for _, q := range e.groups[driver.GIDFromAddr(p.To.Addr())] {
 			q.receiveDatagram(p)
 		}
-	case p.QPN == managementQPN && p.QKey != ManagementQKey:
+	case p.QPN == wire.ManagementQPN && p.QKey != ManagementQKey:
 		e.count.dropQKey++
-	case p.QPN == managementQPN:
+	case p.QPN == wire.ManagementQPN:
 		e.Management(p)
 	default:
 		if q := e.find(p.QPN); q != nil && q.Service == wire.UD {

@@ -152,7 +152,7 @@ func (e *Engine) schedule(q *QP) {
 func (e *Engine) SendManagement(route *wire.Route, qpn, qkey uint32, payload []byte) {
 	h := e.header(wire.UD.Opcode(wire.SendOnly), qpn, 0)
 	h.QKey = qkey
-	h.SrcQPN = managementQPN
+	h.SrcQPN = wire.ManagementQPN
 	e.send(route, h, payload)
 }
 

@@ -51,5 +51,5 @@ func (q *QP) dropResponse() {
 // Inquire asks the peer's device whether it still has the QP.
 func (q *QP) Inquire() {
 	inquiry := wire.Inquiry{Asker: q.Num, Subject: q.Attr.RemoteQPN, PSN: queue.PSNOf(q.SQ.Acked)}
-	q.e.SendManagement(&q.route, managementQPN, ManagementQKey, inquiry.Encode())
+	q.e.SendManagement(&q.route, wire.ManagementQPN, ManagementQKey, inquiry.Encode())
 }

@@ -20,7 +20,6 @@ const (
 	holdUnreliable = 5 * time.Millisecond
 	holdDamaged    = 100 * time.Millisecond // a first one that looks damaged, and is not reliable
 
-	managementQPN = 1
 )
 
 // screen finds the damage that the ICRC alone misses over IPv4.
@@ -102,7 +101,7 @@ func (s *screen) pass(r wire.Receiver, p *wire.Packet) {
 		sender.follow(p, now)
 	case sender.givesUp():
 		sender.jump(p, s.clock())
-	case p.QPN != managementQPN:
+	case p.QPN != wire.ManagementQPN:
 		s.hold(r, p)
 		return
 	case sender.excuses(p, now):

@@ -21,7 +21,7 @@ func TestAPartOfASharedCounterLosesNoPacket(t *testing.T) {
 	}{
 		"reliable":   {wire.RC, 2, 1},
 		"datagrams":  {wire.UD, 2, 1},
-		"management": {wire.UD, managementQPN, 4},
+		"management": {wire.UD, wire.ManagementQPN, 4},
 	} {
 		for _, burst := range []int{100, 400, 1000} { // of the other QPs, at most
 			lost := 0
@@ -61,7 +61,7 @@ func TestALateReaderTakesTheLastPacketOfASharedCounter(t *testing.T) {
 func TestAManagementDatagramIsNeverHeld(t *testing.T) {
 	for name, next := range allSenders(1) {
 		b := newBench(wire.UD, 256)
-		b.header.QPN = managementQPN
+		b.header.QPN = wire.ManagementQPN
 		for psn := range 100 {
 			b.send(psn, next())
 			if !assert.Len(t, b.taken, psn+1, name) {
@@ -73,7 +73,7 @@ func TestAManagementDatagramIsNeverHeld(t *testing.T) {
 
 func TestADamagedManagementDatagramOfAFixedSenderIsDropped(t *testing.T) {
 	b := newBench(wire.UD, 256)
-	b.header.QPN = managementQPN
+	b.header.QPN = wire.ManagementQPN
 	for psn := range 2 * fixedAfter {
 		b.send(psn, 0)
 	}

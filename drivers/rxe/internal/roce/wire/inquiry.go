@@ -13,7 +13,10 @@ type Inquiry struct {
 }
 
 const (
-	madLen = 256
+	// ManagementQPN is the QP of management datagrams, which have MADLen bytes.
+	ManagementQPN = 1
+	MADLen        = 256
+
 	// inquiryHeader is base version 1, class 7, class version 2 and the method Send.
 	inquiryHeader   = 0x01070203
 	inquiryQuestion = 0xff56
@@ -22,7 +25,7 @@ const (
 
 // Encode returns the inquiry as a management datagram.
 func (i Inquiry) Encode() []byte {
-	mad := make([]byte, madLen)
+	mad := make([]byte, MADLen)
 	be.PutUint32(mad, inquiryHeader)
 	be.PutUint16(mad[16:], inquiryQuestion)
 	if i.Disowned {
@@ -36,7 +39,7 @@ func (i Inquiry) Encode() []byte {
 
 // DecodeInquiry reports false for any other datagram.
 func DecodeInquiry(mad []byte) (Inquiry, bool) {
-	if len(mad) != madLen || be.Uint32(mad) != inquiryHeader {
+	if len(mad) != MADLen || be.Uint32(mad) != inquiryHeader {
 		return Inquiry{}, false
 	}
 	attribute := be.Uint16(mad[16:])
@@ -55,8 +58,8 @@ func (b *Bounce) BTH() (opcode Opcode, qpn uint32, psn PSN) {
 func (b *Bounce) MAD() []byte {
 	opcode, qpn, _ := b.BTH()
 	start := opcode.HeaderLen()
-	if opcode != UD.Opcode(SendOnly) || qpn != 1 || len(b.Packet) < start+madLen {
+	if opcode != UD.Opcode(SendOnly) || qpn != ManagementQPN || len(b.Packet) < start+MADLen {
 		return nil
 	}
-	return b.Packet[start:][:madLen]
+	return b.Packet[start:][:MADLen]
 }
