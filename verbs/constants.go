@@ -61,6 +61,7 @@ const (
 	FeatureResizeCQ = driver.FeatureResizeCQ
 	FeatureSQD      = driver.FeatureSQD
 	FeatureProbes   = driver.FeatureProbes
+	FeatureIWARP    = driver.FeatureIWARP
 )
 
 // The values of [DeviceCaps].

@@ -94,11 +94,17 @@ const (
 	// FeatureProbes says that the device sends again before a long ACK timeout, without
 	// using up a retry. Such a timeout then does not slow the recovery from a loss.
 	FeatureProbes
+	// FeatureIWARP says that the transport is iWARP (since 1.1). There are only RC QPs,
+	// which the connection manager takes to RTS, and no P_Keys. The destination of a
+	// read needs RemoteWrite. The side that dialled must send first, and a send that
+	// finds no receive ends the connection.
+	FeatureIWARP
 )
 
 var featureNames = map[Features]string{
 	FeatureRC: "RC", FeatureUC: "UC", FeatureUD: "UD", FeatureRegister: "Register",
 	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD", FeatureProbes: "Probes",
+	FeatureIWARP: "IWARP",
 }
 
 func (f Features) String() string { return names.Mask(f, featureNames) }
