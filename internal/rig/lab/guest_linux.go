@@ -28,6 +28,9 @@ const (
 	GIDIndexIPv6 = 2
 )
 
+// SiwDevice is what the Soft-iWARP device of a guest with [Config.Siw] is called.
+const SiwDevice = "siw0"
+
 // Config describes a guest. The zero value is a guest with DefaultKernel and
 // with rxe0 on eth0.
 type Config struct {
@@ -38,6 +41,7 @@ type Config struct {
 
 	NoRxe bool // add no rxe0
 	NoNIC bool // leave out eth0 too
+	Siw   bool // put siw0 on eth0 in place of rxe0; see [Siw]
 
 	// Modules names further modules of the kernel's package to load, and
 	// ModuleFiles gives paths of modules to load after those. See also
@@ -124,7 +128,7 @@ func (g *Guest) start(ctx context.Context, c Config) error {
 	}
 	setup := agent.Setup{
 		Entropy: []byte(rand.Text()), Path: os.Getenv("PATH"), Dir: dir,
-		IPv4: HostIPv4.As4(), IPv6: HostIPv6.As16(), MTU: c.MTU, Rxe: !c.NoRxe,
+		IPv4: HostIPv4.As4(), IPv6: HostIPv6.As16(), MTU: c.MTU, Rxe: !c.NoRxe && !c.Siw,
 	}
 	setup.IPv4[3], setup.IPv6[15] = byte(g.number), byte(g.number)
 	var netdev []string
@@ -171,7 +175,24 @@ func (g *Guest) loadModules(ctx context.Context, c Config) error {
 			return err
 		}
 	}
+	if c.Siw {
+		return g.addSiw(ctx)
+	}
 	return nil
+}
+
+func (g *Guest) addSiw(ctx context.Context) error {
+	module, err := Siw.File(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := g.Output(ctx, g.modprobe([]string{"libcrc32c"})); err != nil {
+		return err
+	}
+	// The modes are those that udev's rules give on a real system.
+	script := `insmod "$0"; rdma link add ` + SiwDevice + ` type siw netdev eth0; chmod 666 /dev/infiniband/uverbs0 /dev/infiniband/rdma_cm`
+	_, err = g.Output(ctx, Command("sh", "-ec", script, module))
+	return err
 }
 
 func (g *Guest) modprobe(names []string) Cmd {

@@ -3,7 +3,6 @@
 package pvrdma_test
 
 import (
-	"context"
 	"encoding/binary"
 	"io"
 	"net"
@@ -16,11 +15,10 @@ import (
 	"github.com/verbena/verbena/internal/rig/lab"
 )
 
+var module = lab.SourceModule{Kernel: lab.Linux61, Dir: "drivers/infiniband/hw/vmw_pvrdma", Option: "CONFIG_INFINIBAND_VMWARE_PVRDMA"}
+
 func TestMain(m *testing.M) {
-	lab.Main(m, lab.Options{Kernels: []lab.Kernel{lab.Linux61}, Prepare: func(ctx context.Context) error {
-		_, err := module(ctx)
-		return err
-	}})
+	lab.Main(m, lab.Options{Kernels: []lab.Kernel{lab.Linux61}, Prepare: module.Prepare})
 }
 
 // The adapter of the guest. GID 0 is its link-local address, and GID 1 its IPv4 one.
@@ -35,7 +33,7 @@ const (
 // adapter that leads nowhere.
 func boot(t *testing.T) *lab.Guest {
 	t.Helper()
-	ko, err := module(t.Context())
+	ko, err := module.File(t.Context())
 	require.NoError(t, err)
 	g := lab.Boot(t, lab.Config{
 		Kernel: lab.Linux61, NoRxe: true, NoNIC: true, MemoryMiB: 512, Modules: []string{"vmxnet3"},
