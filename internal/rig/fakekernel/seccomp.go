@@ -77,6 +77,7 @@ func filter() []unix.SockFilter {
 	rule(notify, call(unix.SYS_OPENAT))
 	rule(notify, call(unix.SYS_NEWFSTATAT))
 	rule(notify, call(unix.SYS_FSTAT))
+	rule(notify, call(sysStat))
 	rule(unix.SECCOMP_RET_ERRNO|uint32(unix.EPROTONOSUPPORT),
 		call(unix.SYS_SOCKET), arg(0, equals, unix.AF_NETLINK), arg(2, equals, unix.NETLINK_RDMA))
 	rule(allow)

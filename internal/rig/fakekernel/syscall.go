@@ -17,6 +17,10 @@ import (
 func (k *Kernel) syscall(c caller) (int, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if c.nr == sysStat { // served as newfstatat, which has a directory before the path
+		c.nr = unix.SYS_NEWFSTATAT
+		copy(c.args[1:], c.args[:2])
+	}
 	if c.nr == unix.SYS_OPENAT || c.nr == unix.SYS_NEWFSTATAT {
 		switch path := c.shortString(c.args[1]); {
 		case path == "" && c.nr == unix.SYS_NEWFSTATAT && k.contextOf(c, c.args[0]) != nil:
