@@ -118,10 +118,12 @@ func attributes(l *list) {
 	}, rc.needs...)
 	l.host("refusal-changes-nothing", "A move that is refused for one attribute sets none of the others.", func(t *suite.T, h *rig.Host) {
 		q, attr := step{driver.StateInit, driver.StateInit}.prepare(h, driver.RC)
+		// Not q.Attr: a ConnectX reports the rights to read and to atomics only from RTR on.
+		before := q.Query()
 		attr.Access, attr.Port = 0, h.Device.Ports+1
 		invalid(t, q.TryModify(attr, driver.AttrState|driver.AttrAccess|driver.AttrPort), "ModifyQP")
 		got := q.Query()
-		sameAttr(t, driver.AttrAccess, q.Attr, got)
+		sameAttr(t, driver.AttrAccess, before, got)
 		sameAttr(t, driver.AttrPort, q.Attr, got)
 	}, rc.needs...)
 	l.source = contract("Table.ModifyQP")
