@@ -226,3 +226,17 @@ func TestRemovalWakesWaitersAndStopsPosts(t *testing.T) {
 		require.ErrorIs(t, err, iface.ErrRemoved)
 	}
 }
+
+// The model reports what mlx5_ib does, which is not all that was set.
+func TestQueryHidesRightsToReadUntilRTR(t *testing.T) {
+	if !onModel(t, model.Config{}) {
+		return
+	}
+	h := newHost(t)
+	qp := must(h.pd.CreateQP(verbs.QPConfig{SendCQ: h.cq}))
+	require.Equal(t, verbs.RemoteWrite, must(qp.Query()).Access)
+	require.NoError(t, qp.Connect(qp.Endpoint()))
+	attr := must(qp.Query())
+	require.Equal(t, verbs.RemoteAccess, attr.Access)
+	require.Equal(t, qp.Cap(), attr.Cap, "which the kernel does not know")
+}

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,10 +30,7 @@ func TestEqualsLibmlx5(t *testing.T) {
 		play(t)
 		return
 	}
-	program := filepath.Join(t.TempDir(), "oracle")
-	out, err := exec.CommandContext(t.Context(), "gcc", "-O1", "-Wall", "-Werror", "-o", program, "testdata/oracle.c", "-libverbs").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-
+	program := compile(t, "oracle")
 	seen, runs := map[string]int{}, 0
 	configs := []model.Config{{}, {InfiniBand: true}, {NoBlueFlame: true}, {InfiniBand: true, NoBlueFlame: true}, {}, {InfiniBand: true}}
 	for seed, config := range configs {

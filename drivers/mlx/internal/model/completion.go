@@ -148,6 +148,7 @@ func (d *Device) complete(o, of *fakekernel.Object, wc *driver.WC) bool {
 	if q.full() {
 		return false
 	}
+	d.scatter(q, &e, r, scatterable(r, of, wc))
 	q.write(&e)
 	if q.armed == armedNext {
 		q.notify()

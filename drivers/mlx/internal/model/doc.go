@@ -15,6 +15,7 @@
 // out of sequence, a ring that overflows, a missing fence.
 //
 // It is our reading of the kernel's source and of what libmlx5 does, and no
-// emulator of the silicon. It has no timing, no weak memory ordering, no data in
-// CQEs and no on-demand paging, and its transport is the backend's.
+// emulator of the silicon. It has no timing, no weak memory ordering and no
+// on-demand paging, and its transport is the backend's. So it checks the key of a
+// buffer even where the payload goes to the CQE, which a card does not.
 package model

@@ -132,7 +132,7 @@ func (d *Device) modifySRQ(c *fakekernel.Command, next func() error) error {
 	return next()
 }
 
-// The flags of a QP that this card has. It is free to put no data in a CQE.
+// The flags of a QP that this card has.
 const (
 	qpScatter      = 1 << 1
 	qpAllowScatter = 1 << 8
@@ -173,7 +173,7 @@ func (d *Device) createQP(c *fakekernel.Command, next func() error) error {
 		d.receivers = append(d.receivers, q.recv)
 	}
 	copy(c.DriverOut, host.AppendUint32(nil, 1<<31)) // the register is none of the kernel's
-	q.scatters = flags&(qpScatter|qpAllowScatter) != 0
+	q.scatter = scatterModeOf(c.Object, flags)
 	c.Object.State, d.qps = q, append(d.qps, q)
 	return nil
 }
@@ -205,49 +205,4 @@ func (d *Device) layOut(q *qp, req *abi.ExCreateQP, in []byte) error {
 		req.MaxRecvWR, req.MaxRecvSGE = min(wqes, uint32(d.backend.MaxQPDepth)), uint32(q.recv.sges)
 	}
 	return nil
-}
-
-// modifyQP follows mlx5_ib_modify_qp and mlx5_set_path.
-func (d *Device) modifyQP(c *fakekernel.Command, next func() error) error {
-	req, in := &c.Req.(*abi.ExModifyQP).Base, padded(c.DriverIn, 16)
-	mask, to := driver.AttrMask(req.AttrMask), driver.QPState(req.QPState)
-	switch {
-	case len(c.DriverIn) > 0 && len(c.DriverIn) < 16:
-		return unix.EINVAL
-	case !cleared(in[:4]), !cleared(in[10:12]), !cleared(beyond(c.DriverIn, 16)):
-		return unix.EOPNOTSUPP
-	case mask&driver.AttrState != 0 && to == driver.StateSQD: // its table of moves has none to there
-		return unix.EOPNOTSUPP
-	}
-	asked := *req
-	if mask&driver.AttrPath != 0 {
-		if err := d.checkPath(req.Dest.IsGlobal, req.Dest.SGIDIndex, req.Dest.StaticRate); err != nil {
-			return err
-		}
-		d.routeConnection(req)
-	}
-	if err := next(); err != nil {
-		return err
-	}
-	q, _ := c.Object.State.(*qp)
-	if q == nil { // a further handle of an XRC receive QP
-		return nil
-	}
-	if mask&driver.AttrPath != 0 {
-		q.path, q.peer = asked.Dest, asked.DestQPNum
-	}
-	if mask&driver.AttrState != 0 {
-		q.moved(to)
-		d.dropStale()
-	}
-	return nil
-}
-
-func (d *Device) queryQP(c *fakekernel.Command, next func() error) error {
-	err := next()
-	if q, _ := c.Object.State.(*qp); err == nil && q != nil && d.config.InfiniBand {
-		resp := c.Resp.(*abi.QueryQPResp)
-		resp.Dest, resp.DestQPNum = q.path, q.peer
-	}
-	return err
 }

@@ -170,7 +170,8 @@ func (d *Device) describeSender(e *cqe, r *request, wc *driver.WC) {
 			source = wc.SrcQPN | uint32(path.ServiceLevel)<<24
 			if !path.GID.IsZero() {
 				source |= hasGRH
-				r.overwrite(globalRouteHeader(path, wc))
+				ctx := r.receiver.object.Context
+				r.access(ctx, globalRouteHeader(path, wc), ctx.Memory.Write)
 			}
 		}
 	}

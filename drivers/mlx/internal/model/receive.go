@@ -79,14 +79,14 @@ func (d *Device) pushReceives(r *receiver) {
 	}
 }
 
-// overwrite replaces the first bytes that a receive has got.
-func (r *request) overwrite(b []byte) {
-	ctx := r.receiver.object.Context
+// access reads or writes the first bytes of the request's buffers, through their
+// keys. Either fails only if the program has died.
+func (r *request) access(ctx *fakekernel.Context, b []byte, move func(addr uint64, b []byte) error) {
 	for _, sge := range r.wr.SGL {
 		n := min(len(b), int(sge.Length))
 		if mr := regionOf(ctx, sge.LKey); mr != nil {
 			place := mr.State.(region)
-			_ = ctx.Memory.Write(sge.Addr-place.iova+place.start, b[:n]) // fails only if the program has died
+			_ = move(sge.Addr-place.iova+place.start, b[:n])
 		}
 		b = b[n:]
 	}

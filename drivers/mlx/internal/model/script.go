@@ -119,7 +119,7 @@ func (d *Device) Snapshot(srqWQEs int) Snapshot {
 			take(q.object, q.record, 8, "CQ %#x record", q.number)
 		}
 		for _, q := range d.qps {
-			s.Scatters = s.Scatters || q.scatters
+			s.Scatters = s.Scatters || q.scatter != scatterMode{}
 			take(q.object, q.addr, q.size(), "QP %#x send ring", q.number)
 			take(q.object, q.record, 8, "QP %#x record", q.number)
 			if q.recv != nil {

@@ -20,8 +20,8 @@ type qp struct {
 	record            uint64
 	uar               *uar
 	recv              *receiver // nil if it has no receive queue
-	scatters          bool      // the program lets the device put data in CQEs
-	sges, inline      int       // what the backend's send queue takes
+	scatter           scatterMode
+	sges, inline      int // what the backend's send queue takes
 
 	path abi.QPDest // as the program set them
 	peer uint32
