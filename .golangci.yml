@@ -61,6 +61,18 @@ linters:
             - github.com/verbena/verbena/xrc/driver
             - github.com/verbena/verbena/cm/driver
             - github.com/verbena/verbena/mad/driver
+        kernel-drivers:
+          # They are made from the public kit, as a vendor's driver is. The models are rigs.
+          files:
+            - "${base-path}/drivers/mlx/**"
+            - "${base-path}/drivers/pvrdma/**"
+            - "${base-path}/drivers/rxe/internal/kernel/**"
+            - "${base-path}/drivers/internal/softroce/**"
+            - "!${base-path}/drivers/*/internal/model/**"
+            - "!$test"
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/internal, desc: a kernel driver uses only drivers/uverbs}
         rxe-queue:
           files: ["${base-path}/drivers/rxe/internal/queue/**", "!$test"]
           list-mode: lax

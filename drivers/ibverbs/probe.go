@@ -6,8 +6,8 @@ import (
 	"errors"
 	"os"
 
+	"github.com/verbena/verbena/drivers/internal/softroce"
 	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

@@ -5,9 +5,9 @@ package ibverbs
 import (
 	"context"
 
+	"github.com/verbena/verbena/drivers/internal/softroce"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -7,9 +7,8 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -26,11 +25,11 @@ func (c *context) createCQ(cq *uverbs.CQ) error {
 	request.BufAddr, request.DBAddr = mem.addresses()
 	var resp command.CQResp
 	cq.Config.Depth = entries.Depth()
-	if err := cq.Create(uverbs.UData{In: abi.Bytes(&request), Out: abi.Bytes(&resp), Pinned: len(mem.ring)}); err != nil {
+	if err := cq.Create(uverbs.UData{In: uverbs.Bytes(&request), Out: uverbs.Bytes(&resp), Pinned: len(mem.ring)}); err != nil {
 		return err
 	}
 
-	q, device := queue.NewCompletion(entries, mem.record, &c.owners), c.Device
+	q, device := queue.NewCompletion(entries, mem.record, &c.owners), c.Context
 	cq.Private, cq.Depth, cq.Notified = q, entries.Depth(), q.Notified
 	cq.Poll = func(wcs []driver.WC) (int, error) {
 		if device.Gone() {
@@ -68,7 +67,7 @@ func (c *context) resizeCQ(cq *uverbs.CQ, mem *memory, depth int) error {
 	defer func() { c.Unmap(ring) }() // whichever the device is not using
 	entries := queue.NewEntries(ring)
 	request := command.ResizeCQ{BufAddr: uverbs.Addr(ring), CQESize: queue.EntrySize}
-	if err := cq.ResizeTo(entries.Depth(), uverbs.UData{In: abi.Bytes(&request), Pinned: size}); err != nil {
+	if err := cq.ResizeTo(entries.Depth(), uverbs.UData{In: uverbs.Bytes(&request), Pinned: size}); err != nil {
 		return err
 	}
 	mem.ring, ring, cq.Depth = ring, mem.ring, entries.Depth()

@@ -9,9 +9,8 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
-	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -19,7 +18,7 @@ import (
 var kernel = &uverbs.Driver{
 	Name: "mlx", Description: "ConnectX (mlx5), native", Rank: uverbs.RankUnproven,
 	ID: command.DriverID, MinABI: command.ABIVersion, MaxABI: command.ABIVersion, XRC: true,
-	Match: sysfs.Device.IsMLX5, Open: open,
+	Verbs: iface.V(1, 0), Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }
@@ -40,7 +39,7 @@ func open(core *uverbs.Context) (uverbs.Hooks, error) {
 		LibCaps: command.LibCap4KUAR | command.LibCapDynamicUAR,
 	}
 	var resp command.ContextResp
-	if err := core.Create(uverbs.UData{In: abi.Bytes(&request), Out: abi.Bytes(&resp)}); err != nil {
+	if err := core.Create(uverbs.UData{In: uverbs.Bytes(&request), Out: uverbs.Bytes(&resp)}); err != nil {
 		return uverbs.Hooks{}, err
 	}
 	if lack := lacks(&resp); lack != "" {
@@ -89,4 +88,6 @@ func (c *context) describe(attr *driver.DeviceAttr) {
 	}
 }
 
-func allocPD(pd *uverbs.PD) error { return pd.Create(uverbs.UData{Out: abi.Bytes(&command.PDResp{})}) }
+func allocPD(pd *uverbs.PD) error {
+	return pd.Create(uverbs.UData{Out: uverbs.Bytes(&command.PDResp{})})
+}

@@ -7,8 +7,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -16,17 +15,17 @@ import (
 // the kernel, to find the next hop.
 func createAH(ah *uverbs.AH) error {
 	path := &ah.Attr
-	if ah.Context.Ports[path.Port-1].LinkLayer != driver.LinkEthernet {
+	if ah.LinkLayer != driver.LinkEthernet {
 		ah.Private = queue.InfiniBandAddress(path)
 		return nil
 	}
 	var resp command.AHResp
-	if err := ah.Create(uverbs.UData{Out: abi.Bytes(&resp)}); err != nil {
+	if err := ah.Create(uverbs.UData{Out: uverbs.Bytes(&resp)}); err != nil {
 		return err
 	}
 	// The kernel's handle holds the GID, so its type cannot change any more.
 	kind := driver.GIDRoCEv1
-	if ah.Context.Device.PortAttr(int(path.Port), fmt.Sprintf("gid_attrs/types/%d", path.GIDIndex)) == "RoCE v2" {
+	if ah.Context.Device.Attr(fmt.Sprintf("ports/%d/gid_attrs/types/%d", path.Port, path.GIDIndex)) == "RoCE v2" {
 		kind = driver.GIDRoCEv2
 	}
 	ah.Private = queue.RoCEAddress(path, resp.DMAC, kind)

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs"
 )
 
 // recordPool hands out doorbell records. The kernel pins the whole page of one,

@@ -5,9 +5,8 @@ package mlx
 import (
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
@@ -15,7 +14,7 @@ import (
 func (c *context) createQP(qp *uverbs.QP) error {
 	if qp.Config.Type == xrc.TypeRecv {
 		// It has no rings. Its completions carry the user index of their SRQ.
-		return qp.Create(uverbs.UData{In: abi.Bytes(&command.QP{}), Out: abi.Bytes(&command.QPResp{})})
+		return qp.Create(uverbs.UData{In: uverbs.Bytes(&command.QP{}), Out: uverbs.Bytes(&command.QPResp{})})
 	}
 	send, err := c.limits.SendShape(qp.Config.Type, qp.Config.Cap)
 	if err != nil {
@@ -54,7 +53,7 @@ func (c *context) createQP(qp *uverbs.QP) error {
 	}
 	request.BufAddr, request.DBAddr = mem.addresses()
 	qp.Config.Cap = granted // the kernel tells by it whether there is a receive queue
-	if err := qp.Create(uverbs.UData{In: abi.Bytes(&request), Out: abi.Bytes(&command.QPResp{}), Pinned: len(mem.ring)}); err != nil {
+	if err := qp.Create(uverbs.UData{In: uverbs.Bytes(&request), Out: uverbs.Bytes(&command.QPResp{}), Pinned: len(mem.ring)}); err != nil {
 		return err
 	}
 	qp.Private, qp.Cap, owner.Send.Num = owner, granted, qp.Num
@@ -64,7 +63,7 @@ func (c *context) createQP(qp *uverbs.QP) error {
 
 // serveQP gives a QP its hot path.
 func serveQP(qp *uverbs.QP, owner *queue.Owner, index uint32) {
-	device, send, recv := qp.Context.Device, owner.Send, owner.Recv
+	device, send, recv := qp.Context, owner.Send, owner.Recv
 	qp.PostSend = func(wrs []driver.SendWR) (int, error) {
 		if device.Gone() {
 			return 0, iface.ErrRemoved
@@ -79,14 +78,16 @@ func serveQP(qp *uverbs.QP, owner *queue.Owner, index uint32) {
 			return recv.Post(wrs)
 		}
 	}
-	qp.Modified = func(attr *driver.QPAttr, mask driver.AttrMask) {
-		if mask&driver.AttrState == 0 || attr.State != driver.StateReset {
-			return
+	qp.Change = func(attr *driver.QPAttr, mask driver.AttrMask) error {
+		err := qp.Modify(attr, mask, uverbs.UData{})
+		if err != nil || mask&driver.AttrState == 0 || attr.State != driver.StateReset {
+			return err
 		}
 		purge(index, qp.RecvCQ, qp.SendCQ)
 		send.Reset()
 		if recv != nil {
 			recv.Reset()
 		}
+		return nil
 	}
 }

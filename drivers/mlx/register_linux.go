@@ -7,12 +7,9 @@ import (
 	"math/bits"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/drivers/uverbs"
 )
 
 // maxBlueFlame is how many QPs of a context get a BlueFlame register. A device
@@ -60,15 +57,15 @@ func (p *registerPool) allocUAR(kind uint64) (uar, error) {
 	)
 	err := p.context.NewCall(command.ObjectUAR, command.MethodAllocUAR).
 		Object(command.AttrUARHandle, 0).Uint64(command.AttrUARType, kind).
-		Out(command.AttrUARMmapOffset, abi.Bytes(&offset)).Out(command.AttrUARMmapLength, abi.Bytes(&length)).
-		Out(command.AttrUARPageID, abi.Bytes(&number)).Run()
+		Out(command.AttrUARMmapOffset, uverbs.Bytes(&offset)).Out(command.AttrUARMmapLength, uverbs.Bytes(&length)).
+		Out(command.AttrUARPageID, uverbs.Bytes(&number)).Run()
 	if err != nil {
 		return uar{}, fmt.Errorf("allocate a page of doorbells: %w", err)
 	}
 	if int(length) < p.perPage*queue.UARSize {
 		return uar{}, fmt.Errorf("the kernel's page of doorbells has %d bytes, too few for its %d UARs", length, p.perPage)
 	}
-	mem, err := p.context.Map(offset, int(length), unix.PROT_WRITE)
+	mem, err := p.context.Map(offset, int(length), uverbs.Write)
 	return uar{mem, number}, err
 }
 

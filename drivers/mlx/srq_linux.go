@@ -5,9 +5,8 @@ package mlx
 import (
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/queue"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -28,11 +27,11 @@ func (c *context) createSRQ(srq *uverbs.SRQ) error {
 	// The kernel works out the shape for itself, from these two.
 	srq.Config.Depth, srq.Config.MaxSGE = shape.Depth, shape.SGE
 	var resp command.SRQResp
-	if err := srq.Create(uverbs.UData{In: abi.Bytes(&request), Out: abi.Bytes(&resp), Pinned: len(mem.ring)}); err != nil {
+	if err := srq.Create(uverbs.UData{In: uverbs.Bytes(&request), Out: uverbs.Bytes(&resp), Pinned: len(mem.ring)}); err != nil {
 		return err
 	}
 	srq.Private, srq.Depth, srq.MaxSGE, srq.Num = q, shape.Depth, shape.SGE, resp.SRQN
-	device := c.Device
+	device := c.Context
 	srq.PostRecv = func(wrs []driver.RecvWR) (int, error) {
 		if device.Gone() {
 			return 0, iface.ErrRemoved

@@ -10,7 +10,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	"github.com/verbena/verbena/drivers/pvrdma/internal/neighbor"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

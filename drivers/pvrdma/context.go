@@ -8,24 +8,20 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+const driverID = 10 // RDMA_DRIVER_VMW_PVRDMA
+
 var kernel = &uverbs.Driver{
 	Name: "pvrdma", Description: "VMware paravirtual RDMA adapter", Rank: uverbs.RankNative,
-	ID: abi.DriverPVRDMA, MinABI: device.ABIVersion, MaxABI: device.ABIVersion,
-	Match: func(d sysfs.Device) bool {
-		vendor, part := d.PCI()
-		return vendor == device.PCIVendor && part == device.PCIDevice
-	},
-	Open: open,
+	ID: driverID, MinABI: device.ABIVersion, MaxABI: device.ABIVersion,
+	Match: func(d uverbs.Device) bool { return d.PCIVendor == device.PCIVendor && d.PCIDevice == device.PCIDevice },
+	Verbs: iface.V(1, 0), Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }
@@ -39,10 +35,10 @@ type hca struct {
 }
 
 func open(c *uverbs.Context) (uverbs.Hooks, error) {
-	if err := c.Create(uverbs.UData{Out: abi.Bytes(new(device.ContextResp))}); err != nil {
+	if err := c.Create(uverbs.UData{Out: uverbs.Bytes(new(device.ContextResp))}); err != nil {
 		return uverbs.Hooks{}, err
 	}
-	uar, err := c.Map(0, device.PageSize, unix.PROT_WRITE)
+	uar, err := c.Map(0, device.PageSize, uverbs.Write)
 	if err != nil {
 		return uverbs.Hooks{}, fmt.Errorf("map the doorbells: %w", err)
 	}
@@ -51,14 +47,10 @@ func open(c *uverbs.Context) (uverbs.Hooks, error) {
 		Context: c, qps: newQPTable(),
 		qpDoorbell: register(device.QPDoorbell), cqDoorbell: register(device.CQDoorbell), srqDoorbell: register(device.SRQDoorbell),
 	}
-	hooks := uverbs.Hooks{
-		Describe: describe, AllocPD: allocPD, CheckMR: checkMR, CreateAH: createAH,
-		CreateCQ: h.createCQ, CreateQP: h.createQP,
-	}
-	if c.Attr.MaxSRQ > 0 {
-		hooks.CreateSRQ = h.createSRQ
-	}
-	return hooks, nil
+	return uverbs.Hooks{
+		Describe: describe, AllocPD: allocPD, RegisterMR: registerMR, CreateAH: createAH,
+		CreateCQ: h.createCQ, CreateQP: h.createQP, CreateSRQ: h.createSRQ,
+	}, nil
 }
 
 func describe(a *driver.DeviceAttr) {
@@ -87,12 +79,13 @@ type pdHandle uint32
 
 func allocPD(pd *uverbs.PD) error {
 	var resp device.HandleResp
-	err := pd.Create(uverbs.UData{Out: abi.Bytes(&resp)})
+	err := pd.Create(uverbs.UData{Out: uverbs.Bytes(&resp)})
 	pd.Private = pdHandle(resp.Handle)
 	return err
 }
 
-func checkMR(config *driver.MRConfig) error {
+func registerMR(mr *uverbs.MR) error {
+	config := &mr.Config
 	addr := uint64(uintptr(config.Addr))
 	switch pages := device.Pages(addr, config.Length); {
 	case config.IOVA != addr: // the kernel would accept it, and tell the device the address
@@ -103,5 +96,5 @@ func checkMR(config *driver.MRConfig) error {
 		return fmt.Errorf("%w: the region touches %d pages, and the most is %d", driver.ErrLimit, pages, device.MaxPages)
 	}
 	config.Access = driver.Access(device.Access.ToDevice(config.Access)) // the kernel does not drop hints
-	return nil
+	return mr.Create(uverbs.UData{})
 }

@@ -7,9 +7,9 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/mmio"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

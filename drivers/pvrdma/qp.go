@@ -6,8 +6,7 @@ import (
 	"fmt"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -33,7 +32,7 @@ func (h *hca) createQP(qp *uverbs.QP) error {
 		cmd.RBufAddr, cmd.RBufSize = uverbs.Addr(mem[sendBytes:]), uint32(recvBytes)
 	}
 	var resp device.CreateQPResp
-	if err := qp.Create(uverbs.UData{In: abi.Bytes(&cmd), Out: abi.Bytes(&resp), Pinned: len(mem)}); err != nil {
+	if err := qp.Create(uverbs.UData{In: uverbs.Bytes(&cmd), Out: uverbs.Bytes(&resp), Pinned: len(mem)}); err != nil {
 		return err
 	}
 	qp.Cap = *size // the rings are what they are, whatever the kernel reports
@@ -66,7 +65,10 @@ func (h *hca) createQP(qp *uverbs.QP) error {
 		qp.SendCQ.Private.(*completionQueue).discard(handle)
 		qp.RecvCQ.Private.(*completionQueue).discard(handle)
 	}
-	qp.Modified = func(attr *driver.QPAttr, mask driver.AttrMask) {
+	qp.Change = func(attr *driver.QPAttr, mask driver.AttrMask) error {
+		if err := qp.Modify(attr, mask, uverbs.UData{}); err != nil {
+			return err
+		}
 		if mask&driver.AttrQKey != 0 {
 			send.qkey = attr.QKey
 		}
@@ -76,6 +78,7 @@ func (h *hca) createQP(qp *uverbs.QP) error {
 				r.reset()
 			}
 		}
+		return nil
 	}
 	qp.Release = func() {
 		discardCompletions()

@@ -6,9 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -63,5 +62,5 @@ func (h *hca) createSRQ(srq *uverbs.SRQ) error {
 // ringCommand returns the private part of the command that creates a CQ or an SRQ.
 func ringCommand(mem []byte, resp *device.HandleResp) uverbs.UData {
 	cmd := device.CreateRing{BufAddr: uverbs.Addr(mem), BufSize: uint32(len(mem))}
-	return uverbs.UData{In: abi.Bytes(&cmd), Out: abi.Bytes(resp), Pinned: len(mem)}
+	return uverbs.UData{In: uverbs.Bytes(&cmd), Out: uverbs.Bytes(resp), Pinned: len(mem)}
 }

@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -13,14 +13,14 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
 // These tests play the device themselves, on ordinary memory.
 
 func plainHCA() *hca {
-	return &hca{Context: &uverbs.Context{Device: new(uverbs.Device)}, qpDoorbell: new(uint32), cqDoorbell: new(uint32), qps: newQPTable()}
+	return &hca{Context: new(uverbs.Context), qpDoorbell: new(uint32), cqDoorbell: new(uint32), qps: newQPTable()}
 }
 
 func plainRing(depth, size int) ring {

@@ -8,8 +8,8 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

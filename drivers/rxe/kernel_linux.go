@@ -10,5 +10,5 @@ import (
 func kernelDevices(ctx context.Context) ([]registry.Info, error) { return kernel.Driver.Devices(ctx) }
 
 func openKernel(ctx context.Context, name string) (*registry.Device, error) {
-	return kernel.Driver.OpenDevice(ctx, name)
+	return kernel.Driver.Open(ctx, name)
 }

@@ -51,18 +51,23 @@ func (d Device) Index() (index uint32, ok bool) {
 }
 
 func nameAndIndex(attrs []byte) (name string, index uint32) {
+	if value := attribute(attrs, attrDevIndex); len(value) == 4 {
+		index = binary.NativeEndian.Uint32(value)
+	}
+	return string(bytes.TrimRight(attribute(attrs, attrDevName), "\x00")), index
+}
+
+// attribute returns the value of a message's attribute of that kind, or nil.
+func attribute(attrs []byte, kind uint16) []byte {
 	for len(attrs) >= unix.NLA_HDRLEN {
 		size := int(binary.NativeEndian.Uint16(attrs))
 		if size < unix.NLA_HDRLEN || size > len(attrs) {
 			break
 		}
-		switch kind, value := binary.NativeEndian.Uint16(attrs[2:]), attrs[unix.NLA_HDRLEN:size]; {
-		case kind == attrDevIndex && len(value) == 4:
-			index = binary.NativeEndian.Uint32(value)
-		case kind == attrDevName:
-			name = string(bytes.TrimRight(value, "\x00"))
+		if binary.NativeEndian.Uint16(attrs[2:]) == kind {
+			return attrs[unix.NLA_HDRLEN:size]
 		}
 		attrs = attrs[min(len(attrs), (size+3)&^3):]
 	}
-	return name, index
+	return nil
 }

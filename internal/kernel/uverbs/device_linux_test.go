@@ -43,31 +43,6 @@ func eventPipe(t *testing.T, d *Device) (*EventFile, *os.File) {
 	return events, kernel
 }
 
-func TestOpeningSaysWhatIsWrong(t *testing.T) {
-	rxe := &Driver{Name: "rxe", MinABI: 1, MaxABI: 2, Match: sysfs.Device.IsRXE}
-	for want, c := range map[string]struct {
-		spec, path, text string
-		is               error
-	}{
-		"no \"rxe9\"":        {spec: "rxe9", is: registry.ErrNoDevice},
-		"takes none":         {spec: "rxe0,speed=9", is: registry.ErrBadName},
-		"ABI is version 7":   {path: "abi_version", text: "7", is: errors.ErrUnsupported},
-		"try ibverbs:rxe0":   {path: "uverbs0/abi_version", text: "3", is: errors.ErrUnsupported},
-		"modprobe ib_uverbs": {path: "uverbs0/ibdev", text: "another"},
-	} {
-		tree := sysfstest.RXE()
-		if c.path != "" {
-			tree["class/infiniband_verbs/"+c.path] = c.text
-		}
-		t.Setenv("SYSFS_PATH", sysfstest.Write(t, tree))
-		_, err := rxe.OpenDevice(t.Context(), c.spec)
-		require.ErrorContains(t, err, want)
-		if c.is != nil {
-			require.ErrorIs(t, err, c.is)
-		}
-	}
-}
-
 func TestRemovalIsNoticedAndWakesWaiters(t *testing.T) {
 	for name, remove := range map[string]func(path string) error{
 		"gone": os.RemoveAll,
@@ -84,7 +59,7 @@ func TestRemovalIsNoticedAndWakesWaiters(t *testing.T) {
 			defer d.OnRemoval(events.Close)()
 			d.OnRemoval(func() { t.Error("a cancelled function ran") })()
 			woken := make(chan error)
-			go func() { woken <- events.read(t.Context(), make([]byte, 8)) }()
+			go func() { woken <- events.Read(t.Context(), make([]byte, 8)) }()
 
 			require.False(t, d.Check())
 			require.NoError(t, remove(d.UverbsPath))
@@ -103,14 +78,14 @@ func TestCancelledWaitLosesNoEvent(t *testing.T) {
 	buf := make([]byte, 8)
 	for i := range 200 {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*time.Microsecond)
-		require.ErrorIs(t, events.read(ctx, buf), context.DeadlineExceeded)
+		require.ErrorIs(t, events.Read(ctx, buf), context.DeadlineExceeded)
 		_, err := kernel.WriteString("an event")
 		require.NoError(t, err)
-		require.NoError(t, events.read(ctx, buf), "an event that is there is taken")
+		require.NoError(t, events.Read(ctx, buf), "an event that is there is taken")
 		cancel()
 	}
 	require.NoError(t, kernel.Close())
-	require.ErrorIs(t, events.read(t.Context(), buf), unix.EIO)
+	require.ErrorIs(t, events.Read(t.Context(), buf), unix.EIO)
 }
 
 func TestErrorsWrapSentinelAndErrno(t *testing.T) {

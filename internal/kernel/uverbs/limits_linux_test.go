@@ -49,7 +49,7 @@ func TestRefusalsNameTheField(t *testing.T) {
 		require.ErrorContains(t, c.err, c.want)
 	}
 	require.NoError(t, small.CheckPath(&driver.AHAttr{Port: 2, LID: 7}))
-	require.NoError(t, qp(driver.QPConfig{Type: driver.RC, SRQ: new(SRQ), Cap: driver.QPCap{RecvDepth: 33}}))
+	require.NoError(t, qp(driver.QPConfig{Type: driver.RC, SRQ: new(int), Cap: driver.QPCap{RecvDepth: 33}}))
 }
 
 func TestModifyAsksTheDeviceOnlyBeforeRefusing(t *testing.T) {

@@ -19,10 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	_ "github.com/verbena/verbena/drivers/rxe"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/mmio"
-	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
@@ -44,13 +43,13 @@ func start(t testing.TB, model fakekernel.Model) *fakekernel.Kernel {
 // open returns a context of the device, on which a test sends its own commands.
 func open(t *testing.T, id uint32) (c *uverbs.Context, err error) {
 	toy := &uverbs.Driver{
-		Name: "toy", ID: id, MinABI: 1, MaxABI: 1, Match: func(d sysfs.Device) bool { return d.Name == "toy0" },
+		Name: "toy", Verbs: iface.V(1, 0), ID: id, MinABI: 1, MaxABI: 1, Match: func(d uverbs.Device) bool { return d.Name == "toy0" },
 		Open: func(opened *uverbs.Context) (uverbs.Hooks, error) {
 			c = opened
 			return uverbs.Hooks{Describe: func(*driver.DeviceAttr) {}}, c.Create(uverbs.UData{})
 		},
 	}
-	dev, err := toy.OpenDevice(t.Context(), "")
+	dev, err := toy.Registration().Open(t.Context(), "")
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +72,7 @@ func mustOpen(t *testing.T) *uverbs.Context {
 }
 
 func try[Resp, Req any](c *uverbs.Context, cmd abi.Cmd, req Req) (resp Resp, err error) {
-	err = c.Command(cmd, abi.Bytes(&req), abi.Bytes(&resp), uverbs.UData{})
+	err = c.NewCommand(uint32(cmd), abi.Bytes(&req), abi.Bytes(&resp), uverbs.UData{}).Run()
 	return resp, err
 }
 
@@ -89,7 +88,7 @@ func errOf[T any](_ T, err error) error { return err }
 type none struct{}
 
 func register(t *testing.T, offset uint64, within int) *uint32 {
-	page, err := mustOpen(t).Map(offset, os.Getpagesize(), unix.PROT_READ|unix.PROT_WRITE)
+	page, err := mustOpen(t).Map(offset, os.Getpagesize(), uverbs.Read|uverbs.Write)
 	require.NoError(t, err)
 	return (*uint32)(unsafe.Pointer(&page[within]))
 }
@@ -137,7 +136,7 @@ func TestARegisterCanBeReplacedDuringAStore(t *testing.T) {
 	}
 	c, size := mustOpen(t), os.Getpagesize()
 	for i := range 200 {
-		page, err := c.Map(0, size, unix.PROT_READ|unix.PROT_WRITE)
+		page, err := c.Map(0, size, uverbs.Read|uverbs.Write)
 		require.NoError(t, err)
 		var (
 			storing atomic.Bool

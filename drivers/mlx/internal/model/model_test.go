@@ -17,9 +17,9 @@ import (
 	"github.com/verbena/verbena/drivers/mlx/internal/command"
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
 	_ "github.com/verbena/verbena/drivers/rxe"
-	"github.com/verbena/verbena/internal/kernel/mmio"
-	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
@@ -57,15 +57,19 @@ var goodContext = command.Context{TotalNumBfregs: 16, MaxCQEVersion: 1, LibCaps:
 // withContext calls use with a context that has not been created yet.
 func withContext(t *testing.T, use func(*uverbs.Context)) {
 	bare := uverbs.Driver{
-		Name: "bare", ID: 1, MinABI: 1, MaxABI: 1, Match: func(sysfs.Device) bool { return true },
+		Name: "bare", Verbs: iface.V(1, 0), ID: 1, MinABI: 1, MaxABI: 1, Match: func(uverbs.Device) bool { return true },
 		Open: func(c *uverbs.Context) (uverbs.Hooks, error) {
 			use(c)
 			return uverbs.Hooks{Describe: func(*driver.DeviceAttr) {}}, nil
 		},
 	}
-	device, err := bare.OpenDevice(t.Context(), "")
+	device, err := bare.Registration().Open(t.Context(), "")
 	require.NoError(t, err)
 	require.NoError(t, device.Close())
+}
+
+func run(c *uverbs.Context, cmd abi.Cmd, in, out []byte, u uverbs.UData) error {
+	return c.NewCommand(uint32(cmd), in, out, u).Run()
 }
 
 // program has made one of everything that a QP needs, by bare commands.
@@ -91,20 +95,20 @@ func newProgram(t *testing.T, c *uverbs.Context) *program {
 			Object(command.AttrUARHandle, 0).Uint64(command.AttrUARType, command.UARBlueFlame).
 			Out(command.AttrUARMmapOffset, abi.Bytes(&offset)).Out(command.AttrUARMmapLength, abi.Bytes(&length)).
 			Out(command.AttrUARPageID, abi.Bytes(&number)).Run())
-		*page, err = c.Map(offset, int(length), unix.PROT_WRITE)
+		*page, err = c.Map(offset, int(length), uverbs.Write)
 		require.NoError(t, err)
 	}
 	addr := uverbs.Addr(p.mem)
 	p.cqRequest = command.CQ{BufAddr: addr + 0x4000, DBAddr: addr + 0x8040, CQESize: 64, Flags: command.CQFlagUARPageIndex, UARPageIndex: uint16(number)}
 	p.qpRequest = command.QP{BufAddr: addr, DBAddr: addr + 0x8000, SQWQECount: 4, Flags: command.QPFlagUARPageIndex, BfregIndex: number}
-	require.NoError(t, c.Command(abi.CmdAllocPD, abi.Bytes(&abi.AllocPD{}), abi.Bytes(&p.pd), uverbs.UData{Out: make([]byte, 4)}))
+	require.NoError(t, run(c, abi.CmdAllocPD, abi.Bytes(&abi.AllocPD{}), abi.Bytes(&p.pd), uverbs.UData{Out: make([]byte, 4)}))
 	require.NoError(t, p.createCQ(abi.Bytes(&p.cqRequest)))
 	return p
 }
 
 func (p *program) createCQ(in []byte) error {
 	var resp abi.CreateCQResp
-	err := p.Command(abi.CmdCreateCQ, abi.Bytes(&abi.CreateCQ{CQE: 7, CompChannel: -1}), abi.Bytes(&resp), uverbs.UData{In: in, Out: make([]byte, 8)})
+	err := run(p.Context, abi.CmdCreateCQ, abi.Bytes(&abi.CreateCQ{CQE: 7, CompChannel: -1}), abi.Bytes(&resp), uverbs.UData{In: in, Out: make([]byte, 8)})
 	if err == nil {
 		p.cq = resp.CQHandle
 	}
@@ -113,7 +117,7 @@ func (p *program) createCQ(in []byte) error {
 
 func (p *program) createQP(in []byte) (resp abi.CreateQPResp, err error) {
 	request := abi.CreateQP{PDHandle: p.pd, SendCQHandle: p.cq, RecvCQHandle: p.cq, QPType: abi.QPTRC, MaxSendWR: 1, MaxSendSGE: 1}
-	err = p.Command(abi.CmdCreateQP, abi.Bytes(&request), abi.Bytes(&resp), uverbs.UData{In: in, Out: make([]byte, 40)})
+	err = run(p.Context, abi.CmdCreateQP, abi.Bytes(&request), abi.Bytes(&resp), uverbs.UData{In: in, Out: make([]byte, 40)})
 	return resp, err
 }
 
@@ -145,7 +149,7 @@ func TestItRefusesWhatTheKernelDoes(t *testing.T) {
 		}
 		p := newProgram(t, c)
 		send := func(cmd abi.Cmd, in []byte, out int, u uverbs.UData) error {
-			return c.Command(cmd, in, make([]byte, out), u)
+			return run(c, cmd, in, make([]byte, out), u)
 		}
 		qp := func(in []byte) error {
 			_, err := p.createQP(in)
@@ -165,7 +169,7 @@ func TestItRefusesWhatTheKernelDoes(t *testing.T) {
 		made, err := p.createQP(abi.Bytes(&p.qpRequest))
 		require.NoError(t, err)
 		require.NoError(t, srq(7, 1, abi.Bytes(&goodSRQ)))
-		_, mapErr := c.Map(0, 4096, unix.PROT_WRITE)
+		_, mapErr := c.Map(0, 4096, uverbs.Write)
 		unmapped := make([]byte, 8)
 		unmapped[1] = 0x10
 

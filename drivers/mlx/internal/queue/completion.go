@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

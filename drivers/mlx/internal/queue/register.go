@@ -5,7 +5,7 @@ package queue
 import (
 	"math/bits"
 
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 )
 
 // The layout of a user access region (UAR), the device's page of doorbells.

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"unsafe"
 
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

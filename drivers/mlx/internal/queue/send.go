@@ -6,7 +6,7 @@ import (
 	"encoding/binary"
 	"unsafe"
 
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

@@ -1,6 +1,11 @@
 package kernel
 
-import "structs"
+import (
+	"encoding/binary"
+	"structs"
+
+	"github.com/verbena/verbena/drivers/uverbs"
+)
 
 // The structs of rdma/rdma_user_rxe.h, in ABI version 2.
 
@@ -46,6 +51,28 @@ type queueHeader struct {
 	consumerIndex uint32
 	_             [31]uint32
 }
+
+// completion is an entry of a CQ. ex is big-endian immediate data, or the invalidated key.
+type completion struct {
+	_            structs.HostLayout `c:"ib_uverbs_wc"`
+	wrID         uint64
+	status       uint32
+	opcode       uint32
+	vendorErr    uint32
+	byteLen      uint32
+	ex           uint32
+	qpNum        uint32
+	srcQP        uint32
+	wcFlags      uint32
+	pkeyIndex    uint16
+	slid         uint16
+	sl           uint8
+	dlidPathBits uint8
+	_            [2]uint8
+}
+
+// bigEndian converts between a number and the word that holds it big-endian.
+func bigEndian(v uint32) uint32 { return binary.BigEndian.Uint32(uverbs.Bytes(&v)) }
 
 type sge struct {
 	_      structs.HostLayout `c:"rxe_sge"`

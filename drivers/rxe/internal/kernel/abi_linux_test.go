@@ -10,10 +10,10 @@ import (
 
 func TestLayoutsMatchTheKernelHeaders(t *testing.T) {
 	layout.Check(t, layout.Spec{
-		Headers: []string{"rdma/rdma_user_rxe.h"},
+		Headers: []string{"rdma/rdma_user_rxe.h", "rdma/ib_user_verbs.h"},
 		Structs: []any{
 			mapInfo{}, createQPResp{}, createSRQResp{}, modifySRQCmd{}, createAHResp{}, queueHeader{},
-			sge{}, dmaInfo{}, recvWQE{}, sendWQE{}, rdmaWR{}, atomicWR{}, udWR{}, bindWR{},
+			completion{}, sge{}, dmaInfo{}, recvWQE{}, sendWQE{}, rdmaWR{}, atomicWR{}, udWR{}, bindWR{},
 		},
 	})
 }

@@ -4,34 +4,36 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
-	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
+	"github.com/verbena/verbena/drivers/internal/softroce"
+	"github.com/verbena/verbena/drivers/uverbs"
+	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/verbs/driver"
 )
 
+const driverID = 14 // RDMA_DRIVER_RXE
+
 // Driver lists and opens the kernel's rdma_rxe devices.
-var Driver = &uverbs.Driver{
+var Driver = (&uverbs.Driver{
 	Name:        "rxe",
 	Description: "Soft-RoCE in the kernel",
 	Rank:        uverbs.RankSoft,
-	ID:          abi.DriverRXE,
+	ID:          driverID,
 	MinABI:      1, // the same as 2 on 64-bit machines
 	MaxABI:      2,
-	Match:       sysfs.Device.IsRXE,
-	Adapt:       softroce.Mend,
+	Verbs:       iface.V(1, 0),
+	Adapt:       func(t *driver.Table, d uverbs.Device) { softroce.Mend(t, d) },
 	Open: func(c *uverbs.Context) (uverbs.Hooks, error) {
 		hooks := uverbs.Hooks{Describe: softroce.Describe, CreateCQ: createCQ, CreateQP: createQP, CreateSRQ: createSRQ, CreateAH: createAH}
 		return hooks, c.Create(uverbs.UData{})
 	},
-}
+}).Registration()
 
 // ahNumber is how a request names an address handle.
 type ahNumber uint32
 
 func createAH(ah *uverbs.AH) error {
 	var resp createAHResp
-	if err := ah.Create(uverbs.UData{Out: abi.Bytes(&resp)}); err != nil {
+	if err := ah.Create(uverbs.UData{Out: uverbs.Bytes(&resp)}); err != nil {
 		return err
 	}
 	if resp.ahNum == 0 {

@@ -5,9 +5,8 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -15,7 +14,7 @@ import (
 // kernel looks at it when a packet arrives.
 type recvQueue struct {
 	ring
-	device *uverbs.Device
+	context *uverbs.Context
 }
 
 func recvSize(sges int) uintptr {
@@ -23,7 +22,7 @@ func recvSize(sges int) uintptr {
 }
 
 func (q *recvQueue) post(wrs []driver.RecvWR) (int, error) {
-	if q.device.Gone() {
+	if q.context.Gone() {
 		return 0, iface.ErrRemoved
 	}
 	index, n := q.room(len(wrs))
@@ -53,10 +52,10 @@ func putSGL(into []sge, sgl []driver.SGE) dmaInfo {
 func createSRQ(srq *uverbs.SRQ) error {
 	srq.Config.MaxSGE = max(srq.Config.MaxSGE, 1)
 	var resp createSRQResp
-	if err := srq.Create(uverbs.UData{Out: abi.Bytes(&resp)}); err != nil {
+	if err := srq.Create(uverbs.UData{Out: uverbs.Bytes(&resp)}); err != nil {
 		return err
 	}
-	q := &recvQueue{device: srq.Context.Device}
+	q := &recvQueue{context: srq.Context}
 	move := func(at mapInfo) error {
 		err := q.remap(srq.Context, at, recvSize(srq.MaxSGE))
 		srq.Depth = int(q.mask) // some kernels report what was asked for, not what they gave
@@ -71,7 +70,7 @@ func createSRQ(srq *uverbs.SRQ) error {
 		var pinner runtime.Pinner
 		pinner.Pin(at)
 		defer pinner.Unpin()
-		err := srq.Modify(attr, mask, uverbs.UData{In: abi.Bytes(&modifySRQCmd{mmapInfoAddr: uverbs.Addr(abi.Bytes(at))})})
+		err := srq.Modify(attr, mask, uverbs.UData{In: uverbs.Bytes(&modifySRQCmd{mmapInfoAddr: uverbs.Addr(uverbs.Bytes(at))})})
 		if err != nil || mask&driver.SRQAttrDepth == 0 {
 			return err
 		}

@@ -5,10 +5,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
 )
 
 // ring is a queue shared with the kernel. Each side writes one index, after the
@@ -40,7 +38,7 @@ func newRing(mem []byte, need uintptr) (ring, error) {
 // remap moves the ring to the queue that the kernel has just made. If that
 // fails, the ring stays on the old one, which the kernel no longer serves.
 func (r *ring) remap(c *uverbs.Context, at mapInfo, need uintptr) error {
-	mem, err := c.Map(at.offset, int(at.size), unix.PROT_READ|unix.PROT_WRITE)
+	mem, err := c.Map(at.offset, int(at.size), uverbs.Read|uverbs.Write)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -23,7 +23,7 @@ func TestFullQueueAcceptsWhatFitsAndRingsOnce(t *testing.T) {
 	r, err := newRing(queueOf(8, 3, int(headerSize)+4<<8), sendHeader)
 	require.NoError(t, err)
 	rings := 0
-	q := &sendQueue{ring: r, device: new(uverbs.Device), doorbell: func() error { rings++; return nil }}
+	q := &sendQueue{ring: r, context: new(uverbs.Context), doorbell: func() error { rings++; return nil }}
 	wrs := []driver.SendWR{{ID: 1}, {ID: 2}, {ID: 3}, {ID: 4}, {ID: 5}}
 
 	n, err := q.post(wrs)
@@ -55,7 +55,7 @@ func FuzzRing(f *testing.F) {
 		}
 		r.header.consumerIndex, r.header.producerIndex = consumer, producer
 		require.LessOrEqual(t, uintptr(r.slot(r.mask))+cqeSize, uintptr(unsafe.Pointer(&mem[0]))+uintptr(size))
-		n, err := (&completionQueue{r, new(uverbs.Device)}).poll(make([]driver.WC, 2048))
+		n, err := (&completionQueue{r, new(uverbs.Context)}).poll(make([]driver.WC, 2048))
 		require.NoError(t, err)
 		require.Equal(t, int((producer-consumer)&mask), n)
 	})

@@ -3,15 +3,14 @@ package kernel
 import (
 	"unsafe"
 
+	"github.com/verbena/verbena/drivers/uverbs"
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
 type sendQueue struct {
 	ring
-	device   *uverbs.Device
+	context  *uverbs.Context
 	datagram bool
 	doorbell func() error
 }
@@ -22,14 +21,20 @@ func createQP(qp *uverbs.QP) error {
 	// The kernel fails any request with a payload, even inline, on a queue without room for an SGE.
 	qp.Config.Cap.SendSGE = max(qp.Config.Cap.SendSGE, 1)
 	var resp createQPResp
-	if err := qp.Create(uverbs.UData{Out: abi.Bytes(&resp)}); err != nil {
+	if err := qp.Create(uverbs.UData{Out: uverbs.Bytes(&resp)}); err != nil {
 		return err
 	}
 	c := qp.Context
-	doorbell := c.NewCommand(abi.CmdPostSend, abi.Bytes(&abi.PostSend{QPHandle: qp.Handle, WQESize: abi.SendWRSize}), abi.Bytes(&abi.PostSendResp{}), uverbs.UData{})
-	send := &sendQueue{device: c.Device, datagram: qp.Config.Type == driver.UD, doorbell: doorbell.Run}
-	recv := &recvQueue{device: c.Device}
-	qp.PostSend, qp.Modified = send.post, send.modified
+	send := &sendQueue{context: c, datagram: qp.Config.Type == driver.UD, doorbell: qp.Doorbell().Run}
+	recv := &recvQueue{context: c}
+	qp.PostSend = send.post
+	qp.Change = func(attr *driver.QPAttr, mask driver.AttrMask) error {
+		err := qp.Modify(attr, mask, uverbs.UData{})
+		if err == nil {
+			send.modified(attr, mask)
+		}
+		return err
+	}
 	qp.Release = func() {
 		c.Unmap(send.mem)
 		c.Unmap(recv.mem)
@@ -52,7 +57,7 @@ func (q *sendQueue) modified(attr *driver.QPAttr, mask driver.AttrMask) {
 }
 
 func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
-	if q.device.Gone() {
+	if q.context.Gone() {
 		return 0, iface.ErrRemoved
 	}
 	var err error
@@ -79,7 +84,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 // fill writes a request into a slot, which has room for a sendWQE and its payload.
 func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 	wqe := (*sendWQE)(slot)
-	clear(abi.Bytes(wqe))
+	clear(uverbs.Bytes(wqe))
 	wqe.id, wqe.opcode, wqe.flags = wr.ID, uint32(wr.Op), uint32(wr.Flags)
 	if wr.Flags&driver.FlagInline != 0 {
 		length := uint32(copy(tail[byte](&q.ring, slot, sendHeader), wr.Inline))
@@ -89,7 +94,7 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 	}
 	switch wr.Op {
 	case driver.OpSendImm, driver.OpWriteImm:
-		wqe.ex = abi.BigEndian32(wr.Imm)
+		wqe.ex = bigEndian(wr.Imm)
 	case driver.OpSendInv, driver.OpLocalInv:
 		wqe.ex = wr.Imm
 	}
@@ -111,7 +116,7 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 	case driver.OpBindMW:
 		bind := (*bindWR)(slot)
 		bind.addr, bind.length, bind.access = wr.Bind.Addr, wr.Bind.Length, uint32(wr.Bind.Access)
-		bind.newRKey, bind.oldRKey = wr.Bind.RKey, uverbs.PreviousRKey(wr.Bind.RKey)
+		bind.newRKey, bind.oldRKey = wr.Bind.RKey, wr.Bind.RKey&^0xff|(wr.Bind.RKey-1)&0xff
 		_, bind.mrLKey, err = uverbs.ResolveBind(wr.Bind)
 	}
 	return err

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/verbena/verbena/internal/kernel/sysfs"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -27,8 +26,11 @@ func mendCaps(caps driver.DeviceCaps) driver.DeviceCaps {
 	return caps&^driver.DeviceMemoryWindowType2B | driver.DeviceMemoryWindowType2A
 }
 
+// Device reads the files of a device in sysfs.
+type Device interface{ Attr(name string) string }
+
 // Mend wraps the calls of a device's table.
-func Mend(t *driver.Table, dev sysfs.Device) {
+func Mend(t *driver.Table, dev Device) {
 	m := &mender{inner: *t, device: dev, joined: map[membership]int{}}
 	t.CreateCQ, t.NextEvent = m.createCQ, m.nextEvent
 	t.CreateQP, t.ModifyQP, t.QueryQP, t.DestroyQP = m.createQP, m.modifyQP, m.queryQP, m.destroyQP
@@ -39,7 +41,7 @@ func Mend(t *driver.Table, dev sysfs.Device) {
 
 type mender struct {
 	inner  driver.Table
-	device sysfs.Device
+	device Device
 	// faults counts the signs that some QP has failed.
 	faults atomic.Uint32
 	qps    sync.Map // handle → *settings

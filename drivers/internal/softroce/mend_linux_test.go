@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/verbena/verbena/drivers/internal/softroce"
 	"github.com/verbena/verbena/internal/kernel/sysfs"
-	"github.com/verbena/verbena/internal/kernel/uverbs/softroce"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

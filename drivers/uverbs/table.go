@@ -2,9 +2,9 @@ package uverbs
 
 import (
 	"context"
-	"errors"
 
 	"github.com/verbena/verbena/iface"
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -12,7 +12,7 @@ import (
 func destroy(h driver.Handle) error { return h.(interface{ destroy() error }).destroy() }
 
 // table returns the verbs table of a device that is like the probe.
-func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
+func (d *Driver) table(dev *core.Device, probe *Context) *driver.Table {
 	t := &driver.Table{
 		OpenContext: func() (driver.Handle, error) {
 			c, err := d.openContext(dev)
@@ -26,22 +26,22 @@ func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
 			if dev.Gone() {
 				return driver.DeviceAttr{}, iface.ErrRemoved
 			}
-			return h.(*Context).Attr, nil
+			return h.(*Context).limits.Attr, nil
 		},
-		QueryPort: func(h driver.Handle, port uint8) (driver.PortAttr, error) { return h.(*Context).QueryPort(port) },
+		QueryPort: func(h driver.Handle, port uint8) (driver.PortAttr, error) { return h.(*Context).queryPort(port) },
 		QueryGIDs: func(h driver.Handle, port uint8) ([]driver.GIDEntry, error) { return h.(*Context).QueryGIDs(port) },
 		QueryPKey: func(h driver.Handle, port uint8, i int) (uint16, error) {
-			return dev.QueryPKey(&h.(*Context).Limits, port, i)
+			return dev.QueryPKey(&h.(*Context).limits, port, i)
 		},
 		QueryCounters: func(h driver.Handle, port uint8) (driver.Counters, error) {
-			return dev.QueryCounters(&h.(*Context).Limits, port)
+			return dev.QueryCounters(&h.(*Context).limits, port)
 		},
 		NextEvent: func(ctx context.Context, h driver.Handle) (driver.Event, error) { return h.(*Context).nextEvent(ctx) },
 
 		AllocPD:      func(h driver.Handle) (driver.Handle, error) { return h.(*Context).allocPD() },
 		DeallocPD:    destroy,
 		RegisterMR:   func(h driver.Handle, config driver.MRConfig) (driver.MR, error) { return h.(*PD).registerMR(config) },
-		DeregisterMR: func(h driver.Handle) error { return DeregisterError(destroy(h)) },
+		DeregisterMR: func(h driver.Handle) error { return core.DeregisterError(destroy(h)) },
 		AllocMW:      func(h driver.Handle, kind driver.MWType) (driver.MW, error) { return h.(*PD).allocMW(kind) },
 		DeallocMW:    destroy,
 
@@ -75,37 +75,12 @@ func (d *Driver) table(dev *Device, probe *Context) *driver.Table {
 			return h.(*QP).multicast(abi.CmdAttachMcast, group, lid)
 		},
 		DetachMulticast: func(h driver.Handle, group driver.GID, lid uint16) error {
-			return UnlessRemoved(h.(*QP).multicast(abi.CmdDetachMcast, group, lid))
+			return core.UnlessRemoved(h.(*QP).multicast(abi.CmdDetachMcast, group, lid))
 		},
 	}
-	Trim(t, &probe.Attr)
+	core.Trim(t, &probe.limits.Attr)
 	if d.Adapt != nil {
-		d.Adapt(t, dev.Device)
+		d.Adapt(t, probe.Device)
 	}
 	return t
-}
-
-// UnlessRemoved returns the error of a call that takes something down, which
-// succeeds once the device has gone.
-func UnlessRemoved(err error) error {
-	if errors.Is(err, iface.ErrRemoved) {
-		return nil
-	}
-	return err
-}
-
-// Trim takes out of a full table the optional calls that the device lacks.
-func Trim(t *driver.Table, attr *driver.DeviceAttr) {
-	if attr.MaxMW == 0 {
-		t.AllocMW, t.DeallocMW = nil, nil
-	}
-	if attr.Features&driver.FeatureResizeCQ == 0 {
-		t.ResizeCQ = nil
-	}
-	if attr.MaxSRQ == 0 {
-		t.CreateSRQ, t.ModifySRQ, t.QuerySRQ, t.DestroySRQ = nil, nil, nil, nil
-	}
-	if attr.MaxMulticastGroups == 0 {
-		t.AttachMulticast, t.DetachMulticast = nil, nil
-	}
 }

@@ -8,10 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -26,8 +23,8 @@ type EventFile struct {
 
 // NewEventFile takes over the descriptor, even if it fails.
 func (d *Device) NewEventFile(fd int) (*EventFile, error) {
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return nil, errors.Join(err, unix.Close(fd))
+	if err := setNonblock(fd); err != nil {
+		return nil, errors.Join(err, CloseFD(fd))
 	}
 	file := os.NewFile(uintptr(fd), d.Name+" events")
 	conn, err := file.SyscallConn()
@@ -49,7 +46,7 @@ func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
 	var taken error
 	var stop func() bool
 	err := f.conn.Read(func(fd uintptr) bool {
-		if taken = take(int(fd)); !errors.Is(taken, unix.EAGAIN) || ctx.Err() != nil {
+		if taken = take(int(fd)); !errors.Is(taken, syscall.EAGAIN) || ctx.Err() != nil {
 			return true
 		}
 		if stop == nil && ctx.Done() != nil {
@@ -64,7 +61,7 @@ func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
 	switch {
 	case err == nil && taken == nil:
 		return nil
-	case errors.Is(err, os.ErrDeadlineExceeded), err == nil && errors.Is(taken, unix.EAGAIN):
+	case errors.Is(err, os.ErrDeadlineExceeded), err == nil && errors.Is(taken, syscall.EAGAIN):
 		return ctx.Err()
 	case f.device.Check():
 		return iface.ErrRemoved
@@ -79,23 +76,15 @@ func (f *EventFile) interrupt() {
 	f.interrupted <- struct{}{}
 }
 
-// read waits for one event of the size of buf.
-func (f *EventFile) read(ctx context.Context, buf []byte) error {
+// Read waits for one event of the size of buf.
+func (f *EventFile) Read(ctx context.Context, buf []byte) error {
 	return f.Wait(ctx, func(fd int) error {
-		n, err := unix.Read(fd, buf)
+		n, err := readFD(fd, buf)
 		if err == nil && n != len(buf) {
-			return unix.EIO
+			return syscall.EIO
 		}
 		return err
 	})
-}
-
-func (c *Context) nextEvent(ctx context.Context) (driver.Event, error) {
-	var desc abi.AsyncEventDesc
-	if err := c.async.read(ctx, abi.Bytes(&desc)); err != nil {
-		return driver.Event{}, err
-	}
-	return c.Device.Event(desc.EventType, desc.Element)
 }
 
 // Event decodes an asynchronous event, whose element is a port or a cookie.

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -21,11 +22,12 @@ type QP struct {
 	// The driver sets a post function for each queue that the QP has.
 	PostSend func(wrs []driver.SendWR) (int, error)
 	PostRecv func(wrs []driver.RecvWR) (int, error)
-	// Modified, if set, is called after the kernel has accepted a change, such
-	// as the move to RESET on which the driver empties its rings.
-	Modified func(attr *driver.QPAttr, mask driver.AttrMask)
+	// Change, if set, gets every change of the QP once it has been checked. It
+	// calls Modify, and does the driver's part, such as emptying the rings on a
+	// move to RESET.
+	Change func(attr *driver.QPAttr, mask driver.AttrMask) error
 
-	tracker Tracker
+	tracker core.Tracker
 }
 
 // Create makes the kernel's QP.
@@ -47,13 +49,13 @@ func (qp *QP) Create(u UData) error {
 	if qp.SRQ != nil {
 		cmd.IsSRQ, cmd.SRQHandle = 1, qp.SRQ.Handle
 	}
-	return qp.obtain(abi.CmdCreateQP, abi.Bytes(&cmd), u)
+	return qp.obtain(abi.CmdCreateQP, Bytes(&cmd), u)
 }
 
 // obtain runs a command that gives a handle to a QP.
 func (qp *QP) obtain(cmd abi.Cmd, in []byte, u UData) error {
 	var resp abi.CreateQPResp
-	if err := qp.Context.Command(cmd, in, abi.Bytes(&resp), u); err != nil {
+	if err := qp.Context.command(cmd, in, Bytes(&resp), u); err != nil {
 		return err
 	}
 	qp.Num = resp.QPN
@@ -61,47 +63,44 @@ func (qp *QP) obtain(cmd abi.Cmd, in []byte, u UData) error {
 		SendDepth: int(resp.MaxSendWR), RecvDepth: int(resp.MaxRecvWR),
 		SendSGE: int(resp.MaxSendSGE), RecvSGE: int(resp.MaxRecvSGE), Inline: int(resp.MaxInlineData),
 	}
-	qp.createdQP(resp.QPHandle)
+	qp.created(resp.QPHandle, abi.CmdDestroyQP, Bytes(&abi.DestroyQP{QPHandle: resp.QPHandle}), Bytes(&abi.DestroyQPResp{}))
 	return nil
 }
 
-func (o *Object) createdQP(handle uint32) {
-	o.created(handle, abi.CmdDestroyQP, abi.Bytes(&abi.DestroyQP{QPHandle: handle}), abi.Bytes(&abi.DestroyQPResp{}))
-}
-
-// DestroyForeignQP destroys a QP of a context that libibverbs has open as fd.
-func (d *Device) DestroyForeignQP(fd int, driverID, handle uint32) error {
-	qp := Object{Context: &Context{Device: d, driverID: driverID, fd: fd}}
-	qp.createdQP(handle)
-	return qp.destroy()
-}
-
-// RingForeignQP rings the doorbell of a QP of rdma_rxe that libibverbs has made.
-func (d *Device) RingForeignQP(fd int, handle uint32) error {
-	c := Context{Device: d, driverID: abi.DriverRXE, fd: fd}
-	return c.Command(abi.CmdPostSend, abi.Bytes(&abi.PostSend{QPHandle: handle, WQESize: abi.SendWRSize}), abi.Bytes(&abi.PostSendResp{}), UData{})
+// Doorbell returns the call that has the kernel look at the send queue, for a
+// device that has no register for that: a command to post, with no requests.
+func (qp *QP) Doorbell() *Call {
+	return qp.Context.newCommand(abi.CmdPostSend, Bytes(&abi.PostSend{QPHandle: qp.Handle, WQESize: abi.SendWRSize}), Bytes(&abi.PostSendResp{}), UData{})
 }
 
 // createQP completes a QP that has its PD or its XRCD, through create.
 func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create func(*QP) error) (driver.QP, error) {
-	transport, err := c.CheckQP(&config, viaXRC)
+	transport, err := c.limits.CheckQP(&config, viaXRC)
 	if err != nil {
 		return driver.QP{}, err
 	}
-	qp.Context, qp.Config, qp.tracker = c, config, Tracker{Transport: transport}
+	qp.Context, qp.Config, qp.tracker = c, config, core.Tracker{Transport: transport}
 	qp.SendCQ, _ = config.SendCQ.(*CQ)
 	qp.RecvCQ, _ = config.RecvCQ.(*CQ)
 	qp.SRQ, _ = config.SRQ.(*SRQ)
 	if err := create(qp); err != nil {
-		return driver.QP{}, qp.abandon(c.CreateQPError(err, &config))
+		return driver.QP{}, qp.abandon(c.limits.CreateQPError(err, &config))
 	}
 	return driver.QP{Handle: qp, Num: qp.Num, Cap: qp.Cap, PostSend: qp.PostSend, PostRecv: qp.PostRecv}, nil
 }
 
 func (qp *QP) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
-	if err := qp.Context.CheckModify(&qp.tracker, attr, mask, qp.query); err != nil {
+	if err := qp.Context.limits.CheckModify(&qp.tracker, attr, mask, qp.query); err != nil {
 		return err
 	}
+	if qp.Change != nil {
+		return qp.Change(attr, mask)
+	}
+	return qp.Modify(attr, mask, UData{})
+}
+
+// Modify has the kernel change the QP.
+func (qp *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, u UData) error {
 	// The kernel, too, reads only what the mask names.
 	cmd := abi.ModifyQP{
 		QPHandle: qp.Handle, AttrMask: uint32(mask), QPState: uint8(attr.State), CurQPState: uint8(attr.CurrentState),
@@ -115,22 +114,16 @@ func (qp *QP) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 	if attr.NotifyDrain {
 		cmd.EnSQDAsyncNotify = 1
 	}
-	if err := qp.Context.Command(abi.CmdModifyQP, abi.Bytes(&cmd), nil, UData{}); err != nil {
-		return ModifyError(err, attr, mask)
+	if err := qp.Context.command(abi.CmdModifyQP, Bytes(&cmd), nil, u); err != nil {
+		return core.ModifyError(err, attr, mask)
 	}
 	qp.tracker.Modified(attr, mask)
-	if qp.Modified != nil {
-		qp.Modified(attr, mask)
-	}
 	return nil
 }
 
-// AllAttrs asks a query for every attribute of a QP.
-const AllAttrs = driver.AttrRemoteQPN<<1 - 1
-
 func (qp *QP) query() (driver.QPAttr, error) {
 	var r abi.QueryQPResp
-	if err := qp.Context.Command(abi.CmdQueryQP, abi.Bytes(&abi.QueryQP{QPHandle: qp.Handle, AttrMask: uint32(AllAttrs)}), abi.Bytes(&r), UData{}); err != nil {
+	if err := qp.Context.command(abi.CmdQueryQP, Bytes(&abi.QueryQP{QPHandle: qp.Handle, AttrMask: uint32(core.AllAttrs)}), Bytes(&r), UData{}); err != nil {
 		return driver.QPAttr{}, err
 	}
 	return driver.QPAttr{

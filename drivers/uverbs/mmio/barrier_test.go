@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/internal/kernel/mmio"
+	"github.com/verbena/verbena/drivers/uverbs/mmio"
 )
 
 func TestWordAccessesTouchOneWord(t *testing.T) {

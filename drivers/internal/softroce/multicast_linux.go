@@ -3,6 +3,7 @@ package softroce
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -27,12 +28,12 @@ func (m *mender) attach(qp driver.Handle, group driver.GID, lid uint16) error {
 		return err
 	}
 	key, netdev := membership{qp, group, lid}, m.device.Attr("parent")
-	index := m.device.NetdevIndex(netdev)
+	link, err := net.InterfaceByName(netdev)
 	// If the interface is in another namespace, the join must be made there.
-	if _, again := m.joined[key]; again || index == 0 {
+	if _, again := m.joined[key]; again || err != nil {
 		return nil
 	}
-	socket, err := join(group.Addr(), index)
+	socket, err := join(group.Addr(), link.Index)
 	if err != nil {
 		return errors.Join(fmt.Errorf("join %v on %s: %w", group.Addr(), netdev, err), m.inner.DetachMulticast(qp, group, lid))
 	}

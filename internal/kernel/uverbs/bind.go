@@ -40,17 +40,3 @@ func CheckBind(bind *driver.Bind, kind driver.MWType, region *driver.MRConfig, s
 	}
 	return nil
 }
-
-// ResolveBind checks a bind whose handles are this package's, and returns the
-// window's type and the region's local key, which is 0 if there is no region.
-func ResolveBind(bind *driver.Bind) (kind driver.MWType, lkey uint32, err error) {
-	mw := bind.MW.(*MW)
-	if bind.Length == 0 {
-		return mw.Type, 0, CheckBind(bind, mw.Type, nil, false)
-	}
-	mr := bind.MR.(*MR)
-	return mw.Type, mr.LKey, CheckBind(bind, mw.Type, &mr.Config, mr.PD == mw.PD)
-}
-
-// PreviousRKey returns the key that a window has before a bind gives it rkey.
-func PreviousRKey(rkey uint32) uint32 { return rkey&^0xff | (rkey-1)&0xff }

@@ -1,9 +1,8 @@
 package uverbs
 
 import (
-	"fmt"
-
 	"github.com/verbena/verbena/iface"
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -14,6 +13,8 @@ type AH struct {
 	Object
 	PD   *PD
 	Attr driver.AHAttr
+	// LinkLayer is that of the port in Attr.
+	LinkLayer driver.LinkLayer
 }
 
 // Create makes the kernel's address handle.
@@ -24,10 +25,10 @@ func (ah *AH) Create(u UData) error {
 		DLID: d.DLID, SL: d.SL, SrcPathBits: d.SrcPathBits, StaticRate: d.StaticRate, IsGlobal: d.IsGlobal, PortNum: d.PortNum,
 	}}
 	var resp abi.CreateAHResp
-	if err := ah.Context.Command(abi.CmdCreateAH, abi.Bytes(&cmd), abi.Bytes(&resp), u); err != nil {
-		return PathError(err, &ah.Attr)
+	if err := ah.Context.command(abi.CmdCreateAH, Bytes(&cmd), Bytes(&resp), u); err != nil {
+		return core.PathError(err, &ah.Attr)
 	}
-	ah.created(resp.AHHandle, abi.CmdDestroyAH, abi.Bytes(&abi.DestroyAH{AHHandle: resp.AHHandle}), nil)
+	ah.created(resp.AHHandle, abi.CmdDestroyAH, Bytes(&abi.DestroyAH{AHHandle: resp.AHHandle}), nil)
 	return nil
 }
 
@@ -35,10 +36,10 @@ func (pd *PD) createAH(attr driver.AHAttr) (driver.Handle, error) {
 	if pd.Context.Gone() {
 		return nil, iface.ErrRemoved
 	}
-	if err := pd.Context.CheckPath(&attr); err != nil {
+	if err := pd.Context.limits.CheckPath(&attr); err != nil {
 		return nil, err
 	}
-	ah := &AH{Object: Object{Context: pd.Context}, PD: pd, Attr: attr}
+	ah := &AH{Object: Object{Context: pd.Context}, PD: pd, Attr: attr, LinkLayer: pd.Context.limits.Ports[attr.Port-1].LinkLayer}
 	if err := createWith(pd.Context.hooks.CreateAH, ah); err != nil {
 		return nil, ah.abandon(err)
 	}
@@ -63,21 +64,10 @@ func fromDest(d *abi.QPDest) driver.AHAttr {
 	return path
 }
 
-// CheckMulticast checks that a QP of that type can be in the group.
-func CheckMulticast(kind driver.QPType, group driver.GID) error {
-	switch {
-	case kind != driver.UD:
-		return fmt.Errorf("%w: only a UD QP can be in a multicast group", driver.ErrInvalid)
-	case !group.Addr().IsMulticast():
-		return fmt.Errorf("%w: %v is not a multicast GID", driver.ErrInvalid, group.Addr())
-	}
-	return nil
-}
-
 // multicast attaches or detaches: the two commands have the same layout.
 func (qp *QP) multicast(cmd abi.Cmd, group driver.GID, lid uint16) error {
-	if err := CheckMulticast(qp.Config.Type, group); err != nil {
+	if err := core.CheckMulticast(qp.Config.Type, group); err != nil {
 		return err
 	}
-	return qp.Context.Command(cmd, abi.Bytes(&abi.AttachMcast{GID: group, QPHandle: qp.Handle, MLID: lid}), nil, UData{})
+	return qp.Context.command(cmd, Bytes(&abi.AttachMcast{GID: group, QPHandle: qp.Handle, MLID: lid}), nil, UData{})
 }

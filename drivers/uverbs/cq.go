@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -28,7 +29,7 @@ type CQ struct {
 	// Resize calls ResizeTo, and moves to the new ring.
 	Resize func(depth int) error
 
-	channel   *EventFile
+	channel   *core.EventFile
 	channelFD uint32
 	event     abi.CompEventDesc
 }
@@ -37,18 +38,18 @@ type CQ struct {
 func (cq *CQ) Create(u UData) error {
 	cmd := abi.CreateCQ{UserHandle: cq.Config.Cookie, CQE: u32(cq.Config.Depth), CompVector: u32(cq.Config.Vector), CompChannel: int32(cq.channelFD)}
 	var resp abi.CreateCQResp
-	if err := cq.Context.Command(abi.CmdCreateCQ, abi.Bytes(&cmd), abi.Bytes(&resp), u); err != nil {
+	if err := cq.Context.command(abi.CmdCreateCQ, Bytes(&cmd), Bytes(&resp), u); err != nil {
 		return err
 	}
 	cq.Depth = int(resp.CQE)
-	cq.created(resp.CQHandle, abi.CmdDestroyCQ, abi.Bytes(&abi.DestroyCQ{CQHandle: resp.CQHandle}), abi.Bytes(&abi.DestroyCQResp{}))
+	cq.created(resp.CQHandle, abi.CmdDestroyCQ, Bytes(&abi.DestroyCQ{CQHandle: resp.CQHandle}), Bytes(&abi.DestroyCQResp{}))
 	return nil
 }
 
 // ResizeTo has the kernel resize the CQ.
 func (cq *CQ) ResizeTo(depth int, u UData) error {
 	var resp abi.ResizeCQResp
-	if err := cq.Context.Command(abi.CmdResizeCQ, abi.Bytes(&abi.ResizeCQ{CQHandle: cq.Handle, CQE: u32(depth)}), abi.Bytes(&resp), u); err != nil {
+	if err := cq.Context.command(abi.CmdResizeCQ, Bytes(&abi.ResizeCQ{CQHandle: cq.Handle, CQE: u32(depth)}), Bytes(&resp), u); err != nil {
 		return err
 	}
 	cq.Depth = int(resp.CQE)
@@ -56,11 +57,11 @@ func (cq *CQ) ResizeTo(depth int, u UData) error {
 }
 
 func (c *Context) createCQ(config driver.CQConfig) (driver.CQ, error) {
-	if err := c.CheckCQ(config); err != nil {
+	if err := c.limits.CheckCQ(config); err != nil {
 		return driver.CQ{}, err
 	}
 	var resp abi.CreateCompChannelResp
-	if err := c.Command(abi.CmdCreateCompChannel, abi.Bytes(&abi.CreateCompChannel{}), abi.Bytes(&resp), UData{}); err != nil {
+	if err := c.command(abi.CmdCreateCompChannel, Bytes(&abi.CreateCompChannel{}), Bytes(&resp), UData{}); err != nil {
 		return driver.CQ{}, fmt.Errorf("open the CQ's descriptor: %w", err)
 	}
 	channel, err := c.adopt(resp.FD)
@@ -80,7 +81,7 @@ func (c *Context) createCQ(config driver.CQConfig) (driver.CQ, error) {
 
 func (cq *CQ) armByCommand() func(bool) error {
 	command := func(solicitedOnly uint32) *Call {
-		return cq.Context.NewCommand(abi.CmdReqNotifyCQ, abi.Bytes(&abi.ReqNotifyCQ{CQHandle: cq.Handle, SolicitedOnly: solicitedOnly}), nil, UData{})
+		return cq.Context.newCommand(abi.CmdReqNotifyCQ, Bytes(&abi.ReqNotifyCQ{CQHandle: cq.Handle, SolicitedOnly: solicitedOnly}), nil, UData{})
 	}
 	next, solicited := command(0), command(1)
 	return func(solicitedOnly bool) error {
@@ -92,7 +93,7 @@ func (cq *CQ) armByCommand() func(bool) error {
 }
 
 func (cq *CQ) wait(ctx context.Context) error {
-	err := cq.channel.read(ctx, abi.Bytes(&cq.event))
+	err := cq.channel.Read(ctx, Bytes(&cq.event))
 	if err == nil && cq.Notified != nil {
 		cq.Notified()
 	}
@@ -103,7 +104,7 @@ func (cq *CQ) resize(depth int) (int, error) {
 	if cq.Resize == nil {
 		return 0, fmt.Errorf("the driver cannot resize a CQ: %w", errors.ErrUnsupported)
 	}
-	if err := cq.Context.CheckCQ(driver.CQConfig{Depth: depth}); err != nil {
+	if err := cq.Context.limits.CheckCQ(driver.CQConfig{Depth: depth}); err != nil {
 		return 0, err
 	}
 	if err := cq.Resize(depth); err != nil {

@@ -9,6 +9,7 @@ import (
 
 // Object is what all of the kernel's objects have.
 type Object struct {
+	_       struct{}
 	Context *Context
 	// Handle is the kernel's name for the object, from Create on.
 	Handle uint32
@@ -23,7 +24,7 @@ type Object struct {
 
 // created records the handle, and the command that takes it back.
 func (o *Object) created(handle uint32, cmd abi.Cmd, in, out []byte) {
-	o.Handle, o.undo = handle, o.Context.NewCommand(cmd, in, out, UData{})
+	o.Handle, o.undo = handle, o.Context.newCommand(cmd, in, out, UData{})
 }
 
 func (o *Object) destroy() error {

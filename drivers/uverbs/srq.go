@@ -30,29 +30,29 @@ type SRQ struct {
 // Create makes the kernel's SRQ.
 func (s *SRQ) Create(u UData) error {
 	depth, sges := u32(s.Config.Depth), u32(s.Config.MaxSGE)
-	cmd, in := abi.CmdCreateSRQ, abi.Bytes(&abi.CreateSRQ{UserHandle: s.Config.Cookie, PDHandle: s.PD.Handle, MaxWR: depth, MaxSGE: sges})
+	cmd, in := abi.CmdCreateSRQ, Bytes(&abi.CreateSRQ{UserHandle: s.Config.Cookie, PDHandle: s.PD.Handle, MaxWR: depth, MaxSGE: sges})
 	if s.XRCD != nil {
-		cmd, in = abi.CmdCreateXSRQ, abi.Bytes(&abi.CreateXSRQ{
+		cmd, in = abi.CmdCreateXSRQ, Bytes(&abi.CreateXSRQ{
 			UserHandle: s.Config.Cookie, SRQType: abi.SRQTXRC, PDHandle: s.PD.Handle, MaxWR: depth, MaxSGE: sges, XRCDHandle: s.XRCD.Handle, CQHandle: s.CQ.Handle,
 		})
 	}
 	var resp abi.CreateSRQResp
-	if err := s.Context.Command(cmd, in, abi.Bytes(&resp), u); err != nil {
+	if err := s.Context.command(cmd, in, Bytes(&resp), u); err != nil {
 		return err
 	}
 	s.Depth, s.MaxSGE, s.Num = int(resp.MaxWR), int(resp.MaxSGE), resp.SRQN
-	s.created(resp.SRQHandle, abi.CmdDestroySRQ, abi.Bytes(&abi.DestroySRQ{SRQHandle: resp.SRQHandle}), abi.Bytes(&abi.DestroySRQResp{}))
+	s.created(resp.SRQHandle, abi.CmdDestroySRQ, Bytes(&abi.DestroySRQ{SRQHandle: resp.SRQHandle}), Bytes(&abi.DestroySRQResp{}))
 	return nil
 }
 
 // Modify has the kernel change the SRQ.
 func (s *SRQ) Modify(attr driver.SRQAttr, mask driver.SRQAttrMask, u UData) error {
 	cmd := abi.ModifySRQ{SRQHandle: s.Handle, AttrMask: uint32(mask), MaxWR: u32(attr.Depth), SRQLimit: u32(attr.Limit)}
-	return s.Context.Command(abi.CmdModifySRQ, abi.Bytes(&cmd), nil, u)
+	return s.Context.command(abi.CmdModifySRQ, Bytes(&cmd), nil, u)
 }
 
 func (pd *PD) createSRQ(config driver.SRQConfig, domain *XRCD, cq *CQ) (driver.SRQ, uint32, error) {
-	if err := pd.Context.CheckSRQ(config); err != nil {
+	if err := pd.Context.limits.CheckSRQ(config); err != nil {
 		return driver.SRQ{}, 0, err
 	}
 	s := &SRQ{Object: Object{Context: pd.Context}, PD: pd, XRCD: domain, CQ: cq, Config: config}
@@ -63,7 +63,7 @@ func (pd *PD) createSRQ(config driver.SRQConfig, domain *XRCD, cq *CQ) (driver.S
 }
 
 func (s *SRQ) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
-	switch err := s.Context.CheckModifySRQ(s.Depth, attr, mask); {
+	switch err := s.Context.limits.CheckModifySRQ(s.Depth, attr, mask); {
 	case err != nil:
 		return err
 	case s.Change != nil:
@@ -76,7 +76,7 @@ func (s *SRQ) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
 
 func (s *SRQ) query() (driver.SRQAttr, error) {
 	var resp abi.QuerySRQResp
-	if err := s.Context.Command(abi.CmdQuerySRQ, abi.Bytes(&abi.QuerySRQ{SRQHandle: s.Handle}), abi.Bytes(&resp), UData{}); err != nil {
+	if err := s.Context.command(abi.CmdQuerySRQ, Bytes(&abi.QuerySRQ{SRQHandle: s.Handle}), Bytes(&resp), UData{}); err != nil {
 		return driver.SRQAttr{}, err
 	}
 	if s.Change != nil {

@@ -1,10 +1,7 @@
 package uverbs
 
 import (
-	"fmt"
-
-	"golang.org/x/sys/unix"
-
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
@@ -13,37 +10,16 @@ import (
 // XRCD is an XRC domain.
 type XRCD struct{ Object }
 
-// WithDomainFile calls open with the descriptor and the flags that stand for the
-// config. The kernel holds on to the file itself.
-func WithDomainFile(config xrc.DomainConfig, open func(fd int32, flags uint32) error) error {
-	if config.Path == "" {
-		return open(-1, unix.O_CREAT)
-	}
-	fd, err := unix.Open(config.Path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return fmt.Errorf("%w: open %s: %w", driver.ErrInvalid, config.Path, err)
-	}
-	defer unix.Close(fd) //nolint:errcheck // nothing was written
-	var flags uint32
-	if config.Create {
-		flags = unix.O_CREAT
-		if config.Exclusive {
-			flags |= unix.O_EXCL
-		}
-	}
-	return DomainError(open(int32(fd), flags), config.Path, flags&unix.O_EXCL != 0)
-}
-
 func (c *Context) openXRCD(config xrc.DomainConfig) (driver.Handle, error) {
 	var resp abi.OpenXRCDResp
-	err := WithDomainFile(config, func(fd int32, flags uint32) error {
-		return c.Command(abi.CmdOpenXRCD, abi.Bytes(&abi.OpenXRCD{FD: fd, Oflags: flags}), abi.Bytes(&resp), UData{})
+	err := core.WithDomainFile(config, func(fd int32, flags uint32) error {
+		return c.command(abi.CmdOpenXRCD, Bytes(&abi.OpenXRCD{FD: fd, Oflags: flags}), Bytes(&resp), UData{})
 	})
 	if err != nil {
 		return nil, err
 	}
 	domain := &XRCD{Object{Context: c}}
-	domain.created(resp.XRCDHandle, abi.CmdCloseXRCD, abi.Bytes(&abi.CloseXRCD{XRCDHandle: resp.XRCDHandle}), nil)
+	domain.created(resp.XRCDHandle, abi.CmdCloseXRCD, Bytes(&abi.CloseXRCD{XRCDHandle: resp.XRCDHandle}), nil)
 	return domain, nil
 }
 
@@ -69,7 +45,7 @@ func xrcTable() *xrc.Table {
 			domain := h.(*XRCD)
 			return domain.Context.createQP(&QP{XRCD: domain}, config, true, func(qp *QP) error {
 				cmd := abi.OpenQP{UserHandle: config.Cookie, PDHandle: domain.Handle, QPN: num, QPType: abi.QPTXRCTgt}
-				return qp.obtain(abi.CmdOpenQP, abi.Bytes(&cmd), UData{})
+				return qp.obtain(abi.CmdOpenQP, Bytes(&cmd), UData{})
 			})
 		},
 	}

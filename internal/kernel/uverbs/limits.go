@@ -235,3 +235,17 @@ func (l *Limits) CheckModify(t *Tracker, attr *driver.QPAttr, mask driver.AttrMa
 	}
 	return nil
 }
+
+// CheckMulticast checks that a QP of that type can be in the group.
+func CheckMulticast(kind driver.QPType, group driver.GID) error {
+	switch {
+	case kind != driver.UD:
+		return fmt.Errorf("%w: only a UD QP can be in a multicast group", driver.ErrInvalid)
+	case !group.Addr().IsMulticast():
+		return fmt.Errorf("%w: %v is not a multicast GID", driver.ErrInvalid, group.Addr())
+	}
+	return nil
+}
+
+// AllAttrs asks a query for every attribute of a QP.
+const AllAttrs = driver.AttrRemoteQPN<<1 - 1
