@@ -153,15 +153,17 @@ func (cq *CQ) take(most int) (got []WC, more bool, err error) {
 	return got, more, err
 }
 
-// collect moves all completions from the device to the backlog.
-func (cq *CQ) collect() error {
+// collect moves all completions from the device to the backlog, and reports
+// whether any was of that QP.
+func (cq *CQ) collect(qpn uint32) (found bool, err error) {
 	cq.mu.Lock()
 	defer cq.mu.Unlock()
 	for {
 		got, more, err := cq.take(pollBatch)
 		cq.backlog = append(cq.backlog, got...)
+		found = found || slices.ContainsFunc(got, func(wc WC) bool { return wc.QPN == qpn })
 		if !more {
-			return err
+			return found, err
 		}
 	}
 }

@@ -39,7 +39,10 @@ const maxUnreadEvents = 1 << 16
 // anybody calls NextEvent.
 type eventQueue struct {
 	stop    context.CancelFunc
-	stopped chan struct{}
+	running sync.WaitGroup
+	// gidChanged wakes followGIDs, which the first such event starts. Only the
+	// goroutine that receives events uses the field.
+	gidChanged chan struct{}
 
 	mu      sync.Mutex
 	unread  []driver.Event
@@ -51,9 +54,8 @@ type eventQueue struct {
 func (c *Context) startEvents() {
 	ctx, stop := context.WithCancel(context.Background())
 	q := &c.events
-	q.stop, q.stopped, q.changed = stop, make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(q.stopped)
+	q.stop, q.changed = stop, make(chan struct{})
+	q.running.Go(func() {
 		for ctx.Err() == nil {
 			raw, err := c.table.NextEvent(ctx, c.obj.handle)
 			if err != nil {
@@ -62,18 +64,18 @@ func (c *Context) startEvents() {
 				}
 				break
 			}
-			c.receive(raw)
+			c.receive(ctx, raw)
 		}
 		// While this goroutine lives, so do the context and its regions: the
 		// runtime panics if it collects a runtime.Pinner that still pins.
 		<-ctx.Done()
 		q.update(func() { q.unread, q.lost, q.err = nil, false, ErrClosed })
-	}()
+	})
 }
 
 func (c *Context) stopEvents() {
 	c.events.stop()
-	<-c.events.stopped
+	c.events.running.Wait()
 }
 
 func (q *eventQueue) update(change func()) {
@@ -84,7 +86,7 @@ func (q *eventQueue) update(change func()) {
 	q.changed = make(chan struct{})
 }
 
-func (c *Context) receive(raw driver.Event) {
+func (c *Context) receive(ctx context.Context, raw driver.Event) {
 	switch ev, ok := c.resolve(raw); {
 	case !ok:
 		return
@@ -93,7 +95,7 @@ func (c *Context) receive(raw driver.Event) {
 	case ev.CQ != nil && ev.Type == EventCQError:
 		ev.CQ.noteOverrun()
 	case ev.Type == EventGIDChange:
-		c.gidChanges.Add(1)
+		c.noteGIDChange(ctx)
 	}
 	q := &c.events
 	q.update(func() {
@@ -102,6 +104,20 @@ func (c *Context) receive(raw driver.Event) {
 		}
 		q.unread = append(q.unread, raw)
 	})
+}
+
+func (c *Context) noteGIDChange(ctx context.Context) {
+	c.gidChanges.Add(1)
+	q := &c.events
+	if q.gidChanged == nil {
+		changed := make(chan struct{}, 1)
+		q.gidChanged = changed
+		q.running.Go(func() { c.followGIDs(ctx, changed) })
+	}
+	select {
+	case q.gidChanged <- struct{}{}:
+	default:
+	}
 }
 
 // resolve finds the object of an event. It reports false if that is closed.

@@ -16,6 +16,9 @@ func handlesOf(objects []Object) []driver.Handle {
 	handles := make([]driver.Handle, len(objects))
 	for i, o := range objects {
 		handles[i] = o.base().handle
+		if ah, ok := o.(*AH); ok {
+			handles[i] = ah.handle() // which follows its address
+		}
 	}
 	return handles
 }

@@ -10,8 +10,29 @@ import (
 const defaultHopLimit = 64
 
 // checkPath finds the usual mistakes in a path, which a device would answer
-// with a bare EINVAL, or with silence on the wire.
-func (c *Context) checkPath(field string, path *AHAttr) error {
+// with a bare EINVAL, or with silence on the wire. On Ethernet it returns the
+// local address that the path names.
+func (c *Context) checkPath(field string, path *AHAttr) (GIDEntry, error) {
+	if err := c.checkPathRanges(field, path); err != nil {
+		return GIDEntry{}, err
+	}
+	port, err := c.table.QueryPort(c.obj.handle, path.Port)
+	switch {
+	case err != nil:
+		return GIDEntry{}, err
+	case path.GID.IsZero() && (port.LinkLayer == LinkEthernet || port.GRHRequired):
+		return GIDEntry{}, fmt.Errorf("%w: %sGID is unset, and port %d addresses peers by GID, not by LID", ErrInvalid, field, path.Port)
+	case path.GID.IsZero():
+		return GIDEntry{}, nil
+	}
+	local, err := c.checkPathSource(field, path)
+	if port.LinkLayer != LinkEthernet {
+		return GIDEntry{}, err
+	}
+	return local, err
+}
+
+func (c *Context) checkPathRanges(field string, path *AHAttr) error {
 	switch {
 	case path.Port == 0 || path.Port > c.attr.Ports:
 		return fmt.Errorf("%w: %sPort is %d, and the device has ports 1 to %d", ErrInvalid, field, path.Port, c.attr.Ports)
@@ -20,32 +41,27 @@ func (c *Context) checkPath(field string, path *AHAttr) error {
 	case path.FlowLabel >= 1<<20:
 		return fmt.Errorf("%w: %sFlowLabel %#x has more than 20 bits", ErrInvalid, field, path.FlowLabel)
 	}
-	port, err := c.table.QueryPort(c.obj.handle, path.Port)
-	switch {
-	case err != nil:
-		return err
-	case path.GID.IsZero() && (port.LinkLayer == LinkEthernet || port.GRHRequired):
-		return fmt.Errorf("%w: %sGID is unset, and port %d addresses peers by GID, not by LID", ErrInvalid, field, path.Port)
-	case path.GID.IsZero():
-		return nil
-	}
+	return nil
+}
+
+func (c *Context) checkPathSource(field string, path *AHAttr) (GIDEntry, error) {
 	gids, err := c.table.QueryGIDs(c.obj.handle, path.Port)
 	if err != nil {
-		return err
+		return GIDEntry{}, err
 	}
 	i := slices.IndexFunc(gids, func(e GIDEntry) bool { return e.Index == path.GIDIndex })
 	if path.GIDIndex == goneIndex {
-		return fmt.Errorf("%w: %sGIDIndex is %d, since the QP's address is gone from port %d; EventGIDChange tells when it returns",
+		return GIDEntry{}, fmt.Errorf("%w: %sGIDIndex is %d, since the QP's address is gone from port %d; EventGIDChange tells when it returns",
 			ErrInvalid, field, goneIndex, path.Port)
 	}
 	if i < 0 {
-		return fmt.Errorf("%w: %sGIDIndex %d is not in use on port %d; see Context.QueryGIDs", ErrInvalid, field, path.GIDIndex, path.Port)
+		return GIDEntry{}, fmt.Errorf("%w: %sGIDIndex %d is not in use on port %d; see Context.QueryGIDs", ErrInvalid, field, path.GIDIndex, path.Port)
 	}
 	if local, remote := gids[i].GID.Addr(), path.GID.Addr(); gids[i].Type == GIDRoCEv2 && local.Is4() != remote.Is4() {
-		return fmt.Errorf("%w: %sGID %v and the local GID %v (index %d) are of different IP versions; choose another GIDIndex",
+		return GIDEntry{}, fmt.Errorf("%w: %sGID %v and the local GID %v (index %d) are of different IP versions; choose another GIDIndex",
 			ErrInvalid, field, remote, local, path.GIDIndex)
 	}
-	return nil
+	return gids[i], nil
 }
 
 // PathTo returns the path from the QP's port and GID to a peer, or to a

@@ -66,10 +66,13 @@ type QP struct {
 	send    sendQueue
 	recv    recvQueue
 	groups  []multicastGroup // guarded by control
+	// wasReady says that the QP has been in RTS since it was last reset. Guarded by control.
+	wasReady bool
 
 	mu        sync.Mutex
 	src       source
 	initial   QPAttr // what the moves to INIT and RTS set
+	set       QPAttr // what the device has accepted since the last reset
 	fixedPSN  bool
 	remote    GID
 	cause     *QPError

@@ -3,6 +3,7 @@ package verbs
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -13,60 +14,93 @@ import (
 // no ID away from applications.
 var markerID = rand.Uint64() | 1<<63
 
+// How long no completion of a QP must come before Drain gives up on a marker.
+const (
+	// The device refuses it, as EFA, MANA and erdma do with any post in state ERR.
+	quietIfRefused = 20 * time.Millisecond
+	// The queue stays full. Unsignaled requests that have succeeded are not
+	// flushed, and only a later completion would free their slots.
+	quietIfFull = time.Second
+)
+
 // Drain moves the QP to state ERR, and waits until the device touches none of
 // its buffers. Every request posted before then has a completion to poll,
 // mostly with StatusFlushed. This is how to cancel requests. To use the QP
 // again, move it to RESET.
+//
+// On a device that refuses posts in state ERR, such as EFA or MANA, the buffers
+// are free just the same, but only what the device flushes has a completion.
 func (qp *QP) Drain(ctx context.Context) error {
-	reset, resets := false, 0
+	d := drain{qp: qp}
+	idle := false
 	err := qp.inState(func(from QPState) error {
-		if reset = from == StateReset; reset {
+		idle = from == StateReset
+		if idle {
 			return nil
 		}
-		resets = qp.resetCount()
+		d.resets = qp.resetCount()
+		d.mayHaveSent = qp.wasReady || StateRTS <= from && from < StateError
 		return qp.modify(from, QPAttr{State: StateError}, AttrState)
 	})
-	if err == nil && !reset {
+	if err == nil && !idle {
 		err = qp.obj.block(ctx, func(ctx context.Context) error {
 			if c := qp.obj.hca; c.ref.Has("DrainQP") {
 				return c.table.DrainQP(ctx, qp.obj.handle)
 			}
-			return qp.drainByMarkers(ctx, resets)
+			return d.run(ctx)
 		})
 	}
 	return failed("Drain", err)
 }
 
-// drainByMarkers relies on queues flushing in order: when a request posted last
-// has completed, so have all before it. Completions met on the way are kept for
-// the application. If another goroutine resets the QP, that ends the drain too.
-func (qp *QP) drainByMarkers(ctx context.Context, resets int) error {
-	needSend, needRecv := qp.send.post != nil, qp.recv.post != nil
-	var ah driver.Handle
-	if needSend && qp.transport.Like == UD && qp.pd != nil {
-		// Even a send that will only be flushed needs a destination.
-		table := qp.obj.hca.table
-		var err error
-		if ah, err = table.CreateAH(qp.pd.obj.handle, qp.PathTo(qp.Endpoint())); err != nil {
+// drain is one call of Drain on a driver that has no DrainQP. It relies on queues
+// flushing in order: when a marker, posted last, has completed, so have all before
+// it. Completions met on the way are kept for the application.
+type drain struct {
+	qp          *QP
+	resets      int  // if another goroutine resets the QP, that ends the drain too
+	mayHaveSent bool // the QP has been in RTS
+
+	send, recv markerState
+	ah         driver.Handle // of a UD marker
+}
+
+type markerState uint8
+
+const (
+	markerDone    markerState = iota // posted, or not needed
+	markerWanted                     // not tried yet, or the queue was full
+	markerRefused                    // the device takes none
+)
+
+func (d *drain) run(ctx context.Context) error {
+	qp := d.qp
+	d.plan()
+	if d.ah != nil {
+		defer func() { _ = qp.obj.hca.table.DestroyAH(d.ah) }() // the outcome of the drain matters more
+	}
+	quietSince := time.Now()
+	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		now := time.Now() // before the look, so that a pause of this process is not taken for quiet
+		found, err := d.collect()
+		if err != nil {
 			return err
 		}
-		defer func() { _ = table.DestroyAH(ah) }() // the outcome of the drain matters more
-	}
-	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		for _, cq := range qp.cqs {
-			if err := cq.collect(); err != nil {
-				return err
-			}
+		if found {
+			quietSince = time.Now()
 		}
-		qp.mu.Lock()
-		done := qp.resets != resets || qp.markers == 0 && (qp.lastWQE || !qp.shared)
-		qp.mu.Unlock()
-		if needSend || needRecv {
-			if err := qp.postMarkers(ah, resets, &needSend, &needRecv); err != nil {
-				return err
-			}
-		} else if done {
+		if err := d.postMarkers(); err != nil {
+			return err
+		}
+		flushed, reset := d.progress()
+		switch {
+		case reset:
 			return nil
+		case !flushed:
+		case d.send == markerDone && d.recv == markerDone:
+			return nil
+		case now.Sub(quietSince) >= d.quietNeeded():
+			return d.stopByReset()
 		}
 		select {
 		case <-ctx.Done():
@@ -76,40 +110,124 @@ func (qp *QP) drainByMarkers(ctx context.Context, resets int) error {
 	}
 }
 
-// postMarkers posts the markers that are still needed, where there is room.
-func (qp *QP) postMarkers(ah driver.Handle, resets int, needSend, needRecv *bool) error {
+// plan decides which markers are needed.
+func (d *drain) plan() {
+	qp := d.qp
+	if qp.recv.post != nil {
+		d.recv = markerWanted
+	}
+	if qp.send.post == nil {
+		return
+	}
+	d.send = markerWanted
+	if qp.transport.Like == UD && qp.pd != nil {
+		// Even a send that will only be flushed needs a destination.
+		ah, err := qp.obj.hca.table.CreateAH(qp.pd.obj.handle, qp.PathTo(qp.Endpoint()))
+		if err != nil {
+			d.send = markerRefused // the port may have lost its address
+			return
+		}
+		d.ah = ah
+	}
+}
+
+// collect empties the QP's CQs, and reports whether any completion was the QP's.
+func (d *drain) collect() (found bool, err error) {
+	for _, cq := range d.qp.cqs {
+		some, err := cq.collect(d.qp.Num())
+		if err != nil {
+			return false, err
+		}
+		found = found || some
+	}
+	return found, nil
+}
+
+// progress reports whether all that the device must still deliver has come, and
+// whether the QP has been reset.
+func (d *drain) progress() (flushed, reset bool) {
+	qp := d.qp
+	qp.mu.Lock()
+	defer qp.mu.Unlock()
+	return qp.markers == 0 && (qp.lastWQE || !qp.shared), qp.resets != d.resets
+}
+
+func (d *drain) quietNeeded() time.Duration {
+	if d.send == markerWanted || d.recv == markerWanted {
+		return quietIfFull
+	}
+	return quietIfRefused
+}
+
+// unlessReset runs call while nobody changes the QP or posts to it. After a reset
+// it does nothing, since the QP may have its next peer.
+func (d *drain) unlessReset(call func() error) error {
+	qp := d.qp
 	qp.control.Lock()
 	defer qp.control.Unlock()
-	if qp.resetCount() != resets {
-		*needSend, *needRecv = false, false // they would reach the QP's next peer
+	if qp.resetCount() != d.resets {
 		return nil
 	}
-	return qp.unposted(func() error {
-		err := errors.Join(
-			qp.postMarker(needSend, func() (int, error) {
-				return qp.send.post([]driver.SendWR{{ID: markerID, Op: OpSend, Flags: driver.FlagSignaled, AH: ah}})
-			}),
-			qp.postMarker(needRecv, func() (int, error) { return qp.recv.post([]driver.RecvWR{{ID: markerID}}) }),
-		)
-		if err != nil {
-			return err
+	return qp.unposted(call)
+}
+
+// postMarkers posts the markers that are still wanted, where there is room.
+func (d *drain) postMarkers() error {
+	if d.send != markerWanted && d.recv != markerWanted {
+		return nil
+	}
+	qp := d.qp
+	return d.unlessReset(func() error {
+		d.postMarker(&d.send, func() (int, error) {
+			return qp.send.post([]driver.SendWR{{ID: markerID, Op: OpSend, Flags: driver.FlagSignaled, AH: d.ah}})
+		})
+		if !d.mayHaveSent {
+			// Nothing has run, and a ConnectX calls such a send queue full for ever.
+			d.send = markerDone
 		}
+		d.postMarker(&d.recv, func() (int, error) { return qp.recv.post([]driver.RecvWR{{ID: markerID}}) })
 		// A receive has no doorbell on some devices; this makes them look.
 		return qp.obj.hca.table.ModifyQP(qp.obj.handle, QPAttr{State: StateError}, AttrState)
 	})
 }
 
-func (qp *QP) postMarker(needed *bool, post func() (int, error)) error {
-	if !*needed {
-		return nil
+func (d *drain) postMarker(state *markerState, post func() (int, error)) {
+	if *state != markerWanted {
+		return
 	}
-	qp.addMarkers(1) // first, since another goroutine may poll it at once
+	d.qp.addMarkers(1) // first, since another goroutine may poll it at once
 	n, err := post()
-	qp.addMarkers(n - 1)
-	if *needed = n == 0; errors.Is(err, ErrQueueFull) {
-		return nil
+	d.qp.addMarkers(n - 1)
+	switch {
+	case n == 1:
+		*state = markerDone
+	case !errors.Is(err, ErrQueueFull):
+		*state = markerRefused // if the device has gone, the next call says so
 	}
-	return err
+}
+
+// stopByReset is for a queue that took no marker. Quiet does not prove that the
+// device has let go of its buffers, but a move to RESET does. The QP then returns
+// to ERR, and keeps the cause of its failure.
+func (d *drain) stopByReset() error {
+	qp := d.qp
+	return d.unlessReset(func() error {
+		qp.mu.Lock()
+		attr := qp.initial
+		qp.mu.Unlock()
+		from := StateError
+		for _, to := range []QPState{StateReset, StateInit, StateError} {
+			attr.State = to
+			required, _, _ := qp.transport.Transition(from, to)
+			err := qp.cqs.unpolled(func() error { return qp.obj.hca.table.ModifyQP(qp.obj.handle, attr, required|AttrState) })
+			if err != nil {
+				return fmt.Errorf("move the QP from %v to %v: %w", from, to, err)
+			}
+			qp.admit(to)
+			from = to
+		}
+		return nil
+	})
 }
 
 func (qp *QP) addMarkers(n int) {

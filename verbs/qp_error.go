@@ -54,7 +54,7 @@ func (qp *QP) Err() error {
 	err := c.use(func() error {
 		f, err := c.table.QueryFailure(qp.obj.handle)
 		if errors.Is(err, errors.ErrUnsupported) {
-			_, err = c.table.QueryQP(qp.obj.handle) // only to learn of a removal
+			_, _, err = qp.attributes() // only to learn of a removal
 		} else if err == nil && f.Status != StatusSuccess {
 			told = &QPError{Status: f.Status, PSN: &f.PSN, Retries: f.Retries, Detail: f.Detail}
 		}
@@ -123,9 +123,11 @@ func (qp *QP) noteEvent(event EventType) {
 	}
 	if !note(func() bool { return qp.resets == 0 }) {
 		// If this fails, the QP or the device has gone, and that is what they tell.
-		_ = qp.inState(func(state QPState) error {
-			note(func() bool { return state >= StateSQE })
-			return nil
+		_ = qp.controlled(func() error {
+			now, asked, err := qp.attributes()
+			// Without the device's word, a QP that is connected again takes the event for its own.
+			note(func() bool { return now.State >= StateSQE || !asked && now.State >= StateRTR })
+			return err
 		})
 	}
 }

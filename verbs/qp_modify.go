@@ -12,31 +12,11 @@ var (
 	errInReset      = fmt.Errorf("%w: the QP is in state RESET; move it to INIT first", ErrInvalid)
 )
 
-// Query returns the state and attributes of the QP, as the device has them.
-func (qp *QP) Query() (QPAttr, error) {
-	return query(&qp.obj, "Query", func() (QPAttr, error) { return qp.obj.hca.table.QueryQP(qp.obj.handle) })
-}
-
 // Modify sets the attributes that mask names, and with AttrState moves the QP to
 // another state. If it fails, nothing has changed. Most programs need only
 // [QP.Connect].
 func (qp *QP) Modify(attr QPAttr, mask AttrMask) error {
 	return failed("Modify", qp.inState(func(from QPState) error { return qp.modify(from, attr, mask) }))
-}
-
-// inState runs change with the QP's state. It has to ask the device, since an
-// error moves a QP on its own.
-func (qp *QP) inState(change func(QPState) error) error {
-	c := qp.obj.hca
-	return c.use(func() error {
-		qp.control.Lock()
-		defer qp.control.Unlock()
-		now, err := c.table.QueryQP(qp.obj.handle)
-		if err != nil {
-			return err
-		}
-		return change(now.State)
-	}, qp)
 }
 
 // start takes a new QP as far as it can go without a peer.
@@ -87,7 +67,8 @@ func (qp *QP) check(from QPState, attr QPAttr, mask AttrMask) error {
 	case mask&AttrResponderResources != 0 && int(attr.ResponderResources) > c.attr.MaxResponderResources:
 		return checkLimits(limit{"ResponderResources", int(attr.ResponderResources), c.attr.MaxResponderResources})
 	case mask&AttrPath != 0:
-		return c.checkPath("Path.", &attr.Path)
+		_, err := c.checkPath("Path.", &attr.Path)
+		return err
 	}
 	return nil
 }
@@ -118,6 +99,9 @@ func (qp *QP) apply(from QPState, attr QPAttr, mask AttrMask) error {
 // its own, to SQE and ERR, leave both open.
 func (qp *QP) admit(state QPState) {
 	qp.send.refuse, qp.recv.refuse = nil, nil
+	if state != StateError {
+		qp.wasReady = state >= StateRTS
+	}
 	switch {
 	case qp.send.post == nil:
 		qp.send.refuse = errNoSendQueue
@@ -132,11 +116,12 @@ func (qp *QP) admit(state QPState) {
 	}
 }
 
-// remember keeps Endpoint and Err true to a change that was made.
+// remember keeps Endpoint, Query and Err true to a change that was made.
 func (qp *QP) remember(attr *QPAttr, mask AttrMask) {
 	src := qp.obj.hca.moved(qp.source(), attr, mask)
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
+	qp.record(attr, mask)
 	qp.src, qp.initial.Port = src, src.port
 	if mask&AttrPath != 0 {
 		qp.remote = attr.Path.GID

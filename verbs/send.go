@@ -232,6 +232,6 @@ func (q *sendQueue) translateDestination(out *driver.SendWR, wr *SendWR) error {
 		return fmt.Errorf("AH: %w", ErrClosed)
 	}
 	q.pinned = true
-	out.AH, out.RemoteQPN, out.QKey = wr.AH.obj.handle, wr.RemoteQPN, wr.QKey
+	out.AH, out.RemoteQPN, out.QKey = wr.AH.handle(), wr.RemoteQPN, wr.QKey
 	return nil
 }

@@ -132,6 +132,11 @@ func (s *source) find(gids []GIDEntry, want GIDEntry) GIDEntry {
 		}
 		return want
 	}
+	return findAddress(gids, want)
+}
+
+// findAddress is find for a port on Ethernet.
+func findAddress(gids []GIDEntry, want GIDEntry) GIDEntry {
 	found := want
 	found.Index = goneIndex
 	for _, e := range gids {

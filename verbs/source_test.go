@@ -3,7 +3,9 @@ package verbs_test
 import (
 	"context"
 	"slices"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,18 +26,23 @@ func entry(index int, addr, netdev string) verbs.GIDEntry {
 	return verbs.GIDEntry{Index: index, GID: gid(addr), Type: verbs.GIDRoCEv2, Netdev: netdev}
 }
 
-func newChangingPort(t *testing.T, gids ...verbs.GIDEntry) (*host, *changingPort) {
-	p := &changingPort{gids: gids, mtu: verbs.MTU1024, events: make(chan driver.Event)}
-	return newHost(t, withPort(func(_ uint8, a *verbs.PortAttr) { a.ActiveMTU = p.mtu }), func(table *driver.Table) {
-		table.QueryGIDs = func(driver.Handle, uint8) ([]verbs.GIDEntry, error) { return p.gids, nil }
+func withPortEvents(events <-chan driver.Event) disguise {
+	return func(table *driver.Table) {
 		table.NextEvent = func(ctx context.Context, _ driver.Handle) (driver.Event, error) {
 			select {
-			case event := <-p.events:
+			case event := <-events:
 				return event, nil
 			case <-ctx.Done():
 				return driver.Event{}, ctx.Err()
 			}
 		}
+	}
+}
+
+func newChangingPort(t *testing.T, gids ...verbs.GIDEntry) (*host, *changingPort) {
+	p := &changingPort{gids: gids, mtu: verbs.MTU1024, events: make(chan driver.Event)}
+	return newHost(t, withPort(func(_ uint8, a *verbs.PortAttr) { a.ActiveMTU = p.mtu }), withPortEvents(p.events), func(table *driver.Table) {
+		table.QueryGIDs = func(driver.Handle, uint8) ([]verbs.GIDEntry, error) { return p.gids, nil }
 		modify := table.ModifyQP
 		table.ModifyQP = func(qp driver.Handle, attr verbs.QPAttr, mask verbs.AttrMask) error {
 			if mask&verbs.AttrPath != 0 {
@@ -136,4 +143,84 @@ func TestUDPathsFollowTheGIDToANewIndex(t *testing.T) {
 	h.awaitEvent(verbs.EventGIDChange)
 	header := slices.Concat([]byte{0x60, 0, 0, 0, 0, 0, 17, 64}, peer[:], own[:])
 	assert.Equal(t, 4, must(answers.PathFrom(verbs.WC{Flags: verbs.WCWithGRH}, header)).GIDIndex)
+}
+
+// handleLog plays a kernel's address handles, and a GID table that the context's
+// own goroutine reads.
+type handleLog struct {
+	mu       sync.Mutex
+	index    int // of the port's one address
+	refusals int // of the next handles
+	live     map[driver.Handle]int
+	sentFrom int
+}
+
+func (l *handleLog) locked(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f()
+}
+
+func (l *handleLog) disguise(table *driver.Table) {
+	inner := *table
+	table.QueryGIDs = func(driver.Handle, uint8) (gids []verbs.GIDEntry, _ error) {
+		l.locked(func() { gids = []verbs.GIDEntry{entry(l.index, "127.0.0.1", "lo")} })
+		return gids, nil
+	}
+	table.CreateAH = func(pd driver.Handle, attr verbs.AHAttr) (driver.Handle, error) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.refusals > 0 {
+			l.refusals--
+			return nil, verbs.ErrInvalid
+		}
+		index := attr.GIDIndex
+		attr.GIDIndex = 0
+		ah := must(inner.CreateAH(pd, attr))
+		l.live[ah] = index
+		return ah, nil
+	}
+	table.DestroyAH = func(ah driver.Handle) error {
+		l.locked(func() { delete(l.live, ah) })
+		return inner.DestroyAH(ah)
+	}
+	table.CreateQP = func(pd driver.Handle, config driver.QPConfig) (driver.QP, error) {
+		qp := must(inner.CreateQP(pd, config))
+		post := qp.PostSend
+		qp.PostSend = func(wrs []driver.SendWR) (int, error) {
+			l.locked(func() { l.sentFrom = l.live[wrs[0].AH] })
+			return post(wrs)
+		}
+		return qp, nil
+	}
+}
+
+func TestAnAHFollowsItsGIDToANewIndex(t *testing.T) {
+	log := &handleLog{index: 1, live: map[driver.Handle]int{}}
+	events := make(chan driver.Event)
+	h := newHost(t, log.disguise, withPortEvents(events), strict(t))
+	qp := h.qp(verbs.QPConfig{Type: verbs.UD})
+	ah := must(h.pd.CreateAH(qp.PathTo(qp.Endpoint())))
+	for index := 2; index < 6; index++ {
+		log.locked(func() {
+			log.index = index
+			if index == 3 {
+				log.refusals = 1 // the route comes later than the address
+			}
+		})
+		events <- driver.Event{Type: verbs.EventGIDChange, Port: 1}
+		require.Eventually(t, func() bool { return ah.Attr().GIDIndex == index }, time.Minute, time.Millisecond)
+		must(qp.PostSend(verbs.SendWR{Op: verbs.OpSend, AH: ah, RemoteQPN: qp.Num()}))
+		require.NoError(t, h.next().Err())
+		assert.NoError(t, h.hca.Borrow(func(handles []driver.Handle) error {
+			log.locked(func() {
+				assert.Equal(t, index, log.sentFrom)
+				assert.Equal(t, index, log.live[handles[0]])
+				assert.Len(t, log.live, 2, "a flapping address must not fill the kernel's table")
+			})
+			return nil
+		}, ah))
+	}
+	require.NoError(t, ah.Close())
+	assert.Empty(t, log.live)
 }

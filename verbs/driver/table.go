@@ -69,7 +69,9 @@ type Table struct {
 	// ModifyQP reads only the fields that mask names. Moving to RESET empties
 	// both queues without completions.
 	ModifyQP func(qp Handle, attr QPAttr, mask AttrMask) error `since:"1.0"`
-	QueryQP  func(qp Handle) (QPAttr, error)                   `since:"1.0"`
+	// QueryQP returns errors.ErrUnsupported on a device that cannot tell. Package
+	// verbs then goes by what it has set, and by completions and events.
+	QueryQP func(qp Handle) (QPAttr, error) `since:"1.0"`
 	// QueryFailure tells why the QP left its working state. The Status is
 	// StatusSuccess if no fault did that.
 	QueryFailure func(qp Handle) (Failure, error) `since:"1.0,optional"`
