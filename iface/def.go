@@ -1,10 +1,8 @@
 package iface
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 
 	"github.com/google/uuid"
 )
@@ -14,25 +12,31 @@ import (
 type Def[T any] struct {
 	header Header
 	calls  []call
-}
-
-// call is one function of a table.
-type call struct {
-	field    reflect.StructField
-	since    Version
-	optional bool
+	adapt  func(*T, Version) // may be nil
 }
 
 // Define returns the Def of a table type. The version is the highest that this
 // build knows. Every exported field of T must be a function tagged
 // `since:"1.0"` or `since:"1.0,optional"`, and T must have a blank field.
 // Define panics otherwise: that is a mistake in the source, not in the input.
+//
+// A struct that a call returns, such as a queue's, may hold functions with the
+// same tags. Those that a driver lacks return errors.ErrUnsupported too.
 func Define[T any](guid uuid.UUID, name string, highest Version) Def[T] {
-	calls, err := tableCalls(reflect.TypeFor[T](), highest)
+	table := reflect.TypeFor[T]()
+	calls, err := definition{table.PkgPath(), highest}.tableCalls(table)
 	if err != nil {
 		panic(fmt.Sprintf("iface: interface %s: %v", name, err))
 	}
-	return Def[T]{Header{GUID: guid, Version: highest, Name: name}, calls}
+	return Def[T]{header: Header{GUID: guid, Version: highest, Name: name}, calls: calls}
+}
+
+// WithAdapter returns d with a function that [Query] calls on its own copy of each
+// table, with the version that the driver states. It is where an interface hides
+// the fields and flags that such a driver cannot know of.
+func (d Def[T]) WithAdapter(adapt func(table *T, offered Version)) Def[T] {
+	d.adapt = adapt
+	return d
 }
 
 // GUID returns the identity of the interface, which all its versions share.
@@ -44,35 +48,6 @@ func (d Def[T]) Name() string { return d.header.Name }
 // Version returns the highest version that this build knows.
 func (d Def[T]) Version() Version { return d.header.Version }
 
-func tableCalls(table reflect.Type, highest Version) ([]call, error) {
-	if table.Kind() != reflect.Struct {
-		return nil, fmt.Errorf("table %v is not a struct", table)
-	}
-	var calls []call
-	keyed := false
-	for field := range table.Fields() {
-		if !field.IsExported() {
-			keyed = true
-			continue
-		}
-		since, option, _ := strings.Cut(field.Tag.Get("since"), ",")
-		c := call{field: field, optional: option == "optional"}
-		switch {
-		case field.Type.Kind() != reflect.Func:
-			return nil, fmt.Errorf("field %s is not a function", field.Name)
-		case c.since.UnmarshalText([]byte(since)) != nil, option != "" && !c.optional:
-			return nil, fmt.Errorf(`call %s needs a tag such as since:"1.0" or since:"1.0,optional"`, field.Name)
-		case !highest.Meets(c.since):
-			return nil, fmt.Errorf("call %s is tagged %v, which is not part of version %v", field.Name, c.since, highest)
-		}
-		calls = append(calls, c)
-	}
-	if !keyed {
-		return nil, errors.New("the table needs a field `_ struct{}`, so that unkeyed literals do not compile")
-	}
-	return calls, nil
-}
-
 // complete returns a copy of a driver's table in which every call can be made,
 // and the names of the calls that the driver itself has. Calls are matched by
 // name, so the driver may have been written against another minor version of T.
@@ -81,36 +56,27 @@ func (d Def[T]) complete(answer Interface) (*T, map[string]bool, error) {
 	if theirs.Kind() != reflect.Struct {
 		return nil, nil, fmt.Errorf("%w: %s %v is a %T, not a struct of functions", ErrBadTable, d.Name(), answer.Version, answer.Table)
 	}
+	offered := Header{Name: d.Name(), Version: answer.Version}
 	table := new(T)
 	present := make(map[string]bool, len(d.calls))
 	for _, c := range d.calls {
-		fn := theirs.FieldByName(c.field.Name)
+		fn := theirs.FieldByName(c.name)
 		known := answer.Version >= c.since
 		switch {
-		case known && fn.IsValid() && !fn.Type().AssignableTo(c.field.Type):
-			return nil, nil, fmt.Errorf("%w: call %s of %s %v is a %v, not a %v", ErrBadTable, c.field.Name, d.Name(), answer.Version, fn.Type(), c.field.Type)
+		case known && fn.IsValid() && !fn.Type().AssignableTo(c.kind):
+			return nil, nil, fmt.Errorf("%w: call %s of %s %v is a %v, not a %v", ErrBadTable, c.name, d.Name(), answer.Version, fn.Type(), c.kind)
 		case known && fn.IsValid() && !fn.IsNil():
-			present[c.field.Name] = true
+			present[c.name] = true
+			fn = c.completeResults(offered, reflect.ValueOf(fn.Interface()))
 		case known && !c.optional:
-			return nil, nil, fmt.Errorf("%w: %s %v lacks %s, which is required since %v", ErrBadTable, d.Name(), answer.Version, c.field.Name, c.since)
-		case known:
-			fn = failing(c.field.Type, fmt.Errorf("the driver has no %s.%s: %w", d.Name(), c.field.Name, errors.ErrUnsupported))
+			return nil, nil, fmt.Errorf("%w: %s %v lacks %s, which is required since %v", ErrBadTable, d.Name(), answer.Version, c.name, c.since)
 		default:
-			fn = failing(c.field.Type, fmt.Errorf("%s.%s needs version %v and the driver has %v: %w", d.Name(), c.field.Name, c.since, answer.Version, errors.ErrUnsupported))
+			fn = failing(c.kind, c.absent(offered))
 		}
-		reflect.ValueOf(table).Elem().FieldByIndex(c.field.Index).Set(fn)
+		reflect.ValueOf(table).Elem().FieldByIndex(c.index).Set(fn)
+	}
+	if d.adapt != nil {
+		d.adapt(table, answer.Version)
 	}
 	return table, present, nil
-}
-
-// failing returns a function that returns zero values, and err where it can.
-func failing(fn reflect.Type, err error) reflect.Value {
-	results := make([]reflect.Value, fn.NumOut())
-	for i := range results {
-		results[i] = reflect.Zero(fn.Out(i))
-		if fn.Out(i) == reflect.TypeFor[error]() {
-			results[i] = reflect.ValueOf(&err).Elem()
-		}
-	}
-	return reflect.MakeFunc(fn, func([]reflect.Value) []reflect.Value { return results })
 }

@@ -27,8 +27,8 @@ func (d Def[T]) Wrap(wrap func(table *T)) Wrapper {
 		wrap(table)
 		// What the driver lacks stays absent, so that Ref.Has tells the truth.
 		for _, c := range d.calls {
-			if !present[c.field.Name] {
-				reflect.ValueOf(table).Elem().FieldByIndex(c.field.Index).SetZero()
+			if !present[c.name] {
+				reflect.ValueOf(table).Elem().FieldByIndex(c.index).SetZero()
 			}
 		}
 		return table, nil

@@ -78,5 +78,11 @@ func (d *Device) QueryInterface(guid uuid.UUID, want iface.Version) (iface.Inter
 // Interfaces implements [iface.Provider].
 func (d *Device) Interfaces() []iface.Header { return d.provider.Interfaces() }
 
+// Extend returns the device with more interfaces, as [iface.Extend] gives them.
+// Closing either closes both.
+func (d *Device) Extend(offers ...iface.Offer) *Device {
+	return NewDevice(d.info, iface.Extend(d.provider, offers...), d.closer)
+}
+
 // Close gives up the device. It is idempotent.
 func (d *Device) Close() error { return d.closer.Close() }
