@@ -20,6 +20,7 @@ type Context struct {
 	ref      *iface.Ref[driver.Table]
 	table    *driver.Table
 	attr     DeviceAttr
+	known    driver.Known
 	progress func(driver.Handle) // nil if the driver has none
 	events   eventQueue
 	memory   *shmem.Pool // for PD.Alloc
@@ -55,6 +56,7 @@ func Open(device iface.Provider) (*Context, error) {
 		return nil, failed("Open", err)
 	}
 	c := &Context{provider: device, ref: ref, table: ref.Table, attr: attr, objects: map[uint64]*object{}, qps: map[uint32]*QP{}}
+	c.known = driver.KnownTo(ref.Version)
 	c.settled.L = &c.mu
 	c.memory = shmem.NewPool("verbena-region")
 	c.obj = object{hca: c, owner: c, kind: "Context", stage: stageContext, handle: handle, destroy: c.destroy, state: lifeOpen}

@@ -100,6 +100,9 @@ func (pd *PD) checkRegion(size int, access Access) error {
 	if most := min(pd.obj.hca.attr.MaxMRSize, maxRegion); uint64(size) > most {
 		return fmt.Errorf("%w: the region has %d bytes, and the device allows %d", ErrLimit, size, most)
 	}
+	if unknown := access &^ pd.obj.hca.known.Access; unknown != 0 {
+		return fmt.Errorf("a driver of verbs %v has no access %v: %w", pd.obj.hca.Version(), unknown, errors.ErrUnsupported)
+	}
 	return access.CheckRegion()
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -29,6 +30,9 @@ type Bind struct {
 	Region         *MR
 	Offset, Length int
 	Access         Access // of RemoteAccess and ZeroBased
+	// Key chooses the low byte of a type 2 window's next key; the rest of it is
+	// the device's. The default is one more than the last. It needs verbs 1.1.
+	Key *uint8
 }
 
 // AllocMW returns a window that is not yet bound.
@@ -68,7 +72,8 @@ func (mw *MW) Close() error { return mw.obj.close() }
 // Type returns the type of the window.
 func (mw *MW) Type() MWType { return mw.kind }
 
-// RKey returns the key of the last bind that was posted. Every bind changes it.
+// RKey returns the key of the last bind that was posted. Every bind changes it,
+// unless Bind.Key chooses the same again.
 func (mw *MW) RKey() uint32 { return mw.rkey.Load() }
 
 // Remote returns what a peer needs in order to use the last bind that was posted.
@@ -76,8 +81,14 @@ func (mw *MW) Remote() RemoteBuffer {
 	return RemoteBuffer{Addr: mw.addr.Load(), Length: mw.length.Load(), RKey: mw.rkey.Load()}
 }
 
+// pendingBind is a bind on its way to the driver.
+type pendingBind struct {
+	driver.Bind
+	previousKey uint32
+}
+
 // pin checks the bind, keeps its objects open and translates it.
-func (b *Bind) pin(c *Context, into *driver.Bind) error {
+func (b *Bind) pin(c *Context, into *pendingBind) error {
 	switch {
 	case b == nil || b.Window == nil:
 		return fmt.Errorf("%w: OpBindMW needs Bind.Window", ErrInvalid)
@@ -89,13 +100,22 @@ func (b *Bind) pin(c *Context, into *driver.Bind) error {
 		return fmt.Errorf("%w: Bind.Offset %d and Length %d lie outside the region", ErrInvalid, b.Offset, b.Length)
 	case b.Access&^(RemoteAccess|ZeroBased) != 0:
 		return fmt.Errorf("%w: Bind.Access %v is not a right of a window", ErrInvalid, b.Access&^(RemoteAccess|ZeroBased))
+	case b.Key != nil && b.Window.kind != MWType2:
+		return fmt.Errorf("%w: Bind.Key is only for a window of type 2", ErrInvalid)
+	case b.Key != nil && c.Version() < iface.V(1, 1):
+		return fmt.Errorf("Bind.Key needs verbs 1.1, and the driver has %v: %w", c.Version(), errors.ErrUnsupported)
 	case !b.Window.obj.pin():
 		return fmt.Errorf("Bind.Window: %w", ErrClosed)
 	case b.Region != nil && !b.Region.obj.pin():
 		b.Window.obj.unpin()
 		return fmt.Errorf("Bind.Region: %w", ErrClosed)
 	}
-	*into = driver.Bind{MW: b.Window.obj.handle, Length: uint64(b.Length), Access: b.Access, RKey: stepKey(b.Window.rkey.Load(), 1)}
+	into.previousKey = b.Window.rkey.Load()
+	low := uint8(into.previousKey) + 1
+	if b.Key != nil {
+		low = *b.Key
+	}
+	into.Bind = driver.Bind{MW: b.Window.obj.handle, Length: uint64(b.Length), Access: b.Access, RKey: into.previousKey&^0xff | uint32(low)}
 	if b.Region != nil {
 		into.MR, into.Addr = b.Region.obj.handle, b.Region.addr+uint64(b.Offset)
 	}
@@ -104,8 +124,11 @@ func (b *Bind) pin(c *Context, into *driver.Bind) error {
 	return nil
 }
 
-// unpin ends pin. If the bind was not posted, the window is as it was before.
-func (b *Bind) unpin(bound *driver.Bind, posted bool) {
+// undo gives the window its key back, after a bind that was not posted.
+func (b *Bind) undo(bound *pendingBind) { b.Window.rkey.Store(bound.previousKey) }
+
+// unpin ends pin.
+func (b *Bind) unpin(bound *pendingBind, posted bool) {
 	mw := b.Window
 	if posted {
 		addr, region := bound.Addr, uint64(0)
@@ -118,14 +141,9 @@ func (b *Bind) unpin(bound *driver.Bind, posted bool) {
 		mw.addr.Store(addr)
 		mw.length.Store(bound.Length)
 		mw.region.Store(region)
-	} else {
-		mw.rkey.Store(stepKey(mw.rkey.Load(), -1))
 	}
 	mw.obj.unpin()
 	if b.Region != nil {
 		b.Region.obj.unpin()
 	}
 }
-
-// stepKey changes the low byte of a key, which belongs to the consumer.
-func stepKey(key uint32, by int8) uint32 { return key&^0xff | (key+uint32(by))&0xff }

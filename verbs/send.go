@@ -29,6 +29,7 @@ type SendWR struct {
 	Remote RemoteBuffer
 	// Compare is what OpCompareSwap expects. Operand is what it stores, or what
 	// OpFetchAdd adds. Either puts the old value in SGL: one SGE of 8 bytes.
+	// OpAtomicWrite stores Operand, and has no SGL.
 	Compare, Operand uint64
 	// Invalidate is the key that OpSendInv invalidates at the peer, and
 	// OpLocalInv here.
@@ -73,11 +74,12 @@ type sendQueue struct {
 	cap       QPCap
 	transport driver.Transport
 	opcodes   driver.OpcodeSet
+	flags     SendFlags
 
 	wrs    []driver.SendWR
 	sges   []SGE
 	inline []byte
-	binds  []driver.Bind // nil until the first bind
+	binds  []pendingBind // nil until the first bind
 	pinned bool          // the batch holds an AH or a window
 }
 
@@ -122,16 +124,27 @@ func (q *sendQueue) postBatch(wrs []SendWR) (accepted int, err error) {
 		}
 	}
 	if q.pinned {
-		q.pinned = false
-		for i := range ready {
-			if wrs[i].Op == OpBindMW {
-				wrs[i].Bind.unpin(&q.binds[i], i < accepted)
-			} else if q.transport.Like == UD {
-				wrs[i].AH.obj.unpin()
-			}
-		}
+		q.unpin(wrs[:ready], accepted)
 	}
 	return accepted, err
+}
+
+// unpin lets go of the objects that a batch names, of which so many were accepted.
+func (q *sendQueue) unpin(wrs []SendWR, accepted int) {
+	q.pinned = false
+	// Last first, so that a window gets back the key that it had before them all.
+	for i := len(wrs) - 1; i >= accepted; i-- {
+		if wrs[i].Op == OpBindMW {
+			wrs[i].Bind.undo(&q.binds[i])
+		}
+	}
+	for i := range wrs {
+		if wrs[i].Op == OpBindMW {
+			wrs[i].Bind.unpin(&q.binds[i], i < accepted)
+		} else if q.transport.Like == UD {
+			wrs[i].AH.obj.unpin()
+		}
+	}
 }
 
 // translate checks a request and copies it into slot i of the scratch space.
@@ -139,7 +152,7 @@ func (q *sendQueue) translate(i int, wr *SendWR) error {
 	if !q.opcodes.Has(wr.Op) {
 		return q.refuseOpcode(wr.Op)
 	}
-	if unknown := wr.Flags &^ (Fence | Unsignaled | Solicited); unknown != 0 {
+	if unknown := wr.Flags &^ q.flags; unknown != 0 {
 		return fmt.Errorf("flag %v: %w", unknown, errors.ErrUnsupported)
 	}
 	out := &q.wrs[i]
@@ -149,36 +162,27 @@ func (q *sendQueue) translate(i int, wr *SendWR) error {
 	if err != nil {
 		return err
 	}
-	switch wr.Op {
-	case OpSend, OpSendImm:
-		if q.transport.Like == UD {
-			return q.translateDestination(out, wr)
-		}
-	case OpSendInv, OpLocalInv:
+	switch traits := wr.Op.Traits(); {
+	case traits.Has(driver.TraitAtomic):
+		return translateAtomic(out, wr, total)
+	case traits.Has(driver.TraitRemote):
+		return translateRemote(out, wr, total)
+	case traits.Has(driver.TraitInvalidate):
 		out.Imm = wr.Invalidate
-	case OpCompareSwap, OpFetchAdd:
-		if len(wr.SGL) != 1 || total != 8 {
-			return fmt.Errorf("%w: %v needs one SGE of 8 bytes for the old value", ErrInvalid, wr.Op)
-		}
-		out.Compare, out.Operand = wr.Compare, wr.Operand
-		return translateRemote(out, wr, total)
-	case OpWrite, OpWriteImm, OpRead:
-		return translateRemote(out, wr, total)
-	case OpBindMW:
-		if q.binds == nil {
-			q.binds = make([]driver.Bind, len(q.wrs))
-		}
-		out.Bind = &q.binds[i]
-		if err := wr.Bind.pin(q.hca, out.Bind); err != nil {
-			return err
-		}
-		q.pinned = true
+	case wr.Op == OpBindMW:
+		return q.translateBind(i, wr.Bind)
+	case q.transport.Like == UD:
+		return q.translateDestination(out, wr)
 	}
 	return nil
 }
 
 func (q *sendQueue) refuseOpcode(op Opcode) error {
-	if op <= OpSendInv && !q.transport.Opcodes().Has(op) {
+	switch {
+	case op.Traits() == 0:
+	case !q.hca.known.Opcodes.Has(op):
+		return fmt.Errorf("opcode %v is newer than the driver, which has verbs %v: %w", op, q.hca.Version(), errors.ErrUnsupported)
+	case !q.transport.Opcodes().Has(op):
 		return fmt.Errorf("%w: Op is %v, and %s has only %v", ErrInvalid, op, q.transport.Name, q.opcodes)
 	}
 	return fmt.Errorf("the device has no opcode %v: %w", op, errors.ErrUnsupported)
@@ -196,7 +200,7 @@ func (q *sendQueue) translatePayload(i int, wr *SendWR) (total uint64, err error
 	switch {
 	case len(wr.SGL) > 0:
 		return 0, fmt.Errorf("%w: both SGL and Inline are set", ErrInvalid)
-	case wr.Op > OpSendImm && wr.Op != OpSendInv:
+	case !wr.Op.Traits().Has(driver.TraitPayload):
 		return 0, fmt.Errorf("%w: %v cannot have Inline data", ErrInvalid, wr.Op)
 	case len(wr.Inline) > q.cap.Inline:
 		return 0, fmt.Errorf("%w: it has %d bytes, and the QP was created for %d; raise QPConfig.Inline or use SGL",
@@ -207,6 +211,30 @@ func (q *sendQueue) translatePayload(i int, wr *SendWR) (total uint64, err error
 	out.SGL, out.Inline = nil, data
 	out.Flags |= driver.FlagInline
 	return uint64(len(data)), nil
+}
+
+func translateAtomic(out *driver.SendWR, wr *SendWR, total uint64) error {
+	const size = 8
+	switch fetches := wr.Op.Traits().Has(driver.TraitFetch); {
+	case fetches && (len(wr.SGL) != 1 || total != size):
+		return fmt.Errorf("%w: %v needs one SGE of 8 bytes for the old value", ErrInvalid, wr.Op)
+	case !fetches && len(wr.SGL) != 0:
+		return fmt.Errorf("%w: %v stores Operand, and takes no SGL", ErrInvalid, wr.Op)
+	}
+	out.Compare, out.Operand = wr.Compare, wr.Operand
+	return translateRemote(out, wr, size)
+}
+
+func (q *sendQueue) translateBind(i int, bind *Bind) error {
+	if q.binds == nil {
+		q.binds = make([]pendingBind, len(q.wrs))
+	}
+	q.wrs[i].Bind = &q.binds[i].Bind
+	if err := bind.pin(q.hca, &q.binds[i]); err != nil {
+		return err
+	}
+	q.pinned = true
+	return nil
 }
 
 func translateRemote(out *driver.SendWR, wr *SendWR, total uint64) error {

@@ -42,7 +42,7 @@ func open(ctx context.Context, spec string) (*registry.Device, error) {
 // offers lists the interfaces of the userspace device.
 func offers(d *device.Device) []iface.Offer {
 	return []iface.Offer{
-		verbs.Def.Offer(iface.V(1, 0), d.VerbsTable()),
+		verbs.Def.Offer(iface.V(1, 1), d.VerbsTable()),
 		xrc.Def.Offer(iface.V(1, 0), d.XRCTable()),
 		cmOffer(d),
 		madOffer(d),

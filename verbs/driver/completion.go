@@ -48,36 +48,20 @@ const (
 	WCFetchAdd     WCOpcode = 4
 	WCBindMW       WCOpcode = 5
 	WCLocalInv     WCOpcode = 6
+	WCAtomicWrite  WCOpcode = 9 // since 1.1
 	WCRecv         WCOpcode = 128
 	WCRecvWriteImm WCOpcode = 129
 )
 
 var wcOpcodeNames = map[WCOpcode]string{
 	WCSend: "Send", WCWrite: "Write", WCRead: "Read", WCCompareSwap: "CompareSwap", WCFetchAdd: "FetchAdd",
-	WCBindMW: "BindMW", WCLocalInv: "LocalInv", WCRecv: "Recv", WCRecvWriteImm: "RecvWriteImm",
+	WCBindMW: "BindMW", WCLocalInv: "LocalInv", WCAtomicWrite: "AtomicWrite", WCRecv: "Recv", WCRecvWriteImm: "RecvWriteImm",
 }
 
 func (o WCOpcode) String() string { return names.Of(o, "WCOpcode", wcOpcodeNames) }
 
-// Completion returns the operation that a request with this opcode completes as.
-func (o Opcode) Completion() WCOpcode {
-	switch o {
-	case OpWrite, OpWriteImm:
-		return WCWrite
-	case OpRead:
-		return WCRead
-	case OpCompareSwap:
-		return WCCompareSwap
-	case OpFetchAdd:
-		return WCFetchAdd
-	case OpLocalInv:
-		return WCLocalInv
-	case OpBindMW:
-		return WCBindMW
-	default:
-		return WCSend
-	}
-}
+// IsReceive reports whether the completion is that of a receive request.
+func (o WCOpcode) IsReceive() bool { return o&WCRecv != 0 }
 
 // WCFlags says which fields of a WC are set.
 type WCFlags uint16

@@ -24,12 +24,12 @@ type CQ struct {
 	// len(wcs) only when no more are ready, and neither blocks nor allocates.
 	// A driver that knows of an overrun returns ErrOverrun once the
 	// completions before it have been polled.
-	Poll func(wcs []WC) (int, error)
+	Poll func(wcs []WC) (int, error) `since:"1.0"`
 	// Arm asks for one notification, when the next completion is added; with
 	// solicitedOnly, the next that is solicited or failed.
-	Arm func(solicitedOnly bool) error
+	Arm func(solicitedOnly bool) error `since:"1.0"`
 	// Wait blocks, using no CPU, until there is a notification, and consumes
 	// it. Otherwise it returns ctx.Err(). Notifications that nobody waits for
 	// are kept, and may merge into one.
-	Wait func(ctx context.Context) error
+	Wait func(ctx context.Context) error `since:"1.0"`
 }

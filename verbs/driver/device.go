@@ -57,6 +57,16 @@ type DeviceAttr struct {
 
 	CompletionVectors int
 	LocalACKDelay     uint8 // 4.096 µs × 2^LocalACKDelay
+
+	// The rest is since 1.1.
+
+	// PCIAddress is where the adapter sits, such as "0000:3b:00.0". It is empty
+	// for a device that is on no PCI bus.
+	PCIAddress string
+	// NUMANode is the node nearest to PCIAddress, or -1 if either is unknown.
+	NUMANode int
+	// OnDemand says what works in regions that have the right OnDemand.
+	OnDemand OnDemandCaps
 }
 
 // GUID is the 64-bit identity of a node or a port.
@@ -93,6 +103,7 @@ const (
 	FeatureSQD                           // state SQD and its event
 	// FeatureProbes says that the device sends again before a long ACK timeout, without
 	// using up a retry. Such a timeout then does not slow the recovery from a loss.
+	// Since 1.1.
 	FeatureProbes
 	// FeatureIWARP says that the transport is iWARP (since 1.1). There are only RC QPs,
 	// which the connection manager takes to RTS, and no P_Keys. The destination of a

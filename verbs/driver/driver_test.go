@@ -15,7 +15,7 @@ import (
 )
 
 func TestIdentity(t *testing.T) {
-	assert.Equal(t, "f0ebae86-edb5-4b40-a10a-44d5db3b964e verbs 1.0", fmt.Sprint(driver.Def.GUID(), " ", driver.Def.Name(), " ", driver.Def.Version()))
+	assert.Equal(t, "f0ebae86-edb5-4b40-a10a-44d5db3b964e verbs 1.1", fmt.Sprint(driver.Def.GUID(), " ", driver.Def.Name(), " ", driver.Def.Version()))
 }
 
 // With a pointer in them, a caller's arrays would escape to the heap.

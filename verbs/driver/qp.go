@@ -50,9 +50,9 @@ type QP struct {
 	Cap    QPCap // at least what was asked for
 
 	// PostSend is not called in states RESET, INIT and RTR.
-	PostSend func(wrs []SendWR) (int, error)
+	PostSend func(wrs []SendWR) (int, error) `since:"1.0"`
 	// PostRecv is not called in state RESET, nor on a QP that has an SRQ.
-	PostRecv func(wrs []RecvWR) (int, error)
+	PostRecv func(wrs []RecvWR) (int, error) `since:"1.0"`
 }
 
 // QPState is the state of a QP.

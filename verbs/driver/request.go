@@ -1,10 +1,6 @@
 package driver
 
-import (
-	"strings"
-
-	"github.com/verbena/verbena/internal/names"
-)
+import "github.com/verbena/verbena/internal/names"
 
 // SGE is one piece of a request's local memory.
 type SGE struct {
@@ -20,7 +16,8 @@ type SGE struct {
 // The driver may assume that the opcode is among the device's and is allowed on
 // the QP's transport; that SGL and Inline fit the QP's QPCap and total at most
 // 2^31 bytes; that FlagInline is set only on sends and writes; that an atomic
-// has one SGE of 8 bytes; that a UD send has an AH, and a bind has a Bind.
+// which returns the old value has one SGE of 8 bytes, and OpAtomicWrite none;
+// that a UD send has an AH, and a bind has a Bind.
 type SendWR struct {
 	_     struct{}
 	ID    uint64
@@ -37,8 +34,8 @@ type SendWR struct {
 	RKey       uint32
 	// RemoteSRQ is the number of the remote SRQ, on transports that name one.
 	RemoteSRQ uint32
-	// Compare is what OpCompareSwap expects. Operand is what it stores, or what
-	// OpFetchAdd adds.
+	// Compare is what OpCompareSwap expects. Operand is what it and OpAtomicWrite
+	// store, or what OpFetchAdd adds.
 	Compare, Operand uint64
 
 	// The destination of a UD send. A QKey whose top bit is set stands for the
@@ -59,7 +56,7 @@ type Bind struct {
 	Length uint64
 	Access Access
 	// RKey is the window's key from now on: the last one with its low byte
-	// increased by one.
+	// increased by one. Since 1.1, a type 2 window may be given any low byte.
 	RKey uint32
 }
 
@@ -69,58 +66,6 @@ type RecvWR struct {
 	_   struct{}
 	ID  uint64
 	SGL []SGE
-}
-
-// Opcode is the operation of a SendWR.
-type Opcode uint8
-
-// The operations.
-const (
-	OpWrite       Opcode = 0
-	OpWriteImm    Opcode = 1
-	OpSend        Opcode = 2
-	OpSendImm     Opcode = 3
-	OpRead        Opcode = 4
-	OpCompareSwap Opcode = 5
-	OpFetchAdd    Opcode = 6
-	OpLocalInv    Opcode = 7
-	OpBindMW      Opcode = 8
-	OpSendInv     Opcode = 9
-)
-
-var opcodeNames = map[Opcode]string{
-	OpWrite: "Write", OpWriteImm: "WriteImm", OpSend: "Send", OpSendImm: "SendImm", OpRead: "Read",
-	OpCompareSwap: "CompareSwap", OpFetchAdd: "FetchAdd", OpLocalInv: "LocalInv", OpBindMW: "BindMW", OpSendInv: "SendInv",
-}
-
-func (o Opcode) String() string { return names.Of(o, "Opcode", opcodeNames) }
-
-// OpcodeSet has the bit 1<<op for each of its opcodes.
-type OpcodeSet uint64
-
-// Opcodes returns the set of ops.
-func Opcodes(ops ...Opcode) OpcodeSet {
-	var s OpcodeSet
-	for _, op := range ops {
-		s |= 1 << op
-	}
-	return s
-}
-
-// Has reports whether op is in the set.
-func (s OpcodeSet) Has(op Opcode) bool { return s>>op&1 != 0 }
-
-func (s OpcodeSet) String() string {
-	if s == 0 {
-		return "0"
-	}
-	var list []string
-	for op := range Opcode(64) {
-		if s.Has(op) {
-			list = append(list, op.String())
-		}
-	}
-	return strings.Join(list, "|")
 }
 
 // SendFlags modify a SendWR.

@@ -18,7 +18,7 @@ type SRQ struct {
 
 	// PostRecv is as QP.PostRecv. Its calls overlap neither with each other nor
 	// with ModifySRQ, but do with the polling of any CQ.
-	PostRecv func(wrs []RecvWR) (int, error)
+	PostRecv func(wrs []RecvWR) (int, error) `since:"1.0"`
 }
 
 // SRQAttr holds the attributes of an SRQ.

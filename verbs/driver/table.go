@@ -9,7 +9,8 @@ import (
 )
 
 // Def is the verbs interface, major version 1.
-var Def = iface.Define[Table](uuid.MustParse("f0ebae86-edb5-4b40-a10a-44d5db3b964e"), "verbs", iface.V(1, 0))
+var Def = iface.Define[Table](uuid.MustParse("f0ebae86-edb5-4b40-a10a-44d5db3b964e"), "verbs", version11).
+	WithAdapter(limitToVersion)
 
 // Handle stands for a driver's object. It is comparable and never nil, and only
 // the device that made it looks inside.

@@ -25,16 +25,16 @@ func (t QPType) Transport() (Transport, error) {
 	return Transport{Type: t, Name: t.String(), Like: t, Peer: t}, nil
 }
 
-// Opcodes returns the operations that the specification allows.
+// Opcodes returns the operations that the specification allows. The set grows
+// with the interface, so a driver lists its own in DeviceAttr.Opcodes instead.
 func (t Transport) Opcodes() OpcodeSet {
-	ops := Opcodes(OpSend, OpSendImm)
-	if t.Like != UD {
-		ops |= Opcodes(OpWrite, OpWriteImm, OpLocalInv, OpBindMW)
+	switch t.Like {
+	case RC:
+		return rcOpcodes
+	case UD:
+		return udOpcodes
 	}
-	if t.Like == RC {
-		ops |= Opcodes(OpRead, OpCompareSwap, OpFetchAdd, OpSendInv)
-	}
-	return ops
+	return ucOpcodes
 }
 
 // Transition returns the attributes that a move between two states must set,

@@ -24,7 +24,7 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC,
 		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
 			driver.FeatureProbes,
-		Opcodes: driver.Transport{Like: driver.RC}.Opcodes(), Atomics: driver.AtomicDevice,
+		Opcodes: queue.Opcodes, Atomics: driver.AtomicDevice,
 
 		MaxPD: queue.MaxPD, MaxMR: queue.MaxMR, MaxMRSize: queue.MaxMRSize, PageSizes: -uint64(os.Getpagesize()),
 		MaxMW: queue.MaxMW, MaxAH: queue.MaxAH, MaxPKeys: 1, MaxCQ: queue.MaxCQ, MaxCQDepth: queue.MaxCQDepth,

@@ -5,6 +5,11 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+// Opcodes are those that the device has.
+const Opcodes driver.OpcodeSet = 1<<driver.OpSend | 1<<driver.OpSendImm | 1<<driver.OpSendInv |
+	1<<driver.OpWrite | 1<<driver.OpWriteImm | 1<<driver.OpRead |
+	1<<driver.OpCompareSwap | 1<<driver.OpFetchAdd | 1<<driver.OpLocalInv | 1<<driver.OpBindMW
+
 // NextRequest returns the request at SQ.Next, which has passed its checks and has
 // its sequence numbers. It returns nil if there is none, or if it has to wait for
 // earlier ones. On the way it carries out local requests and reports local faults.
@@ -72,7 +77,7 @@ func (q *QP) runLocal(w *SendWQE) driver.Status {
 func (q *QP) checkRequest(w *SendWQE) driver.Status {
 	var need driver.Access
 	switch {
-	case w.Op > driver.OpSendInv, !q.Reliable && !q.transport.Opcodes().Has(w.Op):
+	case !Opcodes.Has(w.Op), !q.Reliable && !q.transport.Opcodes().Has(w.Op):
 		return driver.StatusLocalQPOperation
 	case q.Service == wire.UD && (w.AH == nil || w.AH.PD != q.pd):
 		return driver.StatusLocalQPOperation
