@@ -250,6 +250,11 @@ const (
 	// using up a retry. Such a timeout then does not slow the recovery from a loss.
 	// Since 1.1.
 	FeatureProbes Features = driver.FeatureProbes
+	// FeatureIWARP says that the transport is iWARP (since 1.1). There are only RC QPs,
+	// which the connection manager takes to RTS, and no P_Keys. The destination of a
+	// read needs RemoteWrite. The side that dialled must send first, and a send that
+	// finds no receive ends the connection.
+	FeatureIWARP Features = driver.FeatureIWARP
 )
 
 // GID is the global address of a port. On RoCE it is an IPv6 address, or an

@@ -99,7 +99,7 @@ func open(ctx context.Context, spec string) (*registry.Device, error) {
 	}
 	d.abilities = first.probe()
 	d.describe(&first.Attr)
-	offers := []iface.Offer{driver.Def.Offer(iface.V(1, 0), d.table(&first.Attr))}
+	offers := []iface.Offer{driver.Def.Offer(iface.V(1, 1), d.table(&first.Attr))}
 	if d.xrc {
 		offers = append(offers, xrc.Def.Offer(iface.V(1, 0), xrcTable()))
 	}

@@ -12,7 +12,8 @@ import (
 // Describe completes the attributes of an rdma_rxe device.
 func Describe(attr *driver.DeviceAttr) {
 	attr.Features = driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD
-	attr.Opcodes = driver.Transport{Like: driver.RC}.Opcodes()
+	attr.Opcodes = driver.Opcodes(driver.OpSend, driver.OpSendImm, driver.OpSendInv, driver.OpWrite, driver.OpWriteImm, driver.OpRead,
+		driver.OpCompareSwap, driver.OpFetchAdd, driver.OpLocalInv, driver.OpBindMW)
 	attr.MaxInline = 512
 	attr.Caps = mendCaps(attr.Caps)
 }
