@@ -30,7 +30,7 @@ func TestDevicesListsTheUserspaceDevice(t *testing.T) {
 	i := slices.IndexFunc(devices, func(d listedDevice) bool { return d.Driver == "rxe" && !d.Hardware })
 	require.GreaterOrEqual(t, i, 0, devices)
 	d := devices[i]
-	assert.Contains(t, d.Interfaces, map[string]string{"name": "verbs", "guid": "f0ebae86-edb5-4b40-a10a-44d5db3b964e", "version": "1.0"})
+	assert.Contains(t, d.Interfaces, map[string]string{"name": "verbs", "guid": "f0ebae86-edb5-4b40-a10a-44d5db3b964e", "version": "1.1"})
 	require.Len(t, d.Ports, 1)
 	assert.Equal(t, "Active", d.Ports[0].State)
 	assert.Equal(t, "RoCE v2", d.Ports[0].GIDs[0]["type"])
