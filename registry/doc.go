@@ -16,6 +16,6 @@
 //	(empty)             $VERBENA_DEVICE, else the best hardware device, else
 //	                    the best software device
 //
-// Hardware that is present but fails to open is an error, not a reason to fall
-// back.
+// Among kernel devices, those with an active port rank first. Hardware that is
+// down, or fails to open, is no reason to fall back to software.
 package registry

@@ -38,7 +38,7 @@ func (c *Context) chooseSource(port uint8, gidIndex *int) (s source, err error) 
 	if port == 0 {
 		s.port = 1
 		for p := c.attr.Ports; p > 0 && c.attr.Ports > 1; p-- {
-			if attr, err := c.QueryPort(p); err == nil && attr.State == PortActive {
+			if attr, err := c.QueryPort(p); err == nil && attr.State >= PortActive {
 				s.port = p
 			}
 		}

@@ -64,7 +64,7 @@ func info(d sysfs.Device) registry.Info {
 	if d.IsRXE() {
 		rank = uverbs.RankSoftViaLibs
 	}
-	return registry.Info{Name: d.Name, Description: "through libibverbs", Hardware: true, Rank: rank}
+	return registry.Info{Name: d.Name, Description: "through libibverbs", Hardware: true, Rank: uverbs.Rank(d, rank)}
 }
 
 func devices(context.Context) ([]registry.Info, error) {

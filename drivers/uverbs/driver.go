@@ -15,7 +15,8 @@ import (
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
 
-// The ranks of kernel devices in the registry, where the highest wins.
+// The ranks of kernel devices in the registry, where the highest wins. A device
+// with no active port comes after all that have one.
 const (
 	// RankNative is for a driver that has run on its hardware. It comes before libibverbs.
 	RankNative = core.RankNative
@@ -103,7 +104,7 @@ func (d *Driver) matching() ([]sysfs.Device, error) {
 }
 
 func (d *Driver) info(dev sysfs.Device) registry.Info {
-	return registry.Info{Name: dev.Name, Description: d.Description, Hardware: true, Rank: d.Rank}
+	return registry.Info{Name: dev.Name, Description: d.Description, Hardware: true, Rank: core.Rank(dev, d.Rank)}
 }
 
 // devices lists the kernel's devices that match.
@@ -116,7 +117,7 @@ func (d *Driver) devices(context.Context) ([]registry.Info, error) {
 	return infos, err
 }
 
-// open opens the device of that name, or the first if the name is empty.
+// open opens the device of that name, or the best if the name is empty.
 func (d *Driver) open(ctx context.Context, spec string) (*registry.Device, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -38,6 +39,13 @@ func (d Device) GIDs(port int) []GID {
 		})
 	}
 	return gids
+}
+
+// IsDown reports whether the device has ports, and none of them is active.
+func (d Device) IsDown() bool {
+	const active = 4 // and above it, active but deferring an error
+	ports := d.Ports()
+	return len(ports) > 0 && !slices.ContainsFunc(ports, func(port int) bool { return number(d.PortAttr(port, "state")) >= active })
 }
 
 // PKey returns an entry of a port's partition table.

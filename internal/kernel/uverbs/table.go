@@ -19,21 +19,34 @@ const (
 	RankSoftViaLibs = 10
 )
 
-// Choose returns the device that a registry spec names, or the first if it names none.
+// Rank returns the rank of a device whose driver has that rank. One with no active
+// port comes after all that have one, and still before the userspace device.
+func Rank(dev sysfs.Device, rank int) int {
+	if rank > 0 && dev.IsDown() {
+		return min(rank/10, RankSoftViaLibs-1)
+	}
+	return rank
+}
+
+// Choose returns the device that a registry spec names. If it names none, that is
+// the first with an active port, or else the first.
 func Choose(devices []sysfs.Device, spec string) (sysfs.Device, error) {
 	name, _, err := registry.ParseSpec(spec)
 	if err != nil {
 		return sysfs.Device{}, err
 	}
 	for _, dev := range devices {
-		if name == "" || dev.Name == name {
+		if dev.Name == name || name == "" && !dev.IsDown() {
 			return dev, nil
 		}
 	}
-	if name == "" {
+	switch {
+	case name != "":
+		return sysfs.Device{}, fmt.Errorf("%w: the kernel has no %q for this driver; see `verbena doctor`", registry.ErrNoDevice, name)
+	case len(devices) == 0:
 		return sysfs.Device{}, fmt.Errorf("%w: the kernel has none for this driver; see `verbena doctor`", registry.ErrNoDevice)
 	}
-	return sysfs.Device{}, fmt.Errorf("%w: the kernel has no %q for this driver; see `verbena doctor`", registry.ErrNoDevice, name)
+	return devices[0], nil
 }
 
 // Trim takes out of a full table the optional calls that the device lacks.
