@@ -21,7 +21,8 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 	attr := driver.DeviceAttr{
 		VendorID: vendorID, Firmware: "1.0.0", NodeGUID: d.GUID(), SystemImageGUID: d.GUID(), Ports: 1,
 		Caps: driver.DeviceBadPKeyCounter | driver.DeviceBadQKeyCounter | driver.DeviceCurrentQPState | driver.DeviceSystemImageGUID |
-			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC,
+			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC |
+			driver.DeviceAtomicWrite,
 		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
 			driver.FeatureProbes,
 		Opcodes: queue.Opcodes, Atomics: driver.AtomicDevice,

@@ -2,7 +2,10 @@
 
 package dma
 
-import "unsafe"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // Copy copies to or from registered memory.
 func Copy(dst, src []byte) {
@@ -22,3 +25,5 @@ const wideFrom, wideUpTo = 2 << 10, 16 << 10
 func skewed(a, b []byte) bool {
 	return (uintptr(unsafe.Pointer(&a[0]))^uintptr(unsafe.Pointer(&b[0])))%8 != 0
 }
+
+func storeWord(dst *uint64, word uint64) { atomic.StoreUint64(dst, word) }

@@ -2,7 +2,10 @@
 
 package dma
 
-import "unsafe"
+import (
+	"sync/atomic"
+	"unsafe"
+)
 
 // Copy copies to or from registered memory, unseen by the race detector, as a
 // NIC does. What orders these accesses with the application's may be a packet,
@@ -20,4 +23,14 @@ func Copy(dst, src []byte) {
 	for ; i < n; i++ {
 		dst[i] = src[i]
 	}
+}
+
+// storeWord is an aligned store that the race detector does not see. Its atomics would
+// be seen, and a fault inside them could not be recovered from.
+//
+//go:norace
+func storeWord(dst *uint64, word uint64) {
+	var fence atomic.Uint32
+	fence.Store(1) // orders the earlier copies before the word
+	*dst = word
 }

@@ -39,7 +39,7 @@ func (q *QP) PlaceResponse(data []byte, isAtomic bool, recalled *atomic.Uint32) 
 	offset := uint32(s.Acked-w.First) << q.MTUShift
 	packets := q.Packets(uint32(len(data)))
 	switch {
-	case !w.Fetches() || isAtomic == (w.Op == driver.OpRead):
+	case !w.Fetches() || isAtomic != w.ReturnsWord():
 		q.FailRequest(driver.StatusBadResponse, 0, "the response is of another kind than the request")
 		return false
 	case uint32(len(data)) != min(w.Length-offset, packets<<q.MTUShift):

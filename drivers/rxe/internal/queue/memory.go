@@ -123,6 +123,15 @@ func (p *Piece) write(src []byte) bool {
 	return ok
 }
 
+// store is write for the word of an atomic write.
+func (p *Piece) store(word uint64) bool {
+	ok := dma.TryStore(p.Mem, word)
+	if p.Region != nil && p.Region.Shadow != nil {
+		p.Region.Shadow.Store(p.Mem)
+	}
+	return ok
+}
+
 // InFile returns the file in which a local peer can read the memory, and its offset
 // there. Memory behind a window has none, since a window can end at any time.
 func (p *Piece) InFile() (*File, uint64) {

@@ -8,7 +8,8 @@ import (
 // Opcodes are those that the device has.
 const Opcodes driver.OpcodeSet = 1<<driver.OpSend | 1<<driver.OpSendImm | 1<<driver.OpSendInv |
 	1<<driver.OpWrite | 1<<driver.OpWriteImm | 1<<driver.OpRead |
-	1<<driver.OpCompareSwap | 1<<driver.OpFetchAdd | 1<<driver.OpLocalInv | 1<<driver.OpBindMW
+	1<<driver.OpCompareSwap | 1<<driver.OpFetchAdd | 1<<driver.OpAtomicWrite |
+	1<<driver.OpLocalInv | 1<<driver.OpBindMW
 
 // NextRequest returns the request at SQ.Next, which has passed its checks and has
 // its sequence numbers. It returns nil if there is none, or if it has to wait for
@@ -39,7 +40,7 @@ func (q *QP) NextRequest() *SendWQE {
 // it is a local one. It reports false if the request has to wait.
 func (q *QP) begin(w *SendWQE) bool {
 	s := &q.SQ
-	isLocal := w.Op == driver.OpLocalInv || w.Op == driver.OpBindMW
+	isLocal := w.Op.Traits().Has(driver.TraitLocal)
 	if q.State != driver.StateRTS || isLocal && s.InFlight() || s.Fetching > 0 && w.Flags&driver.FlagFence != 0 {
 		return false
 	}
@@ -89,7 +90,7 @@ func (q *QP) checkRequest(w *SendWQE) driver.Status {
 		}
 	case q.Attr.InitiatorDepth == 0:
 		return driver.StatusLocalQPOperation
-	case w.Op != driver.OpRead && w.Length != 8:
+	case w.Op == driver.OpAtomicWrite && w.Length != 0, w.ReturnsWord() && w.Length != WordSize:
 		return driver.StatusLocalLength
 	default:
 		need = driver.LocalWrite

@@ -56,12 +56,14 @@ const (
 	writeMessage
 	readMessage
 	atomicMessage
+	atomicWriteMessage
 )
 
 var messages = [256]message{
 	driver.OpSend: sendMessage, driver.OpSendImm: sendMessage, driver.OpSendInv: sendMessage,
 	driver.OpWrite: writeMessage, driver.OpWriteImm: writeMessage,
 	driver.OpRead: readMessage, driver.OpCompareSwap: atomicMessage, driver.OpFetchAdd: atomicMessage,
+	driver.OpAtomicWrite: atomicWriteMessage,
 }
 
 // Verdict is the outcome of a request.
@@ -108,6 +110,8 @@ func (q *QP) Execute(req *Request) Verdict {
 		return q.executeRead(req)
 	case atomicMessage:
 		return q.executeAtomic(req)
+	case atomicWriteMessage:
+		return q.executeAtomicWrite(req)
 	default:
 		return InvalidRequest
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+// WordSize is the number of bytes that an atomic acts on.
+const WordSize = 8
+
 // Reply is what is left to send in answer to a read or an atomic.
 type Reply struct {
 	PSN    wire.PSN
@@ -20,6 +23,8 @@ type Reply struct {
 	rkey uint32
 	addr uint64
 	pd   *PD
+	// written marks the answer to an atomic write, which is that of a read of no bytes.
+	written bool
 }
 
 // Resources returns how many reads and atomics the responder serves at once. Adapters
@@ -61,7 +66,7 @@ func (q *QP) mayRead(reply *Reply) bool {
 // gone, and passes that memory to send. Send returns how many of the bytes it took,
 // which may be none, and false after a fault.
 func (q *QP) SendReply(reply *Reply, send func(source Piece) (int, bool)) Verdict {
-	if q.Attr.Access&driver.RemoteRead == 0 {
+	if q.Attr.Access&driver.RemoteRead == 0 && !reply.written {
 		return AccessViolation
 	}
 	source, ok := q.remote(reply.pd, reply.rkey, reply.addr, reply.Length, driver.RemoteRead)
@@ -89,16 +94,41 @@ var wordLocks [64]struct {
 	_ [56]byte // to fill a cache line
 }
 
-func (q *QP) executeAtomic(req *Request) Verdict {
-	if q.Attr.Access&driver.RemoteAtomic == 0 || q.Attr.ResponderResources == 0 || req.Addr%8 != 0 {
+func lockOf(word []byte) *sync.Mutex {
+	return &wordLocks[uintptr(unsafe.Pointer(&word[0]))/WordSize%uintptr(len(wordLocks))].Mutex // only the address is used
+}
+
+func (q *QP) executeAtomicWrite(req *Request) Verdict {
+	if q.Attr.Access&driver.RemoteWrite == 0 || q.Attr.ResponderResources == 0 || req.Addr%WordSize != 0 || req.Length != WordSize {
 		return InvalidRequest
 	}
-	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, 8, driver.RemoteAtomic)
+	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, WordSize, driver.RemoteWrite)
 	if !ok {
 		return AccessViolation
 	}
 	defer target.Release()
-	lock := &wordLocks[uintptr(unsafe.Pointer(&target.Mem[0]))/8%uintptr(len(wordLocks))] // only the address is used
+	lock := lockOf(target.Mem)
+	lock.Lock()
+	defer lock.Unlock()
+	if !target.store(req.Operand) {
+		return memoryFault
+	}
+	req.Reply = Reply{PSN: q.Expected, written: true}
+	q.Expected = q.Expected.Add(1)
+	q.MSN++
+	return Accepted
+}
+
+func (q *QP) executeAtomic(req *Request) Verdict {
+	if q.Attr.Access&driver.RemoteAtomic == 0 || q.Attr.ResponderResources == 0 || req.Addr%WordSize != 0 {
+		return InvalidRequest
+	}
+	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, WordSize, driver.RemoteAtomic)
+	if !ok {
+		return AccessViolation
+	}
+	defer target.Release()
+	lock := lockOf(target.Mem)
 	lock.Lock()
 	defer lock.Unlock()
 
@@ -129,6 +159,10 @@ func (q *QP) executeAtomic(req *Request) Verdict {
 // AccessViolation if the read's key is gone, and InvalidRequest if there is no answer.
 func (q *QP) Repeat(req *Request, psn wire.PSN) Verdict {
 	r := &q.resp
+	if req.Op == driver.OpAtomicWrite {
+		req.Reply = Reply{PSN: psn, written: true}
+		return Accepted
+	}
 	if req.Op != driver.OpRead {
 		for age := range r.atomics {
 			old := &r.atomics[(r.lastAtomic-age+len(r.atomics))%len(r.atomics)]

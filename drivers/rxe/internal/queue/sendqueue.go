@@ -41,7 +41,12 @@ type SendWQE struct {
 }
 
 // Fetches reports whether the request is completed by a response of its own.
-func (w *SendWQE) Fetches() bool { return w.Op >= driver.OpRead && w.Op <= driver.OpFetchAdd }
+func (w *SendWQE) Fetches() bool { return w.Op.Traits().Has(driver.TraitResponse) }
+
+// ReturnsWord reports whether that response is the old value of an atomic's word.
+func (w *SendWQE) ReturnsWord() bool {
+	return w.Op.Traits().Has(driver.TraitAtomic | driver.TraitFetch)
+}
 
 // SendQueue is a ring of requests. Its indexes count from the QP's creation:
 //

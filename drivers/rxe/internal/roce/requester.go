@@ -199,7 +199,7 @@ func (q *QP) messageNeedsAck(w *queue.SendWQE) bool {
 	// The peer's program does not see a write end, so the ACK of a long request that
 	// follows at once can serve both.
 	following := s.At(s.Next + 1)
-	return following.Op > driver.OpSendImm || following.Length <= 1<<q.MTUShift
+	return !following.Op.Traits().Has(driver.TraitPayload) || following.Length <= 1<<q.MTUShift
 }
 
 func (q *QP) requestHeader(w *queue.SendWQE, op wire.Operation, seq queue.Seq) *wire.Header {
@@ -237,7 +237,7 @@ func (q *QP) advance(w *queue.SendWQE, packets queue.Seq, asked bool) {
 
 // segments holds, for each opcode, the operation of a packet in the middle, at
 // the start, at the end, and of the only one.
-var segments = [driver.OpSendInv + 1][4]wire.Operation{
+var segments = [...][4]wire.Operation{
 	driver.OpWrite:       {wire.WriteMiddle, wire.WriteFirst, wire.WriteLast, wire.WriteOnly},
 	driver.OpWriteImm:    {wire.WriteMiddle, wire.WriteFirst, wire.WriteLastImm, wire.WriteOnlyImm},
 	driver.OpSend:        {wire.SendMiddle, wire.SendFirst, wire.SendLast, wire.SendOnly},
@@ -246,6 +246,7 @@ var segments = [driver.OpSendInv + 1][4]wire.Operation{
 	driver.OpRead:        {3: wire.ReadRequest},
 	driver.OpCompareSwap: {3: wire.CompareSwap},
 	driver.OpFetchAdd:    {3: wire.FetchAdd},
+	driver.OpAtomicWrite: {3: wire.AtomicWrite},
 }
 
 // place returns a packet's index in a row of segments.

@@ -63,8 +63,11 @@ func (q *QP) requestPiece(w *queue.SendWQE, start, end queue.Seq) {
 	h.Addr = w.Addr + uint64(offset)
 	h.Length = min(w.Length-offset, uint32(end-start)<<q.MTUShift)
 	h.Compare = w.Compare
-	if w.Op == driver.OpFetchAdd {
+	switch w.Op {
+	case driver.OpFetchAdd:
 		h.Compare = 0
+	case driver.OpAtomicWrite:
+		h.Length = queue.WordSize
 	}
 	h.Operand = w.Operand
 	h.AckRequest = true

@@ -165,6 +165,7 @@ var opcodes = [32]driver.Opcode{
 	wire.WriteFirst: driver.OpWrite, wire.WriteMiddle: driver.OpWrite, wire.WriteLast: driver.OpWrite, wire.WriteOnly: driver.OpWrite,
 	wire.WriteLastImm: driver.OpWriteImm, wire.WriteOnlyImm: driver.OpWriteImm,
 	wire.ReadRequest: driver.OpRead, wire.CompareSwap: driver.OpCompareSwap, wire.FetchAdd: driver.OpFetchAdd,
+	wire.AtomicWrite: driver.OpAtomicWrite,
 }
 
 // requestOf returns what a packet asks for, in the scratch space.

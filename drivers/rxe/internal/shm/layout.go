@@ -7,7 +7,7 @@ import (
 
 // The version of the layout is part of the socket's name, so builds that differ in
 // it do not meet, and use packets.
-const layoutVersion = 3
+const layoutVersion = 4
 
 // A link's memory has the two sides, and then the channels of both in turn. Only
 // what is in use takes memory. All of it starts as zeros, and words are in the

@@ -185,7 +185,7 @@ func (r *receiver) execute(rec *record, afterOthers bool) bool {
 	switch v {
 	case queue.Accepted:
 		r.accepted(rec.flags, rec.length, len(rec.Payload))
-		r.replying = rec.Op >= driver.OpRead && rec.Op <= driver.OpFetchAdd
+		r.replying = rec.Op.Traits().Has(driver.TraitResponse)
 	case queue.NotReady:
 		if !afterOthers {
 			r.notReady()

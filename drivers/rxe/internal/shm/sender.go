@@ -176,7 +176,7 @@ func (s *sender) put(w *queue.SendWQE) bool {
 			size = maxCopied
 			pieces, ok = q.Payload(q.SQ.Next, offset, size)
 		}
-	} else if w.Op <= driver.OpWriteImm || q.Service == wire.XRC {
+	} else if w.Op.Traits().Has(driver.TraitRemote) || q.Service == wire.XRC {
 		flags = flagMedium
 	}
 	b := s.startRecord(w, offset, size, flags, int(size))
@@ -249,7 +249,11 @@ func (s *sender) putFetch(w *queue.SendWQE) bool {
 	offset := uint32(s.sent-w.First) << q.MTUShift
 	size := min(w.Length-offset, readPiece)
 	putShortHeader(b, w.Op, flagFirst|flagLast|flagAwaited|flagLong, 0, 0)
-	putTarget(b, w.Addr+uint64(offset), w.RKey, size, w.SRQ)
+	length := size
+	if w.Op == driver.OpAtomicWrite {
+		length = queue.WordSize
+	}
+	putTarget(b, w.Addr+uint64(offset), w.RKey, length, w.SRQ)
 	putOperands(b, w.Compare, w.Operand)
 	s.requests.commit(len(b))
 	s.sent += queue.Seq(q.Packets(size))

@@ -61,7 +61,7 @@ type Header struct {
 	RKey, Length uint32
 	Addr         uint64
 	// Operand is what an atomic stores or adds, and in its acknowledgement what
-	// it found.
+	// it found. That of an atomic write travels as it lies in memory.
 	Operand, Compare uint64
 }
 
@@ -130,6 +130,8 @@ func (h *Header) encodeExtended(b []byte, traits Traits) {
 	}
 	if traits&(HasImm|HasIETH) != 0 {
 		be.PutUint32(b, h.Imm)
+	} else if traits&HasWord != 0 {
+		binary.NativeEndian.PutUint64(b, h.Operand)
 	}
 }
 
@@ -203,6 +205,8 @@ func (h *Header) decodeExtended(b []byte, traits Traits) {
 	}
 	if traits&(HasImm|HasIETH) != 0 {
 		h.Imm = be.Uint32(b)
+	} else if traits&HasWord != 0 {
+		h.Operand = binary.NativeEndian.Uint64(b)
 	}
 }
 

@@ -43,6 +43,9 @@ const (
 	_
 	SendLastInv
 	SendOnlyInv
+
+	// AtomicWrite is answered by a ReadResponseOnly of no bytes (IBTA annex A19).
+	AtomicWrite Operation = 0x1d
 )
 
 // CNP is the opcode of a congestion notification packet, which belongs to no service.
@@ -79,6 +82,7 @@ const (
 	HasAETH
 	HasImm
 	HasIETH
+	HasWord      // the 8 bytes of an atomic write, which this package counts as a header
 	Notification // a CNP
 )
 
@@ -104,6 +108,7 @@ func describeOpcodes() (table [256]opcodeInfo) {
 		WriteFirst: write | First | HasRETH, WriteMiddle: write, WriteLast: write | Last, WriteOnly: write | only | HasRETH,
 		WriteLastImm: write | Last | HasImm, WriteOnlyImm: write | only | HasRETH | HasImm,
 		ReadRequest: Read | only | HasRETH, CompareSwap: Atomic | only, FetchAdd: Atomic | only,
+		AtomicWrite:       only | HasRETH | HasWord,
 		ReadResponseFirst: data | First | HasAETH, ReadResponseMiddle: data,
 		ReadResponseLast: data | Last | HasAETH, ReadResponseOnly: data | only | HasAETH,
 		Acknowledge: Response | only | HasAETH, AtomicAcknowledge: Response | Atomic | only | HasAETH,
@@ -127,7 +132,7 @@ func describeOpcodes() (table [256]opcodeInfo) {
 
 func describe(traits Traits) opcodeInfo {
 	n := uint8(BTHLen)
-	for trait, length := range map[Traits]uint8{HasDETH: 8, HasXRCETH: 4, HasRETH: 16, HasAETH: 4, HasImm: 4, HasIETH: 4} {
+	for trait, length := range map[Traits]uint8{HasDETH: 8, HasXRCETH: 4, HasRETH: 16, HasAETH: 4, HasImm: 4, HasIETH: 4, HasWord: 8} {
 		if traits&trait != 0 {
 			n += length
 		}
