@@ -89,7 +89,11 @@ type host struct {
 func newHost(t testing.TB, disguises ...disguise) *host {
 	dev := must(registry.Open(t.Context(), "rxe:"))
 	defer dev.Close()
-	h := &host{t: t, hca: must(verbs.Open(edited(t, dev, disguises...)))}
+	return hostOn(t, edited(t, dev, disguises...))
+}
+
+func hostOn(t testing.TB, dev iface.Provider) *host {
+	h := &host{t: t, hca: must(verbs.Open(dev))}
 	t.Cleanup(func() { assert.NoError(t, h.hca.Close()) })
 	h.pd = must(h.hca.AllocPD())
 	h.mr = must(h.pd.Alloc(4096, everyRight))

@@ -108,9 +108,11 @@ func (q *queues) wellFormed(wr *driver.SendWR, opcodes driver.OpcodeSet) bool {
 	case !(opcodes & q.transport.Opcodes()).Has(wr.Op), len(wr.SGL) > q.qp.Cap.SendSGE, len(wr.Inline) > q.qp.Cap.Inline, total > 1<<31:
 		return false
 	case inline:
-		return len(wr.SGL) == 0 && (wr.Op <= driver.OpSendImm || wr.Op == driver.OpSendInv)
-	case wr.Op == driver.OpCompareSwap || wr.Op == driver.OpFetchAdd:
+		return len(wr.SGL) == 0 && wr.Op.Traits().Has(driver.TraitPayload)
+	case wr.Op.Traits().Has(driver.TraitAtomic | driver.TraitFetch):
 		return len(wr.SGL) == 1 && total == 8
+	case wr.Op.Traits().Has(driver.TraitAtomic):
+		return len(wr.SGL) == 0
 	}
 	return wr.Op != driver.OpBindMW || wr.Bind != nil
 }

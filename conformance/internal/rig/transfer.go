@@ -23,18 +23,16 @@ type Transfer struct {
 }
 
 // IsSend reports whether op delivers into a receive.
-func IsSend(op driver.Opcode) bool {
-	return op == driver.OpSend || op == driver.OpSendImm || op == driver.OpSendInv
-}
+func IsSend(op driver.Opcode) bool { return TakesRecv(op) && !op.Traits().Has(driver.TraitRemote) }
 
 // TakesRecv reports whether op uses up a receive.
-func TakesRecv(op driver.Opcode) bool { return IsSend(op) || op == driver.OpWriteImm }
+func TakesRecv(op driver.Opcode) bool { return op.Traits().Has(driver.TraitReceive) }
 
-// IsAtomic reports whether op is an atomic operation.
-func IsAtomic(op driver.Opcode) bool { return op == driver.OpCompareSwap || op == driver.OpFetchAdd }
+// IsAtomic reports whether op is an atomic operation that returns the old value.
+func IsAtomic(op driver.Opcode) bool { return op.Traits().Has(driver.TraitAtomic | driver.TraitFetch) }
 
 // Fetches reports whether op brings data back to the requester.
-func Fetches(op driver.Opcode) bool { return op == driver.OpRead || IsAtomic(op) }
+func Fetches(op driver.Opcode) bool { return op.Traits().Has(driver.TraitFetch) }
 
 // Header returns the number of bytes before the payload in a receive buffer.
 func (p *Pair) Header() int {
@@ -47,7 +45,7 @@ func (p *Pair) Header() int {
 // Plan returns a signaled transfer of size new random bytes between unused parts
 // of the ends' memory. An atomic always has 8, and its comparison holds.
 func (p *Pair) Plan(op driver.Opcode, size int) *Transfer {
-	if IsAtomic(op) {
+	if op.Traits().Has(driver.TraitAtomic) {
 		size = 8
 	}
 	local, remote := p.A.Mem.Take(size), p.B.Mem.Take(p.Header()+size)
@@ -89,9 +87,12 @@ func (p *Pair) Over(op driver.Opcode, local, remote Span) *Transfer {
 	return x.From(local).To(remote)
 }
 
-// From replaces the memory at A.
+// From replaces the memory at A. For an atomic write it only gives the size.
 func (x *Transfer) From(spans ...Span) *Transfer {
-	x.Local, x.WR.SGL = spans, SGL(spans...)
+	x.Local = spans
+	if x.WR.Op != driver.OpAtomicWrite {
+		x.WR.SGL = SGL(spans...)
+	}
 	return x
 }
 
@@ -209,7 +210,7 @@ func (p *Pair) Batch(n int, op driver.Opcode, size int) []*Transfer {
 var completesAs = map[driver.Opcode]driver.WCOpcode{
 	driver.OpSend: driver.WCSend, driver.OpSendImm: driver.WCSend, driver.OpSendInv: driver.WCSend,
 	driver.OpWrite: driver.WCWrite, driver.OpWriteImm: driver.WCWrite, driver.OpRead: driver.WCRead,
-	driver.OpCompareSwap: driver.WCCompareSwap, driver.OpFetchAdd: driver.WCFetchAdd,
+	driver.OpCompareSwap: driver.WCCompareSwap, driver.OpFetchAdd: driver.WCFetchAdd, driver.OpAtomicWrite: driver.WCAtomicWrite,
 }
 
 // CheckSent checks the completion at A, if the request is signaled.
@@ -271,6 +272,8 @@ func (x *Transfer) Apply() {
 		} else if old == x.WR.Compare {
 			binary.NativeEndian.PutUint64(target, x.WR.Operand)
 		}
+	case op == driver.OpAtomicWrite:
+		binary.NativeEndian.PutUint64(x.Remote[0].Model(), x.WR.Operand)
 	case op == driver.OpRead:
 		scatter(x.Local, gather(x.Remote))
 	default:

@@ -151,7 +151,7 @@ func remoteAccess(l *list) {
 	few := []trespass{unknown, pastEnd, otherPD, noRight}
 	for _, e := range []exposure{
 		{rc, []operation{write, read, fetchAdd}, all},
-		{rc, []operation{writeImm, compareSwap}, few},
+		{rc, []operation{writeImm, compareSwap, atomicWrite}, few},
 		{xrc, []operation{write, read, fetchAdd}, few},
 		{uc, []operation{write}, all},
 	} {
@@ -165,7 +165,7 @@ func remoteAccess(l *list) {
 			}, op.need())
 		})
 	}
-	for _, e := range []exposure{{on: rc, ops: []operation{write, read, compareSwap, fetchAdd}}, {on: xrc, ops: []operation{write, read, fetchAdd}}, {on: uc, ops: []operation{write}}} {
+	for _, e := range []exposure{{on: rc, ops: []operation{write, read, compareSwap, fetchAdd, atomicWrite}}, {on: xrc, ops: []operation{write, read, fetchAdd}}, {on: uc, ops: []operation{write}}} {
 		for _, op := range e.ops {
 			closed := e.on.attrs(func(_, b *driver.QPAttr) { b.Access &^= remoteRight(op.code) })
 			rule := fmt.Sprintf("On %s, %s to a QP that does not allow it touches nothing, whatever the region allows.", e.on.name, op.name)

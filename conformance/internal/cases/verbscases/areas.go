@@ -28,7 +28,7 @@ func Areas() []suite.Area {
 		area("rc", "Reliable connection", opcodesOn(rc), connected),
 		area("uc", "Unreliable connection", opcodesOn(uc), unreliableConnection),
 		area("ud", "Unreliable datagram", opcodesOn(ud), datagrams),
-		area("atomic", "Atomic operations", atomics),
+		area("atomic", "Atomic operations", atomics, atomicWrites),
 		area("order", "Ordering and fencing", ordering),
 		area("access", "Keys, bounds and rights", localAccess, remoteAccess, receiveAccess),
 		area("flush", "Errors and flushes", flushing, sendQueueErrors, draining),
@@ -169,6 +169,7 @@ var (
 	read        = operation{"read", "a read", driver.OpRead}
 	compareSwap = operation{"compare-swap", "a compare-and-swap", driver.OpCompareSwap}
 	fetchAdd    = operation{"fetch-add", "a fetch-and-add", driver.OpFetchAdd}
+	atomicWrite = operation{"atomic-write", "an atomic write", driver.OpAtomicWrite}
 )
 
 func (op operation) need() need {

@@ -12,6 +12,8 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
+var pciAddress = regexp.MustCompile(`^[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]$`)
+
 func deviceQueries(l *list) {
 	l.source = both(contract("DeviceAttr"), manual("ibv_query_device"))
 	attr := func(name, rule string, check func(*suite.T, *rig.Host, driver.DeviceAttr), needs ...need) {
@@ -52,6 +54,19 @@ func deviceQueries(l *list) {
 		suite.Equal(t, "whether CompareSwap is listed", d.Atomics != driver.AtomicNone, d.Opcodes.Has(driver.OpCompareSwap))
 		suite.Equal(t, "whether FetchAdd is listed", d.Atomics != driver.AtomicNone, d.Opcodes.Has(driver.OpFetchAdd))
 	}, hasRC)
+	attr("location", "A device's PCI address is empty or in the usual form, and its NUMA node is -1 or a node's number.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
+		t.That(d.PCIAddress == "" || pciAddress.MatchString(d.PCIAddress), "PCIAddress", "one like 0000:3b:00.0", d.PCIAddress)
+		atLeast(t, "NUMANode", -1, d.NUMANode)
+	}, hasVerbs11)
+	attr("on-demand", "A device grants regions on demand exactly if it advertises them.", func(t *suite.T, h *rig.Host, d driver.DeviceAttr) {
+		err := errorOf(h.TryAlloc(h.PD, 64, driver.LocalWrite|driver.OnDemand))
+		if d.OnDemand.Supported {
+			t.Must(err, "RegisterMR")
+			return
+		}
+		impossible(t, err, "RegisterMR")
+		suite.Equal(t, "OnDemand", driver.OnDemandCaps{}, d.OnDemand)
+	}, hasVerbs11)
 	attr("read-limits", "A device that lists reads has the depths and the SGEs for one.", func(t *suite.T, _ *rig.Host, d driver.DeviceAttr) {
 		atLeast(t, "MaxInitiatorDepth", 1, d.MaxInitiatorDepth)
 		atLeast(t, "MaxResponderResources", 1, d.MaxResponderResources)

@@ -42,6 +42,11 @@ var dataFaults = []fault{
 	{"exchanges compare and swap", "atomic/rc/compare-swap/equal", "B: the memory", onSend(func(wr *driver.SendWR) { wr.Compare, wr.Operand = wr.Operand, wr.Compare })},
 	{"adds 32 bits", "atomic/rc/fetch-add", "B: the memory", onSend(func(wr *driver.SendWR) { wr.Operand &= 1<<32 - 1 })},
 	{"adds in network byte order", "atomic/fetch-add/carry", "B: the memory", onSend(func(wr *driver.SendWR) { wr.Operand = bits.ReverseBytes64(wr.Operand) })},
+	{"writes a word in network byte order", "atomic/write/rc/stores", "B: the memory", onSend(func(wr *driver.SendWR) { wr.Operand = bits.ReverseBytes64(wr.Operand) })},
+	{"aligns an atomic write", "atomic/write/xrc/misaligned", "expected RemoteInvalidRequest, got Success", onSend(func(wr *driver.SendWR) { wr.RemoteAddr &^= 7 })},
+	{"counts a window's key by itself", "mw/type2/chosen-key", "expected Success, got RemoteAccess", onBind(func(b *driver.Bind) { b.RKey ^= 0xa6 })},
+	{"gives a PCI address with no domain", "device/location", "PCIAddress", onDevice(func(d *driver.DeviceAttr) { d.PCIAddress = "3b:00.0" })},
+	{"advertises paging that it lacks", "device/on-demand", "RegisterMR", onDevice(func(d *driver.DeviceAttr) { d.OnDemand.Supported = true })},
 	{"aligns an atomic", "atomic/xrc/fetch-add/misaligned", "expected RemoteInvalidRequest, got Success", onSend(func(wr *driver.SendWR) { wr.RemoteAddr &^= 7 })},
 	{"ignores the remote key", "access/remote/rc/write/unknown-key", "expected RemoteAccess, got Success", findingKeys(func(wr *driver.SendWR, at func(uint64) driver.MR) {
 		wr.RKey = at(wr.RemoteAddr).RKey

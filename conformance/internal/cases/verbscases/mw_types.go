@@ -104,6 +104,17 @@ func type2Windows(l *list) {
 		o.p = p
 		p.Do(o.through(driver.OpWrite, 0, 8))
 	})
+	w.rule("chosen-key", "takes the low byte of its key from the bind, and answers to no other", func(_ *suite.T, p *rig.Pair) {
+		o := closedOpening(p, w.kind)
+		bind := o.Bind(o.span, driver.RemoteWrite)
+		next := o.RKey
+		o.RKey ^= 0xa6
+		bind.Bind.RKey = o.RKey
+		p.B.Run(bind)
+		o.works()
+		o.RKey = next
+		o.shut()
+	}, hasVerbs11)
 	w.rule("rebind-while-valid", "cannot be bound again before it has been invalidated", func(_ *suite.T, p *rig.Pair) {
 		o := open(p, w.kind, driver.RemoteWrite)
 		bindFails(p.B, o.Bind(o.span, driver.RemoteWrite))

@@ -1,7 +1,10 @@
 package verbscases
 
 import (
+	"slices"
+
 	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs/driver"
 	xrcdriver "github.com/verbena/verbena/xrc/driver"
 )
@@ -38,6 +41,10 @@ var (
 	hasType1       = hasWindows("window-1", driver.DeviceMemoryWindow)
 	hasType2       = hasWindows("window-2", driver.DeviceMemoryWindowType2A|driver.DeviceMemoryWindowType2B)
 	hasType2B      = hasWindows("window-2b", driver.DeviceMemoryWindowType2B)
+
+	hasVerbs11 = has("verbs-1-1", func(f *suite.Facts) bool {
+		return slices.ContainsFunc(f.Interfaces, func(h iface.Header) bool { return h.GUID == driver.Def.GUID() && h.Version.Meets(iface.V(1, 1)) })
+	})
 
 	hasCounters = hasCall("counters", "QueryCounters")
 	hasFailure  = hasCall("query-failure", "QueryFailure")

@@ -31,6 +31,10 @@ const (
 	modelMemory = modelShared + modelOps*modelSlot
 )
 
+var modelOpcodes = []driver.Opcode{
+	driver.OpWrite, driver.OpWriteImm, driver.OpSend, driver.OpSendImm, driver.OpRead, driver.OpCompareSwap, driver.OpFetchAdd, driver.OpAtomicWrite,
+}
+
 // model is what one direction of a connection must do, worked out on plain slices.
 type model struct {
 	from, to    *host
@@ -53,10 +57,11 @@ func split(t *rapid.T, h *host, offset, length int) (sgl []driver.SGE) {
 func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 	i := len(m.wrs)
 	slot, remote := modelShared+i*modelSlot, bytes.Clone(m.afterEach[i])
-	wr := driver.SendWR{ID: uint64(i), Op: driver.Opcode(rapid.IntRange(0, 6).Draw(t, "op")), Flags: driver.FlagSignaled, Imm: uint32(i) + 7, RKey: m.to.region.Key()}
+	wr := driver.SendWR{ID: uint64(i), Op: rapid.SampledFrom(modelOpcodes).Draw(t, "op"), Flags: driver.FlagSignaled, Imm: uint32(i) + 7, RKey: m.to.region.Key()}
 	size := rapid.OneOf(rapid.IntRange(0, 8), rapid.IntRange(mtu-1, mtu+1), rapid.IntRange(0, modelSlot)).Draw(t, "size")
 	at := rapid.IntRange(0, modelShared-size).Draw(t, "at")
-	isAtomic := wr.Op >= driver.OpCompareSwap
+	traits := wr.Op.Traits()
+	isAtomic := traits.Has(driver.TraitAtomic)
 	wr.SGL = split(t, m.from, slot, size)
 	if isAtomic {
 		at, wr.SGL = at%64&^7, []driver.SGE{m.from.sge(slot, 8)}
@@ -70,7 +75,7 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 	if rapid.IntRange(0, 2).Draw(t, "unsignaled") == 2 {
 		wr.Flags &^= driver.FlagSignaled
 	}
-	if wr.Op <= driver.OpSendImm && size <= 512 && rapid.Bool().Draw(t, "inline") {
+	if traits.Has(driver.TraitPayload) && size <= 512 && rapid.Bool().Draw(t, "inline") {
 		wr.Flags, wr.SGL, wr.Inline = wr.Flags|driver.FlagInline, nil, m.own[slot:slot+size]
 	}
 
@@ -86,19 +91,23 @@ func (m *model) add(t *rapid.T, qb *QP, mtu int) {
 	case driver.OpFetchAdd:
 		wr.Operand = rapid.Uint64().Draw(t, "add")
 		binary.NativeEndian.PutUint64(remote[at:], old+wr.Operand)
+	case driver.OpAtomicWrite:
+		wr.SGL = nil
+		wr.Operand = rapid.Uint64().Draw(t, "word")
+		binary.NativeEndian.PutUint64(remote[at:], wr.Operand)
 	default:
 		wr.Compare, wr.Operand = old+uint64(rapid.IntRange(0, 1).Draw(t, "miss")), rapid.Uint64().Draw(t, "swap")
 		if wr.Compare == old {
 			binary.NativeEndian.PutUint64(remote[at:], wr.Operand)
 		}
 	}
-	if isAtomic {
+	if isAtomic && traits.Has(driver.TraitFetch) {
 		binary.NativeEndian.PutUint64(m.own[slot:], old)
 	}
 	if wr.Op == driver.OpWriteImm || wr.Op == driver.OpSendImm {
 		wc.Flags, wc.Imm = driver.WCWithImm, wr.Imm
 	}
-	if wr.Op >= driver.OpWriteImm && wr.Op <= driver.OpSendImm {
+	if traits.Has(driver.TraitReceive) {
 		m.delivered = append(m.delivered, wc)
 	}
 	m.wrs, m.afterEach = append(m.wrs, wr), append(m.afterEach, remote)
