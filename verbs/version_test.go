@@ -23,7 +23,7 @@ func hostOfVersion10(t *testing.T) *host {
 	table := *ref.Table
 	withDevice(func(a *verbs.DeviceAttr) {
 		a.Opcodes = driver.Transport{Like: driver.RC}.Opcodes()
-		a.Features |= ^verbs.Features(0) << 7
+		a.Features |= ^verbs.Features(0x7f)
 		a.PCIAddress = "0000:3b:00.0"
 		a.OnDemand.Supported = true
 	})(&table)

@@ -72,7 +72,7 @@ func TestEveryPacketCarriesMigReq(t *testing.T) {
 }
 
 func TestRequestThatDoesNotParseIsNAKedInItsTurn(t *testing.T) {
-	for name, opcode := range map[string]byte{"a read with a payload": 0x0c, "an atomic write": 0x1d, "a reserved opcode": 0x15} {
+	for name, opcode := range map[string]byte{"a read with a payload": 0x0c, "a flush": 0x1c, "a reserved opcode": 0x15} {
 		for psn, want := range map[int][]wire.Syndrome{99: nil, 100: {wire.NAKInvalidRequest}, 101: {wire.NAKSequence}} {
 			p := newPair(t, 1, driver.RC, 4096, usualAttr())
 			answers, _ := p.record(p.b, loseAll)
