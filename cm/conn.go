@@ -103,6 +103,12 @@ func (c *Conn) PrivateData() []byte { return c.peer.PrivateData }
 // QP is in state ERR.
 func (c *Conn) Done() <-chan struct{} { return c.done }
 
+// AddrChanged returns a channel that is closed once the local address is no longer on
+// the interface that it had: a bond has failed over, or the address has moved or gone.
+// The connection is left as it is, but may carry nothing more; dial again. A driver of
+// version 1.0 never tells.
+func (c *Conn) AddrChanged() <-chan struct{} { return c.changed.channel() }
+
 // Err returns nil while the connection is up, and then why it ended:
 //
 //   - ErrClosed if this side ended it, and ErrDisconnected if the peer did.

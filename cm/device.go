@@ -103,6 +103,8 @@ type candidate struct {
 	// another UDP port if 4791 is not to be had.
 	forDialer string
 	hardware  bool
+	// local is the address that the device is wanted for.
+	local netip.Addr
 }
 
 func (c candidate) asideName() deviceName {
@@ -121,7 +123,7 @@ func (s settings) candidates(ctx context.Context, local, remote netip.Addr) ([]c
 	}
 	candidates := make([]candidate, len(infos))
 	for i, info := range infos {
-		c := candidate{name: deviceName{registry: s.registry, name: info.FullName()}, hardware: info.Hardware}
+		c := candidate{name: deviceName{registry: s.registry, name: info.FullName()}, hardware: info.Hardware, local: local}
 		if forListener := s.forListener(info, local, remote); forListener != c.name.name {
 			c.forDialer = c.name.name
 			c.name.name = forListener
@@ -150,46 +152,71 @@ func (s settings) forListener(offered registry.Info, local, remote netip.Addr) s
 	return offered.FullName()
 }
 
-// choose holds the first device on which create does not fail with ErrNoRoute,
-// and returns the ID that it made there.
+// choose holds the first device on which create works, and returns the ID that it
+// made there.
 func (s settings) choose(ctx context.Context, candidates []candidate, create func(*driver.Table) (driver.ID, error)) (*shared, driver.ID, error) {
-	try := func(d *shared) (*shared, driver.ID, error) {
+	if s.device != nil {
+		d, err := holdContext(s.device)
+		if err != nil {
+			return nil, driver.ID{}, err
+		}
 		id, err := create(d.ref.Table)
 		if err != nil {
 			return nil, id, errors.Join(err, d.release())
 		}
 		return d, id, nil
 	}
-	if s.device != nil {
-		d, err := holdContext(s.device)
-		if err != nil {
-			return nil, driver.ID{}, err
-		}
-		return try(d)
-	}
-	var broken []error
+	// Hardware that does not open, or has the address and cannot connect, is no reason
+	// to fall back. The errors of other hardware count only if nothing works.
+	var broken, unfit []error
 	missed := fmt.Errorf("%w: no driver has a device for it; import drivers/rxe for one in userspace", ErrNoRoute)
 	for _, c := range openFirst(candidates) {
 		if !c.hardware && len(broken) > 0 {
-			break // hardware that does not open is no reason to fall back
+			break
 		}
-		d, err := holdName(ctx, c)
-		if err != nil {
-			if !errors.Is(err, ErrNoRoute) {
-				broken = append(broken, err)
-			}
-			continue
+		d, id, opened, err := createOn(ctx, c, create)
+		why, isUnfit := errors.AsType[*unfitError](err)
+		switch {
+		case err == nil:
+			return d, id, nil
+		case errors.Is(err, ErrNoRoute):
+			missed = err
+		case isUnfit && !why.hasAddr:
+			unfit = append(unfit, err)
+		case isUnfit || !opened:
+			broken = append(broken, err)
+		default:
+			return nil, id, err
 		}
-		d, id, err := try(d)
-		if !errors.Is(err, ErrNoRoute) {
-			return d, id, err
-		}
-		missed = fmt.Errorf("%s: %w", c.name.name, err)
 	}
 	if len(broken) > 0 {
 		return nil, driver.ID{}, errors.Join(broken...)
 	}
-	return nil, driver.ID{}, missed
+	return nil, driver.ID{}, errors.Join(append([]error{missed}, unfit...)...)
+}
+
+// createOn holds a candidate's device if create works on it.
+func createOn(ctx context.Context, c candidate, create func(*driver.Table) (driver.ID, error)) (d *shared, id driver.ID, opened bool, err error) {
+	d, err = holdName(ctx, c)
+	if err != nil {
+		return nil, id, false, err
+	}
+	id, err = create(d.ref.Table)
+	switch {
+	case err == nil:
+		return d, id, true, nil
+	case errors.Is(err, ErrNoRoute):
+		err = fmt.Errorf("%s: %w", c.name.name, err)
+	case c.hardware && ctx.Err() == nil && !isAboutAddress(err):
+		err = &unfitError{fmt.Errorf("%s: %w", c.name.name, err), hasAddress(d.hca, c.local)}
+	}
+	return nil, id, true, errors.Join(err, d.release())
+}
+
+// isAboutAddress reports whether a connection manager works, and has found fault with
+// the address or the peer.
+func isAboutAddress(err error) bool {
+	return errors.Is(err, ErrAddrInUse) || errors.Is(err, ErrUnreachable) || errors.Is(err, ErrInvalid)
 }
 
 // openFirst moves the hardware that is open to the front, since asking it costs

@@ -125,27 +125,59 @@ func TestBrokenHardwareIsNoReasonToFallBack(t *testing.T) {
 	listen(t, r) // loopback does not need it
 }
 
-func TestHardwareWithoutAConnectionManager(t *testing.T) {
-	for layer, fails := range map[verbs.LinkLayer]bool{verbs.LinkEthernet: false, verbs.LinkInfiniBand: true} {
-		backend, err := iface.Query(closing(registry.Open(t.Context(), "rxe:"))(t), verbsdriver.Def, iface.V(1, 0))
+// unfitHardware adds a device with one address. Its connection manager is missing, or
+// else fails with failure.
+func unfitHardware(t *testing.T, addr netip.Addr, failure error) cm.Option {
+	backend, err := iface.Query(closing(registry.Open(t.Context(), "rxe:"))(t), verbsdriver.Def, iface.V(1, 0))
+	require.NoError(t, err)
+	t.Cleanup(backend.Release)
+	table := *backend.Table
+	table.QueryGIDs = func(verbsdriver.Handle, uint8) ([]verbs.GIDEntry, error) {
+		return []verbs.GIDEntry{{GID: verbs.GIDFromAddr(addr), Type: verbs.GIDRoCEv2}}, nil
+	}
+	offers := []iface.Offer{verbsdriver.Def.Offer(iface.V(1, 0), &table)}
+	if failure != nil {
+		manager, err := iface.Query(closing(registry.Open(t.Context(), "rxe:"))(t), driver.Def, iface.V(1, 0))
 		require.NoError(t, err)
-		t.Cleanup(backend.Release)
-		table := *backend.Table
-		table.QueryPort = func(h verbsdriver.Handle, port uint8) (verbs.PortAttr, error) {
-			attr, err := backend.Table.QueryPort(h, port)
-			attr.LinkLayer = layer
-			return attr, err
-		}
-		r := withHardware(t, func(context.Context, string) (*registry.Device, error) {
-			set := iface.NewSet(nil, verbsdriver.Def.Offer(iface.V(1, 0), &table))
-			return registry.NewDevice(registry.Info{}, set, set), nil
+		t.Cleanup(manager.Release)
+		failing := *manager.Table
+		failing.Listen = func(driver.ListenConfig) (driver.ID, error) { return driver.ID{}, failure }
+		failing.Resolve = func(context.Context, driver.RouteConfig) (driver.ID, error) { return driver.ID{}, failure }
+		offers = append(offers, driver.Def.Offer(iface.V(1, 0), &failing))
+	}
+	return withHardware(t, func(context.Context, string) (*registry.Device, error) {
+		set := iface.NewSet(nil, offers...)
+		return registry.NewDevice(registry.Info{}, set, set), nil
+	})
+}
+
+func TestHardwareThatCannotConnectStopsOnlyItsOwnAddress(t *testing.T) {
+	own := netip.MustParseAddr("192.0.2.77")
+	for name, c := range map[string]struct {
+		failure error
+		told    string
+	}{
+		"no cm":        {nil, "modprobe rdma_ucm"},
+		"a failing cm": {syscall.EACCES, syscall.EACCES.Error()},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := unfitHardware(t, own, c.failure)
+			ln := closing(cm.Listen(t.Context(), ":0", r))(t)
+			connect(t, ln, fmt.Sprintf("127.0.0.1:%d", ln.Addr().Port()), r)
+			closing(cm.OpenDevice(t.Context(), ":0", r))(t)
+
+			// The userspace device is tried for another address, which the host lacks.
+			_, err := cm.Listen(t.Context(), "192.0.2.78:0", r)
+			require.ErrorIs(t, err, syscall.EADDRNOTAVAIL)
+
+			_, err = cm.Listen(t.Context(), own.String()+":0", r)
+			require.ErrorContains(t, err, c.told)
+			require.NotErrorIs(t, err, syscall.EADDRNOTAVAIL)
+
+			cm.FakeHostAddress(t, own)
+			_, err = cm.Listen(t.Context(), ":0", r)
+			require.ErrorContains(t, err, c.told, "a wildcard that would miss an address of the host")
 		})
-		ln, err := cm.Listen(t.Context(), ":0", r)
-		if fails {
-			assert.ErrorContains(t, err, "modprobe rdma_ucm")
-		} else {
-			closing(ln, err)(t)
-		}
 	}
 }
 

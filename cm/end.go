@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/internal/qphook"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -23,6 +24,7 @@ type end struct {
 	manager  *shared          // whose ID it is
 	device   *shared          // whose QP it connects: the same, unless id.OtherDevice
 	settings settings
+	changed  signal
 
 	mu    sync.Mutex
 	spent bool      // its Route or Request has no more say
@@ -60,6 +62,16 @@ func (e *end) free() error {
 	return errors.Join(e.closeID(), closeAll(e.owned), e.device.release(), e.manager.release())
 }
 
+// freeAfter frees an end whose request has failed. The QP of an iWARP request that was
+// given up cannot be destroyed until the kernel has given up too, seconds later.
+func (e *end) freeAfter(ctx context.Context) error {
+	if !e.device.iwarp || ctx.Err() == nil {
+		return e.free()
+	}
+	go e.free() //nolint:errcheck // nobody is left to tell
+	return nil
+}
+
 func (e *end) closeID() error {
 	if e.id.Handle == nil {
 		return nil // reroute has closed it, and found no other
@@ -81,6 +93,9 @@ func (e *end) await(ctx context.Context, want driver.EventType) (driver.Event, e
 		event, err := e.table().NextEvent(ctx, e.id.Handle)
 		if err != nil || event.Type == want {
 			return event, err
+		}
+		if event.Type == driver.EventAddrChange {
+			e.changed.raise()
 		}
 		if err := causeOf(event); err != nil {
 			return event, err
@@ -208,6 +223,10 @@ func (e *end) moveToPort(qp *verbs.QP) error {
 	switch {
 	case err != nil:
 		return err
+	case now.State > verbs.StateInit && e.device.iwarp:
+		return fmt.Errorf("%w: %v is in state %v, and on iWARP a QP serves one attempt to connect; create a new one", ErrInvalid, qp, now.State)
+	case now.State == verbs.StateReset && e.device.iwarp:
+		return qphook.Start(qp, e.id.Port)
 	case now.State > verbs.StateInit:
 		return fmt.Errorf("%w: %v is in state %v; move it to RESET first", ErrInvalid, qp, now.State)
 	case now.State == verbs.StateReset, now.Port == e.id.Port && now.PKeyIndex == e.id.PKeyIndex:
@@ -239,6 +258,10 @@ func (e *end) join(o *offer, event driver.Event) error {
 	p, want := &o.params, event.Attr
 	p.InitiatorDepth = min(p.InitiatorDepth, event.Peer.ResponderResources)
 	p.ResponderResources = min(p.ResponderResources, event.Peer.InitiatorDepth)
+	if e.device.iwarp {
+		qphook.Connected(o.qp)
+		return nil
+	}
 	return o.qp.Connect(verbs.Endpoint{QPN: want.RemoteQPN}, func(a *verbs.QPAttr) {
 		a.Port, a.PKeyIndex, a.Path, a.MTU = e.id.Port, e.id.PKeyIndex, want.Path, want.MTU
 		a.RecvPSN, a.SendPSN = want.RecvPSN, want.SendPSN

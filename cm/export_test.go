@@ -1,6 +1,7 @@
 package cm
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/verbena/verbena/internal/netwatch"
@@ -21,6 +22,12 @@ func FakeLinks(t *testing.T, links ...netwatch.Link) (change func(...netwatch.Li
 		return func() {}
 	}
 	return func(links ...netwatch.Link) { changed(links) }
+}
+
+// FakeHostAddress has the host seem to have only that address, to one who asks whose it is.
+func FakeHostAddress(t *testing.T, addr netip.Addr) {
+	t.Cleanup(func() { listLinks = netwatch.List })
+	listLinks = func() ([]netwatch.Link, error) { return []netwatch.Link{{Addrs: []netip.Addr{addr}}}, nil }
 }
 
 // LookAtQP does what the device's timer does.

@@ -22,6 +22,7 @@ type Listener struct {
 	closed   context.Context
 	cancel   context.CancelFunc
 	close    func() error
+	changed  signal
 
 	mu      sync.Mutex
 	sources map[*source]struct{}
@@ -147,6 +148,11 @@ func (l *Listener) Addr() netip.AddrPort { return l.first.id.Local }
 // is a kernel device, or else the one on loopback, and requests come through others
 // too: see [Request.Context].
 func (l *Listener) Context() *verbs.Context { return l.first.device.hca }
+
+// AddrChanged is as [Conn.AddrChanged], for a listener that should be made again. It
+// learns of the change while a call of Next waits. A wildcard follows the host's
+// addresses by itself, and never tells.
+func (l *Listener) AddrChanged() <-chan struct{} { return l.changed.channel() }
 
 // Close stops listening, wakes Next, and rejects the requests that it has not
 // returned. Connections stay up. It is idempotent.

@@ -46,7 +46,8 @@ func (r *Request) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 // one from CreateQP, or makes a default one.
 //
 // The peer's first messages may complete before Accept returns, and the Conn
-// may be done already.
+// may be done already. On iWARP nothing confirms the reply, so wait for the peer's
+// first message before sending.
 func (r *Request) Accept(ctx context.Context, qp *verbs.QP, options ...Option) (*Conn, error) {
 	conn, err := r.accept(ctx, qp, options)
 	return conn, failed("Accept from", r.id.Remote.String(), err)

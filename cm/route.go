@@ -141,7 +141,7 @@ func (r *Route) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 //
 // After a wrong argument the Route can be used again. After any other error it
 // is closed. A QP of the caller's own is unchanged if the peer refused or did
-// not answer.
+// not answer, except on iWARP, where it serves only one attempt.
 func (r *Route) Connect(ctx context.Context, qp *verbs.QP, options ...Option) (*Conn, error) {
 	conn, err := r.connect(ctx, qp, options)
 	return conn, failed("Connect to", r.remote.String(), err)
@@ -166,7 +166,7 @@ func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option) (*Con
 		}
 	}
 	if err != nil {
-		return nil, errors.Join(err, e.free())
+		return nil, errors.Join(err, e.freeAfter(ctx))
 	}
 	return newConn(e, o.qp, reply.Peer, nil), nil
 }
@@ -180,10 +180,24 @@ func (e *end) askEach(ctx context.Context, o *offer) (reply driver.Event, err er
 		}
 		used = true
 		if err == nil {
-			reply, err = e.ask(ctx, o.params)
+			reply, err = e.askFromFreePort(ctx, remote, o)
 		}
 		return isAnswer(err), err
 	})
+	return reply, err
+}
+
+// askFromFreePort is ask, again from other ports if need be. On iWARP the port that
+// the driver chose may turn out to be that of one of the host's TCP sockets.
+func (e *end) askFromFreePort(ctx context.Context, remote netip.AddrPort, o *offer) (driver.Event, error) {
+	const attempts = 8
+	reply, err := e.ask(ctx, o.params)
+	for i := 0; i < attempts && e.device.iwarp && errors.Is(err, ErrAddrInUse); i++ {
+		err = e.reroute(ctx, remote, o.qp)
+		if err == nil {
+			reply, err = e.ask(ctx, o.params)
+		}
+	}
 	return reply, err
 }
 

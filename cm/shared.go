@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/verbena/verbena/cm/driver"
@@ -20,6 +19,8 @@ import (
 type shared struct {
 	hca *verbs.Context
 	ref *iface.Ref[driver.Table]
+	// iwarp says that the connection manager moves the QPs itself.
+	iwarp bool
 	// name is zero if the Context is the caller's, and so not ours to close.
 	name  deviceName
 	holds int // guarded by pool
@@ -73,14 +74,26 @@ func holdContext(hca *verbs.Context) (*shared, error) {
 }
 
 func share(hca *verbs.Context, name deviceName) (*shared, error) {
+	attr, err := hca.QueryDevice()
+	if err != nil {
+		return nil, err
+	}
 	ref, err := iface.Query(hca, driver.Def, iface.V(1, 0))
 	if errors.Is(err, iface.ErrNoInterface) {
-		err = fmt.Errorf("the device has no connection manager (a kernel device needs `modprobe rdma_ucm`): %w", err)
+		err = fmt.Errorf("the device has no connection manager%s: %w", remedyFor(attr), err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &shared{hca: hca, ref: ref, name: name, holds: 1}, nil
+	return &shared{hca: hca, ref: ref, iwarp: attr.Features&verbs.FeatureIWARP != 0, name: name, holds: 1}, nil
+}
+
+// remedyFor advises the module only to a device that it would help.
+func remedyFor(attr verbs.DeviceAttr) string {
+	if attr.Features&verbs.FeatureRC == 0 {
+		return ", nor RC QPs to connect"
+	}
+	return " (a kernel device needs `modprobe rdma_ucm`)"
 }
 
 // holdName holds the candidate's device, and opens it unless it is open.
@@ -161,31 +174,11 @@ func open(ctx context.Context, c candidate) (*shared, error) {
 		name = c.asideName()
 	}
 	d, err := share(hca, name)
-	if errors.Is(err, iface.ErrNoInterface) && !couldHaveAddresses(hca) {
-		err = fmt.Errorf("%w: it is neither RoCE nor InfiniBand, and has no connection manager", ErrNoRoute)
-	}
 	if err != nil {
+		err = &unfitError{err, hasAddress(hca, c.local)}
 		return nil, errors.Join(fmt.Errorf("%s: %w", name.name, err), hca.Close())
 	}
 	return d, nil
-}
-
-// couldHaveAddresses reports whether a device that lacks a connection manager only
-// needs a module. iWARP and EFA never have one, and must not stand in others' way.
-func couldHaveAddresses(hca *verbs.Context) bool {
-	device, err := hca.QueryDevice()
-	if err != nil {
-		return true
-	}
-	routable := func(e verbs.GIDEntry) bool { return e.Type == verbs.GIDRoCEv2 && !e.GID.Addr().IsLoopback() }
-	for i := range device.Ports {
-		port, portErr := hca.QueryPort(i + 1)
-		gids, gidErr := hca.QueryGIDs(i + 1)
-		if portErr != nil || gidErr != nil || port.LinkLayer == verbs.LinkInfiniBand || slices.ContainsFunc(gids, routable) {
-			return true
-		}
-	}
-	return false
 }
 
 func onStandardPort(hca *verbs.Context) bool {

@@ -15,6 +15,8 @@ type source struct {
 	id     driver.ID
 	// removed, if set, is called when the device has gone, in place of telling Next.
 	removed func()
+	// wildcard is set if the source is, or stands in for, a listener on all addresses.
+	wildcard bool
 
 	wanted chan struct{}
 	asked  bool // guarded by Listener.mu
@@ -39,6 +41,7 @@ func (l *Listener) addSource(ctx context.Context, candidates []candidate, local 
 	}
 	serving, cancel := context.WithCancel(l.closed)
 	src := &source{device: d, id: id, removed: removed, wanted: make(chan struct{}, 1), cancel: cancel, ended: make(chan struct{})}
+	src.wildcard = removed != nil || local.Addr().IsUnspecified()
 	go l.serve(serving, src)
 
 	l.mu.Lock()
@@ -101,6 +104,9 @@ func (l *Listener) take(ctx context.Context, src *source) (*Request, error) {
 		event, err := table.NextEvent(ctx, src.id.Handle)
 		if err != nil {
 			return nil, err
+		}
+		if event.Type == driver.EventAddrChange && !src.wildcard {
+			l.changed.raise()
 		}
 		if event.Type != driver.EventRequest {
 			continue

@@ -214,7 +214,9 @@ func (w *wildcard) serve(ctx context.Context, addr netip.Addr) error {
 		return err
 	}
 	// $VERBENA_DEVICE gives one device for every address, and that listens already.
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.hardware || slices.Contains(w.loopback, c) })
+	candidates = slices.DeleteFunc(candidates, func(c candidate) bool {
+		return c.hardware || slices.ContainsFunc(w.loopback, func(own candidate) bool { return own.name == c.name })
+	})
 	service := new(service)
 	if len(candidates) > 0 {
 		service.source, err = l.addSource(ctx, candidates, netip.AddrPortFrom(addr, l.Addr().Port()), func() {

@@ -99,6 +99,7 @@ func (pd *PD) CreateQP(config QPConfig) (*QP, error) {
 		return nil, failed("CreateQP", fmt.Errorf("%w: SendCQ is nil; see Context.CreateCQ", ErrInvalid))
 	}
 	config.RecvCQ = cmp.Or(config.RecvCQ, config.SendCQ)
+	transport.IWARP = c.attr.Features&FeatureIWARP != 0
 	qp, err := c.newQP(transport, config, []Object{pd}, func(config driver.QPConfig) (driver.QP, error) {
 		return c.table.CreateQP(pd.obj.handle, config)
 	})

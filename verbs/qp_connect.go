@@ -72,11 +72,16 @@ func WithRNRDelay(d time.Duration) ConnectOption {
 // Connect takes a QP from state INIT or RESET to RTS, connected to peer, which
 // is the other side's [QP.Endpoint]. No packet is sent: the other side must
 // connect too, and until it has, requests are retried.
+//
+// A device with [FeatureIWARP] connects only through package cm. There the error
+// wraps errors.ErrUnsupported.
 func (qp *QP) Connect(peer Endpoint, options ...ConnectOption) error {
 	return failed("Connect", qp.inState(func(from QPState) error {
 		switch {
 		case qp.transport.Like == UD:
 			return fmt.Errorf("%w: a UD QP has no connection; see QP.PathTo and PD.CreateAH", ErrInvalid)
+		case qp.transport.IWARP:
+			return qp.transport.CheckModify(from, &QPAttr{State: StateRTS}, AttrState)
 		case from > StateInit:
 			return fmt.Errorf("%w: the QP is in state %v; move it to RESET first", ErrInvalid, from)
 		case peer.QPN == 0:

@@ -71,6 +71,9 @@ func (qp *QP) Err() error {
 	case told == nil:
 		return failed("Err", err)
 	}
+	if qp.transport.IWARP && told.Detail == "" {
+		told.Detail = iwarpHint(told.Status)
+	}
 	told.QPN, told.LocalGID, told.RemoteGID = qp.Num(), qp.src.gid.GID, qp.remote
 	return told
 }

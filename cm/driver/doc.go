@@ -3,7 +3,7 @@
 //
 // A driver offers the table beside its verbs table:
 //
-//	iface.NewSet(shutdown, verbsOffer, driver.Def.Offer(iface.V(1, 0), &driver.Table{...}))
+//	iface.NewSet(shutdown, verbsOffer, driver.Def.Offer(iface.V(1, 1), &driver.Table{...}))
 //
 // The table exchanges messages and never touches a QP. It is told a QP's
 // number, and tells in an [Event] which attributes that QP needs. The calls of
@@ -20,6 +20,15 @@
 //
 // With [ProtocolUDP] the same calls look up a datagram service, and end with
 // Accept and EventReply.
+//
+// # iWARP
+//
+// On a device with verbs.FeatureIWARP the table does touch the QP, which is in
+// state INIT when Connect or Accept is given its number. The QP is in RTS by the
+// time of EventReply or EventEstablished, and may be in ERR after a failure. Events
+// have no Attr, and of the peer's Params only the read depths and the private data.
+// Nothing confirms a reply: Establish sends nothing, and EventEstablished may come
+// though the peer has given up.
 //
 // # What a driver may assume
 //

@@ -27,7 +27,7 @@ type Event struct {
 // EventType says what happened. Callers skip the types that they do not know.
 type EventType uint8
 
-// The events. The last three are final.
+// The events. EventRejected, EventUnreachable and EventDisconnected are final.
 const (
 	EventRequest      EventType = 1
 	EventReply        EventType = 2
@@ -35,11 +35,15 @@ const (
 	EventRejected     EventType = 4
 	EventUnreachable  EventType = 5 // the retries ran out
 	EventDisconnected EventType = 6
+	// EventAddrChange says that the ID's local address is no longer on the interface
+	// that it had (since 1.1). Any ID may get it, and goes on as well as it can.
+	EventAddrChange EventType = 7
 )
 
 var eventNames = map[EventType]string{
 	EventRequest: "Request", EventReply: "Reply", EventEstablished: "Established",
 	EventRejected: "Rejected", EventUnreachable: "Unreachable", EventDisconnected: "Disconnected",
+	EventAddrChange: "AddrChange",
 }
 
 func (t EventType) String() string { return names.Of(t, "EventType", eventNames) }

@@ -12,8 +12,9 @@ import (
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
-// Def is the connection management interface, major version 1.
-var Def = iface.Define[Table](uuid.MustParse("b3f1d7c2-5e48-4a9b-9c61-2f0e8d74a5b9"), "cm", iface.V(1, 0))
+// Def is the connection management interface, major version 1. Version 1.1 adds
+// [EventAddrChange].
+var Def = iface.Define[Table](uuid.MustParse("b3f1d7c2-5e48-4a9b-9c61-2f0e8d74a5b9"), "cm", iface.V(1, 1))
 
 // Errors of the table wrap one of these, errors.ErrUnsupported or
 // iface.ErrRemoved.

@@ -88,6 +88,9 @@ func (d *device) describe(attr *driver.DeviceAttr) {
 		return
 	}
 	attr.Features, attr.MaxInline = d.features, d.inline
+	if d.NodeType == sysfs.NodeRNIC {
+		attr.Features |= driver.FeatureIWARP
+	}
 	if !d.windows {
 		attr.MaxMW = 0
 	}

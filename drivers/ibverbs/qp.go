@@ -105,7 +105,7 @@ func (q *queuePair) query() (driver.QPAttr, error) {
 	}); err != nil {
 		return driver.QPAttr{}, err
 	}
-	return driver.QPAttr{
+	return q.tracker.Complete(driver.QPAttr{
 		State: driver.QPState(c.qp_state), CurrentState: driver.QPState(c.qp_state), Draining: c.sq_draining != 0, Cap: q.size,
 		Path: fromPath(&c.ah_attr), Port: uint8(c.port_num), PKeyIndex: uint16(c.pkey_index), MTU: driver.MTU(c.path_mtu), Timeout: uint8(c.timeout),
 		AltPath: fromPath(&c.alt_ah_attr), AltPKeyIndex: uint16(c.alt_pkey_index), AltTimeout: uint8(c.alt_timeout),
@@ -113,7 +113,7 @@ func (q *queuePair) query() (driver.QPAttr, error) {
 		RecvPSN: uint32(c.rq_psn), SendPSN: uint32(c.sq_psn), RemoteQPN: uint32(c.dest_qp_num),
 		InitiatorDepth: uint8(c.max_rd_atomic), ResponderResources: uint8(c.max_dest_rd_atomic),
 		RNRTimer: uint8(c.min_rnr_timer), Retries: uint8(c.retry_cnt), RNRRetries: uint8(c.rnr_retry),
-	}, nil
+	}), nil
 }
 
 func (q *queuePair) destroy() error {

@@ -86,5 +86,8 @@ func (d *device) table(attr *driver.DeviceAttr) *driver.Table {
 	if d.IsRXE() {
 		softroce.Mend(t, d.Device.Device)
 	}
+	if isSiw(attr) {
+		d.mendSiw(t)
+	}
 	return t
 }

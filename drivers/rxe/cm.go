@@ -16,7 +16,7 @@ import (
 // queries it, so that a request for a closed port is refused at once.
 func cmOffer(d *device.Device) iface.Offer {
 	port := gsi.Port{
-		Addr: d.Addr(), Slot: d.Siblings().Home(),
+		Addr: d.Addr(), Slot: d.Siblings().Home(), AddrChange: d.AddrChange,
 		MTU: func(peer netip.Addr) verbs.MTU { return d.PathMTU(context.Background(), peer, false) },
 	}
 	port.Zone, port.Scope = d.Zone()
@@ -39,7 +39,7 @@ func cmOffer(d *device.Device) iface.Offer {
 		}
 	})
 	d.OnClose(agent.Stop)
-	return cm.Def.Offer(iface.V(1, 0), agent.Table())
+	return cm.Def.Offer(iface.V(1, 1), agent.Table())
 }
 
 // passOn reports whether a datagram was only for another device on the address.

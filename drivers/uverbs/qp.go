@@ -126,7 +126,7 @@ func (qp *QP) query() (driver.QPAttr, error) {
 	if err := qp.Context.command(abi.CmdQueryQP, Bytes(&abi.QueryQP{QPHandle: qp.Handle, AttrMask: uint32(core.AllAttrs)}), Bytes(&r), UData{}); err != nil {
 		return driver.QPAttr{}, err
 	}
-	return driver.QPAttr{
+	return qp.tracker.Complete(driver.QPAttr{
 		State: driver.QPState(r.QPState), CurrentState: driver.QPState(r.QPState), Draining: r.SQDraining != 0, Cap: qp.Cap,
 		Path: fromDest(&r.Dest), Port: r.PortNum, PKeyIndex: r.PkeyIndex, MTU: driver.MTU(r.PathMTU), Timeout: r.Timeout,
 		AltPath: fromDest(&r.AltDest), AltPKeyIndex: r.AltPkeyIndex, AltTimeout: r.AltTimeout,
@@ -134,5 +134,5 @@ func (qp *QP) query() (driver.QPAttr, error) {
 		RecvPSN: r.RQPSN, SendPSN: r.SQPSN, RemoteQPN: r.DestQPNum,
 		InitiatorDepth: r.MaxRdAtomic, ResponderResources: r.MaxDestRdAtomic,
 		RNRTimer: r.MinRNRTimer, Retries: r.RetryCnt, RNRRetries: r.RNRRetry,
-	}, nil
+	}), nil
 }

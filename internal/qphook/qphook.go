@@ -9,4 +9,8 @@ var (
 	Notify func(qp any, failed func())
 	// Failed asks the device whether the QP has moved to state ERR by itself.
 	Failed func(qp any) bool
+	// Start moves a QP from RESET to INIT on a port, with the rights it was created with.
+	Start func(qp any, port uint8) error
+	// Connected says that the connection manager takes an iWARP QP to RTS.
+	Connected func(qp any)
 )

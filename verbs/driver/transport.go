@@ -14,6 +14,9 @@ type Transport struct {
 	Like QPType   // RC, UC or UD: whose opcodes and transitions it has
 	Peer QPType   // the type at the other end
 	Omit AttrMask // the attributes of Like that it does not need
+	// IWARP is set for an RC QP of a device with FeatureIWARP. ModifyQP takes it only
+	// to INIT and to ERR, and it serves one connection.
+	IWARP bool
 }
 
 // Transport returns the rules of RC, UC or UD. For another type it returns an
@@ -83,11 +86,17 @@ func (t Transport) Transition(from, to QPState) (required, optional AttrMask, ok
 
 // CheckModify returns an error that wraps ErrInvalid unless the specification
 // allows this change of a QP that is in state from: the move, its attributes and
-// their ranges. What depends on the device is left to the driver.
+// their ranges. What depends on the device is left to the driver. For a move that
+// only iWARP lacks, the error wraps errors.ErrUnsupported.
 func (t Transport) CheckModify(from QPState, attr *QPAttr, mask AttrMask) error {
 	to := from
 	if mask&AttrState != 0 {
 		to = attr.State
+	}
+	if t.IWARP {
+		if err := checkIWARPMove(from, to); err != nil {
+			return err
+		}
 	}
 	required, optional, ok := t.Transition(from, to)
 	switch extra := mask &^ (required | optional | AttrState); {
@@ -117,6 +126,16 @@ func (t Transport) CheckModify(from QPState, attr *QPAttr, mask AttrMask) error 
 		if mask&field.bit != 0 && field.value > field.max {
 			return fmt.Errorf("%w: %v is %d, and the largest is %d", ErrInvalid, field.bit, field.value, field.max)
 		}
+	}
+	return nil
+}
+
+func checkIWARPMove(from, to QPState) error {
+	switch {
+	case to == StateReset && from != StateReset:
+		return fmt.Errorf("an iWARP QP cannot be reset; create a new one: %w", errors.ErrUnsupported)
+	case to == StateRTR, to == StateRTS, to == StateSQD:
+		return fmt.Errorf("an iWARP QP connects only through package cm, as in cm.Dial with cm.WithQP: %w", errors.ErrUnsupported)
 	}
 	return nil
 }

@@ -41,6 +41,7 @@ const (
 	eventEstablished     = 9
 	eventDisconnected    = 10
 	eventDeviceRemoval   = 11
+	eventAddrChange      = 14
 )
 
 // The options of an ID.
@@ -182,7 +183,8 @@ type initQPAttr struct {
 
 type qpAttr struct {
 	_                       structs.HostLayout `c:"ib_uverbs_qp_attr"`
-	_                       [3]uint32
+	QPAttrMask              uint32
+	_                       [2]uint32
 	PathMTU                 uint32
 	_                       [2]uint32
 	RQPSN, SQPSN, DestQPNum uint32

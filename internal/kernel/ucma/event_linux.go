@@ -50,6 +50,12 @@ func (i *id) await(ctx context.Context, take func(*channel, *eventResp) (done bo
 }
 
 func (i *id) nextEvent(ctx context.Context) (event driver.Event, err error) {
+	if d := i.dial.Load(); d != nil && !i.answered.Load() {
+		event, err = i.awaitDial(ctx, d)
+		if err != nil || event.Type != 0 {
+			return event, err
+		}
+	}
 	err = i.await(ctx, func(c *channel, raw *eventResp) (bool, error) {
 		if raw.Event == eventConnectRequest {
 			i.keepRequest(raw, c)
@@ -101,6 +107,11 @@ func (i *id) destroy(num uint32) error {
 
 // translate returns an event without a type for one that is of no interest.
 func (i *id) translate(c *channel, raw *eventResp) (event driver.Event) {
+	if i.iwarp {
+		if event, ok := i.translateIWARP(raw); ok {
+			return event
+		}
+	}
 	lookup := i.protocol == driver.ProtocolUDP
 	switch {
 	case raw.Event == eventConnectResponse:
@@ -123,6 +134,8 @@ func (i *id) translate(c *channel, raw *eventResp) (event driver.Event) {
 		event.Type = driver.EventUnreachable
 	case raw.Event == eventDisconnected:
 		event.Type = driver.EventDisconnected
+	case raw.Event == eventAddrChange:
+		event.Type = driver.EventAddrChange
 	}
 	return event
 }
@@ -144,6 +157,10 @@ func (i *id) readOffer(c *channel, raw *eventResp, event *driver.Event) error {
 	peer.QPN, peer.SRQ, peer.Retries, peer.RNRRetries = p.QPNum, p.SRQ != 0, p.RetryCount, p.RNRRetryCount
 	// The kernel has turned these two round, to our point of view.
 	peer.InitiatorDepth, peer.ResponderResources = p.ResponderResources, p.InitiatorDepth
+	if i.iwarp {
+		peer.PrivateData = padded(peer.PrivateData, driver.MaxRequestData)
+		return nil
+	}
 	rtr, err := i.qpAttr(c, verbs.StateRTR)
 	if err != nil {
 		return err

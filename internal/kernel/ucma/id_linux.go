@@ -7,6 +7,7 @@ import (
 	"math"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -20,6 +21,12 @@ type id struct {
 	dev      *device
 	num      uint32
 	protocol driver.Protocol
+	// iwarp is set by describe. It is not that of dev, since a wildcard listener
+	// gets requests from all devices.
+	iwarp bool
+	// These are atomic because mu is held for as long as a dial takes.
+	dial     atomic.Pointer[dial] // nil unless Connect was called on iWARP
+	answered atomic.Bool          // the dial has its reply or its rejection
 
 	mu        sync.Mutex
 	ch        *channel
@@ -105,6 +112,21 @@ func (i *id) renew() error {
 }
 
 func (i *id) close() {
+	d := i.dial.Load()
+	if d == nil || i.answered.Load() {
+		i.closeChannel()
+		return
+	}
+	// The kernel destroys an iWARP ID only once its request has been answered or has
+	// timed out.
+	d.abort()
+	go func() {
+		<-d.done
+		i.closeChannel()
+	}()
+}
+
+func (i *id) closeChannel() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	for _, event := range i.requests {
@@ -140,6 +162,9 @@ func (i *id) describe(c *channel) (driver.ID, error) {
 	described.OtherDevice = binary.BigEndian.Uint64(out.NodeGUID[:]) != i.dev.guid || known && out.IBDevIndex != noIndex && out.IBDevIndex != index
 	attr, err := i.qpAttr(c, verbs.StateInit)
 	described.PKeyIndex = attr.PKeyIndex
+	// Only iWARP has no P_Keys. There the failure of a QP closes its TCP connection.
+	i.iwarp = err == nil && verbs.AttrMask(attr.QPAttrMask)&verbs.AttrPKeyIndex == 0
+	described.EndsWithQP = i.iwarp
 	return described, err
 }
 
@@ -157,7 +182,7 @@ func explain(action string, err error) error {
 		kind = driver.ErrNoRoute
 	case unix.ETIMEDOUT, unix.EHOSTUNREACH:
 		kind = driver.ErrUnreachable
-	case unix.EINVAL:
+	case unix.EINVAL, unix.ECONNRESET: // the second is iWARP's for a peer that has given up
 		kind = driver.ErrInvalid
 	case unix.ENOMEM, unix.EMFILE, unix.ENFILE:
 		kind = driver.ErrLimit

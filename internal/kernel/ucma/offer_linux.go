@@ -2,6 +2,7 @@ package ucma
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -27,18 +28,19 @@ type device struct {
 }
 
 // Offer returns the cm interface of a kernel device, unless the kernel lacks
-// rdma_ucm or the device is an iWARP NIC, whose QPs the kernel must move itself.
+// rdma_ucm or has no connection manager for that type of node, as for EFA.
 // removed is closed when the device goes away.
 func Offer(dev sysfs.Device, removed <-chan struct{}) (iface.Offer, bool) {
-	if _, err := os.Stat(filepath.Join(dev.Root(), "class", "misc", "rdma_cm")); err != nil || dev.NodeType != sysfs.NodeCA {
+	_, err := os.Stat(filepath.Join(dev.Root(), "class", "misc", "rdma_cm"))
+	if err != nil || dev.NodeType != sysfs.NodeCA && dev.NodeType != sysfs.NodeRNIC {
 		return iface.Offer{}, false
 	}
 	d := &device{guid: dev.GUID, index: sync.OnceValues(dev.Index), removed: removed}
-	return driver.Def.Offer(iface.V(1, 0), &driver.Table{
+	return driver.Def.Offer(iface.V(1, 1), &driver.Table{
 		Listen:     d.listen,
 		Resolve:    d.resolve,
 		Connect:    func(h verbs.Handle, p driver.Params) error { return h.(*id).connect(p) },
-		Establish:  func(h verbs.Handle) error { return h.(*id).accept(connParam{}) },
+		Establish:  func(h verbs.Handle) error { return h.(*id).establish() },
 		Accept:     func(h verbs.Handle, p driver.Params) error { return h.(*id).accept(paramOf(p)) },
 		Reject:     func(h verbs.Handle, data []byte) error { return h.(*id).reject(data) },
 		Disconnect: func(h verbs.Handle) error { return h.(*id).disconnect() },
@@ -73,6 +75,9 @@ func (i *id) ours(c *channel) (driver.ID, error) {
 	described, err := i.describe(c)
 	if err == nil && described.OtherDevice {
 		err = fmt.Errorf("%w: %v belongs to another device", driver.ErrNoRoute, described.Local.Addr())
+	}
+	if err == nil && i.iwarp && i.protocol == driver.ProtocolUDP {
+		err = fmt.Errorf("iWARP has no datagrams to look up: %w", errors.ErrUnsupported)
 	}
 	return described, err
 }
@@ -179,10 +184,19 @@ func paramOf(p driver.Params) connParam {
 
 func (i *id) connect(p driver.Params) error {
 	in := connect{ID: i.num, ConnParam: paramOf(p)}
+	if i.iwarp {
+		return i.startDial(in)
+	}
 	return explain("connect", i.do(func(c *channel) error { return send(c, cmdConnect, &in) }))
 }
 
-// accept with a param that is not Valid confirms a reply.
+func (i *id) establish() error {
+	if i.iwarp {
+		return nil
+	}
+	return i.accept(connParam{}) // one that is not Valid confirms a reply
+}
+
 func (i *id) accept(param connParam) error {
 	in := accept{UID: anyUID, ID: i.num, ConnParam: param}
 	return explain("accept", i.do(func(c *channel) error { return send(c, cmdAccept, &in) }))

@@ -22,7 +22,8 @@ func TestWhichDevicesOfferCM(t *testing.T) {
 	}{
 		"an adapter":  {"1: CA", true, true},
 		"no rdma_ucm": {"1: CA", false, false},
-		"iWARP":       {"4: RNIC", true, false},
+		"iWARP":       {"4: RNIC", true, true},
+		"EFA":         {"7: unspecified", true, false},
 	} {
 		root := t.TempDir()
 		dir := filepath.Join(root, "class", "infiniband", "nic0")

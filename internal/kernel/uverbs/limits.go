@@ -159,6 +159,7 @@ func (l *Limits) CheckQP(config *driver.QPConfig, viaXRC bool) (transport driver
 		return transport, fmt.Errorf("the device has no QPs of type %v: %w", config.Type, errors.ErrUnsupported)
 	default:
 		transport, _ = config.Type.Transport() // one of the three
+		transport.IWARP = l.Attr.Features&driver.FeatureIWARP != 0
 	}
 	size := &config.Cap
 	if config.SRQ != nil || config.Type == xrc.TypeSend {
@@ -195,10 +196,28 @@ func (t *Tracker) Modified(attr *driver.QPAttr, mask driver.AttrMask) {
 	}
 }
 
+// Complete returns what a query has answered in the terms of the table. iWARP has one
+// idle state for RESET and INIT, two more on the way to ERR, and no port.
+func (t *Tracker) Complete(attr driver.QPAttr) driver.QPAttr {
+	if !t.Transport.IWARP {
+		return attr
+	}
+	switch attr.State {
+	case driver.StateReset, driver.StateInit:
+		attr.State = t.State
+	case driver.StateSQD, driver.StateSQE:
+		attr.State = driver.StateError
+	default:
+	}
+	attr.CurrentState = attr.State
+	attr.Port = t.Port
+	return attr
+}
+
 // CheckModify checks a change of a QP. It calls query before it refuses a move,
 // since a QP also changes state by itself.
 func (l *Limits) CheckModify(t *Tracker, attr *driver.QPAttr, mask driver.AttrMask, query func() (driver.QPAttr, error)) error {
-	if t.Transport.CheckModify(t.State, attr, mask) != nil {
+	if t.Transport.IWARP || t.Transport.CheckModify(t.State, attr, mask) != nil {
 		now, err := query()
 		if err != nil {
 			return err
@@ -217,7 +236,12 @@ func (l *Limits) CheckModify(t *Tracker, attr *driver.QPAttr, mask driver.AttrMa
 		check func() error
 	}{
 		{driver.AttrPort, func() error { return l.CheckPort(port) }},
-		{driver.AttrPKeyIndex, func() error { return l.CheckPKey(max(port, 1), int(attr.PKeyIndex)) }},
+		{driver.AttrPKeyIndex, func() error {
+			if t.Transport.IWARP { // it has no table
+				return within(driver.ErrInvalid, bound{"PKeyIndex", int(attr.PKeyIndex), 0, 0})
+			}
+			return l.CheckPKey(max(port, 1), int(attr.PKeyIndex))
+		}},
 		{driver.AttrPath, func() error { return l.CheckPath(&attr.Path) }},
 		{driver.AttrAltPath, func() error { return l.CheckPath(&attr.AltPath) }},
 		{driver.AttrInitiatorDepth, func() error {

@@ -19,6 +19,7 @@ type port struct {
 	mu       sync.Mutex // guards what follows; it is taken after the device's lock
 	state    portState
 	contexts map[*owner]bool
+	addrLeft chan struct{} // nil until AddrChange makes it
 }
 
 // portState is what the port knows of its interface.
@@ -113,12 +114,28 @@ func (d *Device) setPort(state portState) {
 	if state.hasAddr != old.hasAddr || state.hasAddr && state.netdev != old.netdev {
 		p.raise(driver.EventGIDChange)
 	}
+	if old.hasAddr && (!state.hasAddr || state.index != old.index) && p.addrLeft != nil {
+		close(p.addrLeft)
+		p.addrLeft = nil
+	}
 	switch {
 	case state.active() && !old.active():
 		p.raise(driver.EventPortActive)
 	case !state.active() && old.active():
 		p.raise(driver.EventPortDown)
 	}
+}
+
+// AddrChange returns a channel that is closed when the device's address next leaves
+// its interface, for another or for none.
+func (d *Device) AddrChange() <-chan struct{} {
+	p := &d.port
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.addrLeft == nil {
+		p.addrLeft = make(chan struct{})
+	}
+	return p.addrLeft
 }
 
 func (p *port) raise(event driver.EventType) {

@@ -176,6 +176,9 @@ func (a *Agent) nextEvent(ctx context.Context, handle verbs.Handle) (driver.Even
 		}
 		select {
 		case <-id.Ready():
+		case <-id.addrChange:
+			id.addrChange = a.machine.port.AddrChange()
+			return driver.Event{Type: driver.EventAddrChange}, nil
 		case <-a.device.Gone:
 			return event, iface.ErrRemoved
 		case <-ctx.Done():

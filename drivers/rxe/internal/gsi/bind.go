@@ -85,7 +85,7 @@ func (m *Machine) Listen(config driver.ListenConfig) (*ID, error) {
 	if config.Local.Addr() == netip.IPv4Unspecified() && !m.owns(netip.IPv6Loopback()) && m.port.Addr.Addr().Is6() {
 		return nil, fmt.Errorf("%w: this device has %v, and no IPv4 address", driver.ErrNoRoute, m.port.Addr.Addr())
 	}
-	id := newID(config.Protocol, config.Layout)
+	id := m.newID(config.Protocol, config.Layout)
 	id.state, id.backlog = listening, config.Backlog
 	return id, m.bind(id, config.Local)
 }
@@ -112,7 +112,7 @@ func (m *Machine) Route(config driver.RouteConfig) (*ID, error) {
 	if local.Is4() != remote.Is4() {
 		return nil, fmt.Errorf("%w: %v and %v are not of one IP version", driver.ErrInvalid, local, remote)
 	}
-	id := newID(config.Protocol, config.Layout)
+	id := m.newID(config.Protocol, config.Layout)
 	id.remote = m.zoned(config.Remote)
 	if config.TrafficClass != nil {
 		id.trafficClass = *config.TrafficClass

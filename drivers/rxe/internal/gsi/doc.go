@@ -10,5 +10,5 @@
 // A device creates one Agent, and passes it what arrives on QP1:
 //
 //	agent := gsi.NewAgent(port, device)
-//	offer := driver.Def.Offer(iface.V(1, 0), agent.Table())
+//	offer := driver.Def.Offer(iface.V(1, 1), agent.Table())
 package gsi

@@ -25,6 +25,8 @@ type Port struct {
 	Slot int
 	// MTU returns what the port and the way to a peer can carry. It does not wait.
 	MTU func(peer netip.Addr) verbs.MTU
+	// AddrChange, if set, returns a channel that is closed when Addr next leaves its interface.
+	AddrChange func() <-chan struct{}
 }
 
 // Packet is a management datagram and the device that it goes to or came from.
@@ -113,6 +115,7 @@ type ID struct {
 	events        []driver.Event
 	hasEnded      bool // its final event has been posted
 	ready         chan struct{}
+	addrChange    <-chan struct{} // belongs to the Agent's NextEvent
 
 	localID, remoteID uint32
 	tid               uint64
@@ -175,8 +178,12 @@ func (id *ID) wrongState() error {
 	return fmt.Errorf("%w: the ID %s", driver.ErrInvalid, stateTexts[id.state])
 }
 
-func newID(protocol driver.Protocol, layout driver.Layout) *ID {
-	return &ID{protocol: protocol, layout: layout, ready: make(chan struct{}, 1), timer: timer{index: -1}}
+func (m *Machine) newID(protocol driver.Protocol, layout driver.Layout) *ID {
+	id := &ID{protocol: protocol, layout: layout, ready: make(chan struct{}, 1), timer: timer{index: -1}}
+	if m.port.AddrChange != nil {
+		id.addrChange = m.port.AddrChange()
+	}
+	return id
 }
 
 // number gives the ID a communication ID that is hard to guess.

@@ -48,7 +48,7 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	case len(listener.events) >= listener.backlog:
 		return // the sender tries again, as with TCP
 	}
-	id := newID(listener.protocol, listener.layout)
+	id := m.newID(listener.protocol, listener.layout)
 	id.state, id.listener, id.peer = reqReceived, listener, from
 	id.local = m.zoned(netip.AddrPortFrom(header.Destination, listener.local.Port()))
 	id.remote = m.zoned(header.Source)
