@@ -95,6 +95,9 @@ func (r *Report) junitSuite(totals junitTotals) junitSuite {
 		{"verbena", plain(d.Host.Verbena)},
 		{"seed", strconv.FormatUint(r.Seed, 10)},
 	}
+	for _, h := range d.Interfaces {
+		s.Properties = append(s.Properties, junitProperty{"interface." + h.GUID.String() + "." + h.Version.String(), plain(h.Name)})
+	}
 	if r.Peer != nil {
 		s.Properties = append(s.Properties, junitProperty{"peer", plain(r.Peer.FullName())})
 	}

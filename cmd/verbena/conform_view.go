@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -50,6 +51,11 @@ func (v *conformView) begin(s *conformance.Session, seed uint64) {
 		return termtext.Line(text + ", on " + d.Host.Name)
 	}
 	fmt.Fprintln(v.out, "device:", describe(s.Device()))
+	var offered []string
+	for _, h := range s.Device().Interfaces {
+		offered = append(offered, fmt.Sprint(cmp.Or(h.Name, h.GUID.String()), " ", h.Version))
+	}
+	fmt.Fprintln(v.out, "offers:", termtext.Line(strings.Join(offered, ", ")))
 	if peer := s.Peer(); peer != nil {
 		fmt.Fprintln(v.out, "peer:  ", describe(*peer))
 	}

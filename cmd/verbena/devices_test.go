@@ -3,12 +3,18 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/verbena/verbena/conformance"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
 )
@@ -65,4 +71,32 @@ func TestDevicesWithABrokenDriver(t *testing.T) {
 
 	assert.Equal(t, statusFailed, runVerbena(t, "devices", "broken:bad0").status)
 	assert.Equal(t, statusUsage, runVerbena(t, "devices", "nonesuch0").status)
+}
+
+func TestAnUnknownInterfaceIsListedEverywhere(t *testing.T) {
+	type table struct{ _ struct{} }
+	const guid = "5b1e7c34-9a0d-4e62-8f17-c2d4a6b8e901"
+	def := iface.Define[table](uuid.MustParse(guid), "optics", iface.V(2, 3))
+	registry.Register(registry.Driver{
+		Name:    "extended",
+		Devices: func(context.Context) ([]registry.Info, error) { return nil, nil },
+		Open: func(ctx context.Context, _ string) (*registry.Device, error) {
+			dev, err := registry.Open(ctx, "rxe:")
+			if err != nil {
+				return nil, err
+			}
+			return dev.Extend(def.Offer(iface.V(2, 3), new(table))), nil
+		},
+	})
+	defer registry.Default.Unregister("extended")
+	assert.Contains(t, runVerbena(t, "devices", "extended:").stdout, "optics 2.3 ("+guid+")")
+
+	report, err := conformance.Run(t.Context(), conformance.Named("extended:"), conformance.Options{Match: regexp.MustCompile("^iface/")})
+	require.NoError(t, err)
+	assert.True(t, report.OK)
+	for _, write := range []func(io.Writer) error{report.WriteHTML, report.WriteJUnit, report.WriteJSON} {
+		var out strings.Builder
+		require.NoError(t, write(&out))
+		assert.Contains(t, out.String(), guid)
+	}
 }
