@@ -38,3 +38,16 @@ func ExampleQuery() {
 	// fan.Stop needs version 1.1 and the driver has 1.0: unsupported operation
 	// iface: query fan 1.1: interface version not offered: 1.1 is needed and the device offers 1.0
 }
+
+// A vendor adds an interface of its own to a device that another driver opened.
+func ExampleExtend() {
+	var device iface.Provider = iface.NewSet(nil)
+	speed := func() (int, error) { return 1200, nil }
+
+	device = iface.Extend(device, FanDef.Offer(iface.V(1, 0), &Fan{Speed: speed}))
+
+	for _, h := range device.Interfaces() {
+		fmt.Println(h.Name, h.Version)
+	}
+	// Output: fan 1.0
+}
