@@ -173,8 +173,9 @@ func TestPostAndPollDoNotAllocate(t *testing.T) {
 				verbs.SendWR{Op: verbs.OpWrite, SGL: []verbs.SGE{mr.Slice(0, 8), mr.Slice(8, 8)}, Remote: mr.Remote().Slice(64, 16)},
 				verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{mr.Slice(128, 8)}, Remote: mr.Remote()},
 				verbs.SendWR{Op: verbs.OpBindMW, Bind: &verbs.Bind{Window: mw, Region: mr, Length: 8}},
+				verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: mr.Remote().Slice(256, 8)},
 			))
-			complete(3, false)
+			complete(4, false)
 		},
 		"a datagram": func() {
 			must(srq.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{mr.SGE()}}))

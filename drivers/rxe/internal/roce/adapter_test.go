@@ -98,3 +98,16 @@ func TestCNPIsCounted(t *testing.T) {
 	assert.EqualValues(t, 1, p.b.counters()["cnps_received"])
 	assert.Equal(t, driver.StateRTS, p.qb.State)
 }
+
+func TestAtomicWriteOfAnotherLengthIsInvalid(t *testing.T) {
+	for length, want := range map[uint32]wire.Syndrome{0: wire.NAKInvalidRequest, 8: wire.ACK, 16: wire.NAKInvalidRequest} {
+		p := newPair(t, 1, driver.RC, 4096, usualAttr())
+		answers, _ := p.record(p.b, loseAll)
+		h := p.request(wire.AtomicWrite, 100)
+		h.Length = length
+		p.b.inject(p.a.addr, encode(h, 0))
+		p.settle()
+		require.Len(t, *answers, 1)
+		assert.Equal(t, want, (*answers)[0].Syndrome, "length %d", length)
+	}
+}

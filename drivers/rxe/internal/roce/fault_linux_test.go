@@ -79,6 +79,12 @@ func eachFault(t *testing.T, harmsRequester bool, check func(t *testing.T, p *pa
 			run("read-only", readOnly, op, 8)
 		}
 	}
+	if !harmsRequester {
+		for name, harm := range harms {
+			run(name, harm, driver.OpAtomicWrite)
+		}
+		run("read-only", readOnly, driver.OpAtomicWrite)
+	}
 }
 
 func TestRequesterWhoseMemoryFaultsGetsAnErrorCompletion(t *testing.T) {
