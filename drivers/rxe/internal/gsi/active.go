@@ -12,6 +12,7 @@ import (
 
 const (
 	defaultPKey   = 0xffff
+	fullMember    = 0x8000 // of a P_Key
 	permissiveLID = 0xffff
 	psnMask       = 1<<24 - 1
 )
@@ -43,8 +44,12 @@ func (m *Machine) Connect(id *ID, p driver.Params) error {
 		msg.LocalLID, msg.RemoteLID = permissiveLID, permissiveLID
 		msg.TrafficClass, msg.HopLimit = id.trafficClass, hopLimit
 		// Rate stays 0, for "that of the port": an adapter takes any other as its limit.
-		msg.Timeout = ackTimeoutCode
-		if id.timeout != nil {
+		switch {
+		case id.timeout == nil:
+			msg.Timeout = ackTimeoutCode
+		case *id.timeout == 0:
+			msg.Timeout, msg.EEContext = longestTimeoutCode, endlessTimeout
+		default:
 			msg.Timeout, msg.EEContext = *id.timeout, exactTimeout
 		}
 		id.attr.Timeout = ownTimeout(msg)
@@ -119,12 +124,24 @@ func (m *Machine) onReply(now time.Time, from netip.AddrPort, msg *Message) {
 	} else if usableQPN(msg.QPN) {
 		id.state, id.remoteQP, m.qps[qp] = repReceived, qp, id
 		id.attr.RemoteQPN, id.attr.SendPSN, id.attr.RNRRetries = msg.QPN, msg.PSN, msg.RNRRetries
+		if id.timeout == nil {
+			id.attr.Timeout = max(id.attr.Timeout, timeoutFor(msg.Timeout))
+		}
 		id.post(driver.Event{Type: driver.EventReply, Peer: peerParams(msg, msg.Private), Attr: id.attr})
 		m.schedule(id, now.Add(verbs.ACKTimeout(serviceCode)))
 		return
 	}
 	m.send(id, &Message{Kind: REJ, About: aboutREP, Reason: reason})
 	m.finish(now, id, driver.Event{Type: driver.EventRejected, Reason: reason})
+}
+
+// timeoutFor returns an ACK timeout that covers the round trip which a request assumes,
+// and the time that the reply's sender may take to acknowledge (12.7.34).
+func timeoutFor(ackDelay uint8) uint8 {
+	if ackDelay <= ackDelayCode {
+		return ackTimeoutCode
+	}
+	return min(max(ackDelay, ackTimeoutCode)+1, longestTimeoutCode)
 }
 
 // Establish sends the RTU.

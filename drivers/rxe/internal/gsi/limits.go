@@ -31,6 +31,10 @@ const (
 	allRetries      = 7
 	// exactTimeout, in the field of an EE context, marks a timeout that the caller chose.
 	exactTimeout = 0x564254
+	// Linux takes a timeout of 0 in a request for 8 µs, where a QP takes it for "never".
+	// So the request names longestTimeoutCode (2.4 h), and is marked with endlessTimeout.
+	endlessTimeout     = 0x564255
+	longestTimeoutCode = 31
 	// ackDelayCode is how long this device may take to send an ACK.
 	ackDelayCode = 15
 	hopLimit     = 64

@@ -120,6 +120,8 @@ type ID struct {
 	localID, remoteID uint32
 	tid               uint64
 	requestTID        uint64 // of the request that made the ID
+	responseTime      uint8  // how long that request's sender may take to answer
+	hasAltPath        bool   // that request offered one
 	qpn               uint32
 	remoteQP          remoteQP
 	attr              verbs.QPAttr
@@ -231,6 +233,10 @@ func (m *Machine) answer(from netip.AddrPort, to, msg *Message) {
 func (m *Machine) Receive(now time.Time, p Packet) {
 	const ecnBits = 3
 	from := p.Peer
+	if refusal := refuseQuery(p.MAD); refusal != nil {
+		m.outbox = append(m.outbox, Packet{Peer: from, TrafficClass: p.TrafficClass &^ ecnBits, MAD: refusal})
+		return
+	}
 	msg, err := Decode(p.MAD)
 	if msg != nil && msg.Kind != REQ {
 		msg.TrafficClass = p.TrafficClass &^ ecnBits // for the answer
@@ -266,10 +272,8 @@ func (m *Machine) Receive(now time.Time, p Packet) {
 // find returns the ID that a message is for, if it came from that ID's peer.
 func (m *Machine) find(from netip.AddrPort, msg *Message) *ID {
 	id := m.byLocal[msg.RemoteID]
-	// Linux rejects a request without giving itself a communication ID.
-	anonymous := msg.Kind == REJ && msg.LocalID == 0
 	if id == nil || !sameHost(id.peer, from) || id.isLookup() != (msg.Kind == SIDRRep) ||
-		id.state != reqSent && id.remoteID != msg.LocalID && !anonymous {
+		id.state != reqSent && id.remoteID != msg.LocalID {
 		return nil
 	}
 	return id
@@ -288,7 +292,10 @@ func (id *ID) path() verbs.AHAttr {
 
 // ownTimeout returns the ACK timeout of this side's QP, given the request.
 func ownTimeout(req *Message) uint8 {
-	if req.EEContext != exactTimeout && req.Retries == allRetries && req.Timeout >= ackTimeoutCode {
+	switch {
+	case req.EEContext == endlessTimeout:
+		return 0
+	case req.EEContext != exactTimeout && req.Retries == allRetries && req.Timeout >= ackTimeoutCode:
 		return max(req.Timeout, longTimeoutCode)
 	}
 	return req.Timeout

@@ -147,7 +147,7 @@ func TestAnUnansweredRequestExpires(t *testing.T) {
 	n := newNetwork(t, 1, 1)
 	active := n.dial(service, driver.ProtocolTCP, n.params())
 	n.run(80 * time.Second)
-	assert.Equal(t, driver.ReasonTimeout, n.expect(active, driver.EventRejected).Reason)
+	assert.Equal(t, driver.ReasonNoResources, n.expect(active, driver.EventRejected).Reason)
 	n.expect(n.listener, noEvent)
 	n.requireEmpty([]*ID{active}, nil)
 }
@@ -257,6 +257,10 @@ func TestMalformedRequests(t *testing.T) {
 		"MTU 15":            {set(body+50, 0xf0), driver.ReasonInvalidMTU},
 		"third host's GID":  {set(body+71, 9), driver.ReasonInvalidGID},
 		"not our GID":       {set(body+87, 9), driver.ReasonInvalidGID},
+		"other partition":   {set(body+48, 0x80, 1), driver.ReasonInvalidGID},
+		"loopback source":   {set(private+16, 127, 0, 0, 1), driver.ReasonUnsupported},
+		"multicast source":  {set(private+16, 224, 0, 0, 1), driver.ReasonUnsupported},
+		"no source":         {set(private+16, 0, 0, 0, 0), driver.ReasonUnsupported},
 		"header version":    {set(private, 0x10), driver.ReasonUnsupported},
 		"IP version":        {set(private+1, 0x50), driver.ReasonUnsupported},
 		"other destination": {set(private+35, 9), driver.ReasonNoListener},

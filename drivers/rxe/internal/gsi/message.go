@@ -1,8 +1,10 @@
 package gsi
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/internal/names"
@@ -50,7 +52,11 @@ const (
 	aboutOther = 2
 )
 
-const transportRC = 0
+const (
+	transportRC = 0
+	// failoverUnsupported in a REP declines the request's alternate path.
+	failoverUnsupported = 1
+)
 
 // Message is any message of the connection manager; fields says which parts
 // each Kind has. "Local" is the sender's side.
@@ -82,6 +88,9 @@ type Message struct {
 	LocalGID, RemoteGID                   verbs.GID
 	FlowLabel                             uint32
 	Rate, TrafficClass, HopLimit, Timeout uint8
+	// AltLID is not 0 in a REQ that has an alternate path. Failover is the REP's answer.
+	AltLID   uint16
+	Failover uint8
 
 	About          uint8
 	ServiceTimeout uint8
@@ -126,6 +135,7 @@ func (m *Message) fields(c coder) (privateAt int) {
 		field(c, 24, 0, 8, &m.ResponderResources)
 		field(c, 25, 0, 8, &m.InitiatorDepth)
 		field(c, 26, 0, 5, &m.Timeout)
+		field(c, 26, 5, 2, &m.Failover)
 		field(c, 26, 7, 1, &m.FlowControl)
 		field(c, 27, 0, 3, &m.RNRRetries)
 		field(c, 27, 3, 1, &m.SRQ)
@@ -149,7 +159,7 @@ func (m *Message) fields(c coder) (privateAt int) {
 	}
 }
 
-// requestFields leaves out the alternate path, which this device never uses.
+// requestFields leaves out most of the alternate path, which this device never uses.
 func (m *Message) requestFields(c coder) {
 	field(c, 8, 0, 64, &m.Service)
 	field(c, 16, 0, 64, &m.GUID)
@@ -178,6 +188,7 @@ func (m *Message) requestFields(c coder) {
 	field(c, 92, 0, 8, &m.TrafficClass)
 	field(c, 93, 0, 8, &m.HopLimit)
 	field(c, 95, 0, 5, &m.Timeout)
+	field(c, 96, 0, 16, &m.AltLID)
 }
 
 // Encode returns the message as a management datagram.
@@ -217,6 +228,19 @@ func Decode(mad []byte) (*Message, error) {
 		return m, errClassVersion
 	}
 	return m, nil
+}
+
+// refuseQuery returns the answer to a Get or a Set of ClassPortInfo, and nil for any other
+// datagram. As on Linux, that is "method and attribute not supported".
+func refuseQuery(mad []byte) []byte {
+	const get, set, getResponse, classPortInfo, unsupported = 0x01, 0x02, 0x81, 1, 0x0c
+	if len(mad) != madLen || mad[0] != baseVersion || mad[3] != get && mad[3] != set || binary.BigEndian.Uint16(mad[16:]) != classPortInfo {
+		return nil
+	}
+	refusal := slices.Clone(mad)
+	refusal[3] = getResponse
+	binary.BigEndian.PutUint16(refusal[4:], unsupported)
+	return refusal
 }
 
 // coder moves fields to or from a buffer.

@@ -39,11 +39,11 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	listener, header, reason := m.screen(from, msg)
 	qp := remoteQP{from, msg.GUID, msg.QPN}
 	switch {
+	case !key.lookup && m.endStale(now, qp): // whatever becomes of the request
+		m.refuse(from, msg, driver.ReasonStale)
+		return
 	case reason != 0:
 		m.refuse(from, msg, reason)
-		return
-	case !key.lookup && m.endStale(now, qp):
-		m.refuse(from, msg, driver.ReasonStale)
 		return
 	case len(listener.events) >= listener.backlog:
 		return // the sender tries again, as with TCP
@@ -55,6 +55,8 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 	id.trafficClass = msg.TrafficClass
 	id.remoteID, id.tid = msg.LocalID, msg.TID
 	id.requestTID = msg.TID
+	id.responseTime = msg.LocalResponse
+	id.hasAltPath = msg.AltLID != 0
 	m.number(id)
 	m.requests[key] = id
 	if !key.lookup {
@@ -76,13 +78,19 @@ func (m *Machine) screen(from netip.AddrPort, msg *Message) (listener *ID, heade
 	for _, id := range m.bound[msg.Service] {
 		switch {
 		case id.state != listening:
-		case header.Decode(msg.Private, id.layout) != nil || header.Major != 0:
+		case header.Decode(msg.Private, id.layout) != nil || header.Major != 0 || !isPlausible(header.Source.Addr(), from.Addr()):
 			reason = driver.ReasonUnsupported
 		case m.owns(header.Destination) && covers(id.local.Addr(), header.Destination):
 			return id, header, m.checkRequest(id, from, msg)
 		}
 	}
 	return nil, header, reason
+}
+
+// isPlausible reports whether a program behind the device at from can have the address
+// that it claims. Servers trust loopback addresses, so no other host may pass for one.
+func isPlausible(source, from netip.Addr) bool {
+	return !source.IsUnspecified() && !source.IsMulticast() && (!source.IsLoopback() || from.IsLoopback())
 }
 
 func (m *Machine) checkRequest(listener *ID, from netip.AddrPort, msg *Message) driver.Reason {
@@ -93,6 +101,9 @@ func (m *Machine) checkRequest(listener *ID, from netip.AddrPort, msg *Message) 
 		return 0
 	case msg.LocalGID != verbs.GIDFromAddr(from.Addr()) || msg.RemoteGID != verbs.GIDFromAddr(m.port.Addr.Addr()):
 		// Otherwise a request could point our QP at a third host.
+		return driver.ReasonInvalidGID
+	case msg.PKey|fullMember != defaultPKey:
+		// The port has no such path. The specification has no better reason, and Linux gives this one.
 		return driver.ReasonInvalidGID
 	case msg.MTU < verbs.MTU256 || msg.MTU > m.port.MTU(from.Addr()):
 		return driver.ReasonInvalidMTU
@@ -112,6 +123,9 @@ func (m *Machine) refuse(from netip.AddrPort, req *Message, reason driver.Reason
 		msg = &Message{Kind: SIDRRep, Status: lookupUnsupported, Service: req.Service}
 	case reason == driver.ReasonInvalidMTU:
 		msg.InfoLen, msg.Info[0] = 1, byte(m.port.MTU(from.Addr()))<<4
+	case reason == driver.ReasonInvalidGID:
+		own := verbs.GIDFromAddr(m.port.Addr.Addr())
+		msg.InfoLen = uint8(copy(msg.Info[:], own[:]))
 	case reason == driver.ReasonClassVersion:
 		msg.InfoLen, msg.Info[0] = 1, classVersion
 	}
@@ -122,9 +136,22 @@ func (m *Machine) onDuplicate(id *ID) {
 	switch {
 	case id.state == reqReceived && !id.isLookup():
 		m.send(id, &Message{Kind: MRA, About: aboutREQ, ServiceTimeout: serviceCode})
-	case id.state == repSent, id.state == timeWait && id.last != nil && (id.last.Kind == REJ || id.last.Kind == SIDRRep):
+	case id.state == repSent, id.state == timeWait && id.isLookup():
 		m.repeat(id)
+	case id.state == timeWait:
+		m.send(id, lateRejection(id.last))
 	}
+}
+
+// lateRejection answers a request that is repeated in time-wait (12.9.6), given the last
+// message of its ID. Its sender has seen no reply, and then Linux heeds only a REJ that is
+// about the REQ, and whose reason is not a timeout.
+func lateRejection(last *Message) *Message {
+	msg := &Message{Kind: REJ, About: aboutREQ, Reason: driver.ReasonStale}
+	if last != nil && last.Kind == REJ && last.Reason != driver.ReasonTimeout {
+		msg.Reason, msg.Private = last.Reason, last.Private
+	}
+	return msg
 }
 
 // Accept sends a REP, or a SIDR_REP.
@@ -140,6 +167,9 @@ func (m *Machine) Accept(now time.Time, id *ID, p driver.Params) error {
 	}
 	msg := m.ownMessage(REP, id, p)
 	msg.Timeout, msg.Private = ackDelayCode, slices.Clone(p.PrivateData)
+	if id.hasAltPath {
+		msg.Failover = failoverUnsupported
+	}
 	id.state = repSent
 	m.send(id, msg)
 	m.startRetries(now, id)

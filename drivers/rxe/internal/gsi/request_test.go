@@ -28,7 +28,8 @@ func TestTimeoutsThatAreToldAndUsed(t *testing.T) {
 		"fewer retries":             {retries: 3, told: 17, used: 17},
 		"a short timeout":           {chosen: new(uint8(14)), retries: 7, told: 14, used: 14},
 		"the default, but chosen":   {chosen: new(uint8(17)), retries: 7, told: 17, used: 17},
-		"a timeout that never ends": {chosen: new(uint8(0)), retries: 7},
+		"a timeout that never ends": {chosen: new(uint8(0)), retries: 7, told: 31, used: 0},
+		"the longest timeout":       {chosen: new(uint8(31)), retries: 7, told: 31, used: 31},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := newNetwork(t, 1, 1)

@@ -30,11 +30,15 @@ func (m *Machine) abort(now time.Time, id *ID, reason driver.Reason, data []byte
 	switch id.state {
 	case reqReceived:
 		msg.About = aboutREQ
+		if reason == driver.ReasonTimeout {
+			// Linux looks a timeout up by its sender's ID, which it learns only from a REP.
+			msg.Reason = driver.ReasonNoResources
+		}
 	case repReceived:
 		msg.About = aboutREP
 	default:
 	}
-	if reason == driver.ReasonTimeout {
+	if msg.Reason == driver.ReasonTimeout {
 		// We may not know the peer's communication ID, so it looks for ours by GUID.
 		msg.InfoLen = 8
 		binary.BigEndian.PutUint64(msg.Info[:], m.port.GUID)
@@ -55,8 +59,8 @@ func (m *Machine) onReject(now time.Time, from netip.AddrPort, msg *Message) {
 	}
 	switch {
 	case id == nil || id.state >= timeWait || m.retryWithMTU(now, id, msg):
-	case id.state == established && msg.About == aboutREQ:
-		// This answers a duplicate of a request that succeeded.
+	case id.state >= repReceived && msg.About == aboutREQ && msg.Reason != driver.ReasonTimeout:
+		// This answers a duplicate of a request that has had its reply.
 	case id.state == dreqSent:
 		m.finish(now, id, driver.Event{Type: driver.EventDisconnected})
 	default:
@@ -141,8 +145,7 @@ func (m *Machine) endStale(now time.Time, qp remoteQP) bool {
 	case id == nil:
 		return false
 	case id.state == established:
-		m.send(id, &Message{Kind: DREQ, QPN: id.attr.RemoteQPN})
-		m.finish(now, id, driver.Event{Type: driver.EventDisconnected})
+		m.Break(now, id)
 	default:
 		m.abort(now, id, driver.ReasonStale, nil, driver.Event{Type: driver.EventRejected, Reason: driver.ReasonStale})
 	}

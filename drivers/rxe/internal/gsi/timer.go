@@ -14,8 +14,9 @@ type timer struct {
 	at      time.Time
 	index   int // in the heap, or -1
 	retries int
-	// patience is until when an MRA asked us to wait.
-	patience time.Time
+	// earliestEnd is until when the peer has asked us to wait, in its request or by an MRA.
+	earliestEnd time.Time
+	hasMRA      bool
 }
 
 // timerHeap orders IDs by their timers.
@@ -54,9 +55,13 @@ func (m *Machine) unschedule(id *ID) {
 }
 
 func (m *Machine) startRetries(now time.Time, id *ID) {
-	id.timer.retries, id.timer.patience = 0, time.Time{}
+	id.timer.retries, id.timer.hasMRA = 0, false
+	id.timer.earliestEnd = now.Add(peerTime(id.responseTime))
 	m.scheduleRetry(now, id)
 }
+
+// peerTime returns a time that a peer asks for, within bounds.
+func peerTime(code uint8) time.Duration { return verbs.ACKTimeout(min(code, maxServiceCode)) }
 
 // scheduleRetry adds up to an eighth at random, so that a burst which overflowed
 // the peer does not come again as a burst.
@@ -73,8 +78,9 @@ func (m *Machine) scheduleRetry(now time.Time, id *ID) {
 // counts, or the answers to those duplicates would keep us waiting for ever.
 func (m *Machine) onDelay(now time.Time, from netip.AddrPort, msg *Message) {
 	id := m.find(from, msg)
-	if id != nil && id.timer.patience.IsZero() && (id.state == reqSent && msg.About == aboutREQ || id.state == repSent && msg.About == aboutREP) {
-		id.timer.patience = now.Add(verbs.ACKTimeout(min(msg.ServiceTimeout, maxServiceCode)))
+	if id != nil && !id.timer.hasMRA && (id.state == reqSent && msg.About == aboutREQ || id.state == repSent && msg.About == aboutREP) {
+		id.timer.hasMRA = true
+		id.timer.earliestEnd = now.Add(max(peerTime(msg.ServiceTimeout), id.timer.earliestEnd.Sub(now)))
 	}
 }
 
@@ -96,7 +102,7 @@ func (m *Machine) Tick(now time.Time) {
 			m.forget(id)
 		case id.state == reqReceived || id.state == repReceived:
 			m.abort(now, id, driver.ReasonTimeout, nil, driver.Event{Type: driver.EventRejected, Reason: driver.ReasonTimeout})
-		case id.timer.retries < maxRetries || now.Before(id.timer.patience):
+		case id.timer.retries < maxRetries || now.Before(id.timer.earliestEnd):
 			id.timer.retries++
 			m.repeat(id)
 			m.scheduleRetry(now, id)
