@@ -41,13 +41,16 @@ type Agent struct {
 	lastTID  uint32
 	pending  map[uint32]*transaction // under the ID of each of its attempts
 	outgoing map[transferKey]*rmppSender
+	incoming map[transferKey]*longRequest
+	settled  settledMessages
 }
 
 func newAgent(p *Port, binding driver.BindConfig, handle driver.Handle) *Agent {
 	a := &Agent{
 		port: p, options: &p.options, binding: binding, class: Class(binding.Class), bound: handle,
 		window:   make(chan struct{}, p.options.Window),
-		handlers: map[AttrID]Handler{}, pending: map[uint32]*transaction{}, outgoing: map[transferKey]*rmppSender{},
+		handlers: map[AttrID]Handler{}, pending: map[uint32]*transaction{},
+		outgoing: map[transferKey]*rmppSender{}, incoming: map[transferKey]*longRequest{},
 		// An answer to an earlier process must not look like one to this.
 		lastTID: rand.Uint32(), //nolint:gosec // not a secret
 	}
@@ -114,7 +117,7 @@ func (a *Agent) accept(p *driver.Packet) {
 		a.answered(m, rmpp)
 	case !rmpp.active():
 		a.dispatch(m, true)
-	case rmpp.kind == rmppData:
+	case rmpp.kind == rmppData && rmpp.fault() == 0:
 		a.segmentedRequest(m, rmpp)
 	default:
 		a.steerTransfer(m, rmpp)
@@ -147,6 +150,9 @@ func (a *Agent) post(m *MAD) error {
 	packets := make([]driver.Packet, 1)
 	if err := m.packet(&packets[0]); err != nil {
 		return err
+	}
+	if m.Class == ClassBaseboard && !packets[0].IsResponse() {
+		packets[0].Timeout = a.options.Timeout // or the kernel would drop the Send that answers it
 	}
 	a.log(slog.LevelDebug, "sending", m)
 	_, err := a.transmit(packets)

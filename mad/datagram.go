@@ -74,6 +74,8 @@ type MAD struct {
 
 	// What a received directed route needs for its way back.
 	way *returnWay
+	// segmented marks a request that came by RMPP.
+	segmented bool
 }
 
 type returnWay struct {

@@ -46,8 +46,17 @@ func (a *Agent) reply(request *MAD, status Status, data []byte, recordSize int) 
 	}
 	// A table is always segmented, because only RMPP tells its length.
 	_, size := a.class.payload()
-	if a.class.hasRMPP() && len(data) > size || a.class == ClassSubnetAdmin && answer.Method == MethodGetTableResp {
-		return a.wrap(&answer, a.beginTransfer(answer))
+	needsRMPP := a.class.hasRMPP() && len(data) > size || a.class == ClassSubnetAdmin && answer.Method == MethodGetTableResp
+	// ACKs have the answer's method without its response bit: after a Set, that is Get.
+	hearsACKs := a.binding.Methods.Has(uint8(answer.Method))
+	switch {
+	case needsRMPP && !hearsACKs:
+		err = fmt.Errorf("%w: a segmented answer is acknowledged with method %v; add it to WithMethods", ErrInvalid, answer.Method^responseBit)
+	case needsRMPP, request.segmented && hearsACKs:
+		// The kernel would refuse a plain answer while it still sends the request's last ACK.
+		err = a.beginTransfer(answer)
+	default:
+		err = a.post(&answer)
 	}
-	return a.wrap(&answer, a.post(&answer))
+	return a.wrap(&answer, err)
 }

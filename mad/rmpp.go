@@ -3,6 +3,7 @@ package mad
 import (
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/verbena/verbena/mad/driver"
 )
@@ -17,8 +18,13 @@ const (
 	// they include the header of the class.
 	rmppPayloadOffset = 36
 	rmppPayloadSize   = Size - rmppPayloadOffset
-	// rmppWindow is how many segments this side asks for, or sends, at a time.
+	// rmppWindow is how many segments this side asks for at a time.
 	rmppWindow = 64
+	// rmppBurst is how many it sends at a time: the widest window that Linux asks for.
+	rmppBurst = 1024
+	// rmppResendTime is how long a sender on Linux waits for an ACK. Nothing that the
+	// receiver does makes it send again sooner.
+	rmppResendTime = 2 * time.Second
 	// rmppNoRespTime in the RRespTime field leaves the timeout to the other side.
 	rmppNoRespTime = 0x1f
 )
@@ -41,20 +47,23 @@ const (
 // The reasons for a stop or an abort.
 const (
 	rmppNoResources    = 1
+	rmppTooLong        = 118
 	rmppBadLength      = 119
 	rmppBadSegment     = 120
 	rmppBadType        = 121
 	rmppWindowTooSmall = 122
 	rmppSegmentTooBig  = 123
+	rmppBadStatus      = 124
 	rmppBadVersion     = 125
 	rmppTooManyRetries = 126
+	rmppUnspecified    = 127
 )
 
 var rmppReasons = map[uint8]string{
-	rmppNoResources: "resources exhausted", 118: "total time too long",
+	rmppNoResources: "resources exhausted", rmppTooLong: "total time too long",
 	rmppBadLength: "the last segment and the payload length disagree", rmppBadSegment: "the first flag and the segment number disagree",
 	rmppBadType: "bad packet type", rmppWindowTooSmall: "the window is too small", rmppSegmentTooBig: "the segment number is too big",
-	124: "illegal status", rmppBadVersion: "version not supported", rmppTooManyRetries: "too many retries", 127: "unspecified",
+	rmppBadStatus: "illegal status", rmppBadVersion: "version not supported", rmppTooManyRetries: "too many retries", rmppUnspecified: "unspecified",
 }
 
 func rmppError(by string, reason uint8) error {
@@ -77,6 +86,25 @@ func rmppHeaderOf(p *driver.Packet) rmppHeader {
 }
 
 func (h rmppHeader) active() bool { return h.flags&rmppActive != 0 }
+
+// fault returns why a packet is wrong in any state, as the reason for an abort, or 0.
+func (h rmppHeader) fault() uint8 {
+	switch {
+	case h.version != rmppVersion:
+		return rmppBadVersion
+	case h.kind < rmppData || h.kind > rmppAbort:
+		return rmppBadType
+	case h.kind <= rmppAck && h.status != 0,
+		h.kind == rmppStop && h.status != rmppNoResources,
+		h.kind == rmppAbort && (h.status < rmppTooLong || h.status > rmppUnspecified):
+		return rmppBadStatus
+	case h.kind == rmppData && (h.segment == 0 || (h.segment == 1) != (h.flags&rmppFirst != 0)):
+		return rmppBadSegment
+	case h.kind == rmppAck && h.length < h.segment:
+		return rmppWindowTooSmall
+	}
+	return 0
+}
 
 func (h rmppHeader) put(p *driver.Packet) {
 	b := p.Data[headerSize:]

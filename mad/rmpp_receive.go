@@ -3,11 +3,13 @@ package mad
 import (
 	"fmt"
 	"log/slog"
+	"time"
 )
 
 // rmppReceiver puts the segments of one message together. It does no I/O.
 type rmppReceiver struct {
 	head       MAD    // the headers of the first segment; it never changes
+	limit      uint64 // of the data
 	data       []byte // of the segments so far
 	last       uint32 // the last segment that came in order
 	windowLast uint32
@@ -19,17 +21,11 @@ func (r *rmppReceiver) ack() rmppHeader {
 	return rmppHeader{kind: rmppAck, segment: r.last, length: r.windowLast}
 }
 
-// take adds a data segment. It returns the packet to send back, of kind zero if
-// there is none, and whether the message is whole.
+// take adds a data segment that has no fault. It returns the packet to send back, of
+// kind zero if there is none, and whether the message is whole.
 func (r *rmppReceiver) take(m *MAD, h rmppHeader) (reply rmppHeader, whole bool) {
 	abort := func(reason uint8) (rmppHeader, bool) { return rmppHeader{kind: rmppAbort, status: reason}, false }
 	switch {
-	case h.version != rmppVersion:
-		return abort(rmppBadVersion)
-	case h.kind != rmppData:
-		return abort(rmppBadType)
-	case h.segment == 0 || (h.segment == 1) != (h.flags&rmppFirst != 0):
-		return abort(rmppBadSegment)
 	case h.segment <= r.last:
 		return r.ack(), false // the sender missed an ACK
 	case h.segment != r.last+1:
@@ -44,9 +40,6 @@ func (r *rmppReceiver) take(m *MAD, h rmppHeader) (reply rmppHeader, whole bool)
 	if h.segment == 1 {
 		r.announced = h.length
 	}
-	if r.announced > maxMessage || len(r.data)+len(m.Data) > maxMessage {
-		return rmppHeader{kind: rmppStop, status: rmppNoResources}, false
-	}
 	data, total := m.Data, uint64(h.segment)*rmppPayloadSize
 	if whole = h.flags&rmppLast != 0; whole {
 		classHeader := uint32(rmppPayloadSize - len(data))
@@ -54,6 +47,10 @@ func (r *rmppReceiver) take(m *MAD, h rmppHeader) (reply rmppHeader, whole bool)
 			return abort(rmppBadLength)
 		}
 		data, total = data[:h.length-classHeader], total-rmppPayloadSize+uint64(h.length)
+	}
+	// What was announced counts the header of the class in each segment.
+	if uint64(r.announced)/rmppPayloadSize*uint64(len(m.Data)) > r.limit || uint64(len(r.data)+len(data)) > r.limit {
+		return rmppHeader{kind: rmppStop, status: rmppNoResources}, false
 	}
 	if r.announced != 0 && (whole && total != uint64(r.announced) || !whole && total >= uint64(r.announced)) {
 		return abort(rmppBadLength)
@@ -75,28 +72,39 @@ func (r *rmppReceiver) take(m *MAD, h rmppHeader) (reply rmppHeader, whole bool)
 func (a *Agent) segment(t *transaction, m *MAD, h rmppHeader) {
 	r := t.incoming
 	switch {
-	case r != nil && r.head.TID != m.TID:
-		// The answer to another attempt has begun already.
+	case r != nil && transferOf(&r.head) != transferOf(m):
+		// The answer to another attempt, or of another port, has begun already.
 		a.mu.Unlock()
 		if h.kind == rmppData {
 			a.control(m, rmppHeader{kind: rmppStop, status: rmppNoResources})
 		}
 		return
+	case h.fault() != 0:
+		a.mu.Unlock()
+		a.control(m, rmppHeader{kind: rmppAbort, status: h.fault()})
+		a.finish(t, nil, rmppError("this side", h.fault()))
+		return
 	case h.kind == rmppStop || h.kind == rmppAbort:
 		a.mu.Unlock()
 		a.finish(t, nil, rmppError("the sender", h.status))
 		return
-	case r == nil && h.kind == rmppData && h.segment > 1 && h.flags&rmppFirst == 0:
+	case h.kind == rmppAck:
+		a.mu.Unlock() // our own, which a kernel sends back if nobody serves Get
+		return
+	case r == nil && h.segment > 1:
 		a.mu.Unlock() // ahead of the first segment, which will be sent again
 		return
 	case r == nil:
-		r = &rmppReceiver{head: *m}
+		r = &rmppReceiver{head: *m, limit: maxMessage}
 		t.incoming = r
 	}
 	before := r.last
 	reply, whole := r.take(m, h)
 	if r.last > before {
-		a.restartTimer(t)
+		a.restartTimer(t, a.options.Timeout)
+	}
+	if whole {
+		a.settled.add(m, reply)
 	}
 	answer := r.head
 	answer.Data = r.data
@@ -119,31 +127,20 @@ func (a *Agent) segment(t *transaction, m *MAD, h rmppHeader) {
 func (a *Agent) stalled(t *transaction) {
 	r := t.incoming
 	r.stalls++
-	ack, giveUp := r.ack(), r.stalls > a.options.Attempts
-	if !giveUp {
-		a.restartTimer(t)
-	}
-	a.mu.Unlock()
-	if giveUp {
+	ack, attempts := r.ack(), a.options.Attempts
+	switch {
+	case r.stalls < attempts:
+		a.restartTimer(t, a.options.Timeout)
+	case r.stalls == attempts:
+		// A sender that is slower than our timeout gets as many attempts too.
+		a.restartTimer(t, a.options.Timeout+time.Duration(attempts)*max(0, rmppResendTime-a.options.Timeout))
+	default:
+		a.mu.Unlock()
 		a.control(&r.head, rmppHeader{kind: rmppAbort, status: rmppTooManyRetries})
 		a.finish(t, nil, fmt.Errorf("%w after segment %d", ErrTimeout, ack.segment))
 		return
 	}
+	a.mu.Unlock()
 	a.log(slog.LevelInfo, "RMPP transfer stalled, acknowledging again", &r.head, "segment", ack.segment)
 	a.control(&r.head, ack)
-}
-
-// segmentedRequest takes a request that was sent with RMPP. One of a single
-// segment is served, and a longer one is stopped.
-func (a *Agent) segmentedRequest(m *MAD, h rmppHeader) {
-	var r rmppReceiver
-	reply, whole := r.take(m, h)
-	if !whole && reply.kind != rmppAbort {
-		reply = rmppHeader{kind: rmppStop, status: rmppNoResources}
-	}
-	a.control(m, reply)
-	if whole {
-		m.Data = r.data
-		a.dispatch(m, true)
-	}
 }

@@ -10,17 +10,21 @@ import (
 	"github.com/verbena/verbena/mad/driver"
 )
 
-// maxTransfers is how many segmented answers an agent may be sending at a time.
+// maxTransfers is how many segmented messages an agent may be sending at a time, and how
+// many requests it may be receiving.
 const maxTransfers = 1024
 
 // transferKey tells one peer's transaction from another's.
 type transferKey struct {
 	tid uint64
+	qpn uint32
 	lid uint16
 	gid GID
 }
 
-func transferOf(m *MAD) transferKey { return transferKey{m.TID, m.Peer.LID, m.Peer.GID} }
+func transferOf(m *MAD) transferKey {
+	return transferKey{m.TID, max(m.Peer.QPN, 1), m.Peer.LID, m.Peer.GID}
+}
 
 // rmppSender sends one message. The agent's mutex guards all but head.
 type rmppSender struct {
@@ -34,12 +38,16 @@ type rmppSender struct {
 	timer    *time.Timer
 }
 
-// due returns the segments that the window lets out and that have not been sent.
+// hasDue reports whether the window lets out a segment that has not been sent.
+func (s *rmppSender) hasDue() bool { return s.sent < min(s.segments, s.windowLast) }
+
+// due returns a burst of those segments. A receiver need not acknowledge before its
+// window is full, so the rest of a wider window follows when the timer expires.
 func (s *rmppSender) due() []driver.Packet {
 	offset, size := s.head.Class.payload()
 	classHeader := offset - rmppPayloadOffset
 	var packets []driver.Packet
-	for s.sent < min(s.segments, s.windowLast, s.acked+rmppWindow) {
+	for s.hasDue() && len(packets) < rmppBurst {
 		data := s.data[int(s.sent)*size:]
 		s.sent++
 		p, h := s.template, rmppHeader{kind: rmppData, segment: s.sent}
@@ -89,20 +97,27 @@ func (a *Agent) beginTransfer(m MAD) error {
 	return err
 }
 
-// steerTransfer takes the receiver's ACK, stop or abort.
+// steerTransfer takes a requester's ACK, stop or abort, or its packet that has a fault.
 func (a *Agent) steerTransfer(m *MAD, h rmppHeader) {
 	a.mu.Lock()
-	s := a.outgoing[transferOf(m)]
+	key, fault := transferOf(m), h.fault()
+	if fault != 0 || h.kind != rmppAck {
+		a.dropRequest(key)
+	}
+	s := a.outgoing[key]
 	switch {
 	case s == nil:
+		// An ACK of segment 0 is the requester's turn to receiving. It may offer a wider
+		// window, but an answer can always start with one segment.
 		a.mu.Unlock()
+		if fault != 0 {
+			a.control(m, rmppHeader{kind: rmppAbort, status: fault})
+		}
+	case fault != 0:
+		a.abortTransfer(s, fault)
 	case h.kind == rmppStop || h.kind == rmppAbort:
 		a.endTransfer(s)
 		a.log(slog.LevelWarn, "answer not delivered", &s.head, "error", rmppError("the receiver", h.status))
-	case h.kind != rmppAck:
-		a.abortTransfer(s, rmppBadType)
-	case h.length < h.segment:
-		a.abortTransfer(s, rmppWindowTooSmall)
 	case h.segment > min(s.segments, s.windowLast):
 		a.abortTransfer(s, rmppSegmentTooBig)
 	case h.segment == s.segments:
@@ -119,13 +134,16 @@ func (a *Agent) steerTransfer(m *MAD, h rmppHeader) {
 
 func (a *Agent) transferExpired(s *rmppSender) {
 	a.mu.Lock()
-	s.timeouts++
 	switch {
 	case a.outgoing[transferOf(&s.head)] != s:
 		a.mu.Unlock()
-	case s.timeouts >= a.options.Attempts:
+	case s.hasDue():
+		s.timer.Reset(a.options.Timeout)
+		a.continueTransfer(s)
+	case s.timeouts+1 >= a.options.Attempts:
 		a.abortTransfer(s, rmppTooManyRetries)
 	default:
+		s.timeouts++
 		s.sent = s.acked
 		s.timer.Reset(a.options.Timeout)
 		a.continueTransfer(s)

@@ -128,6 +128,8 @@ func TestBrokenTransfers(t *testing.T) {
 		"sender falls silent": {[]rmpp{opening}, mad.ErrTimeout, rmpp{abort, active, 126, 0, 0}},
 		"first flag missing":  {[]rmpp{{data, active, 0, 1, 0}}, mad.ErrAborted, rmpp{abort, active, 120, 0, 0}},
 		"unknown type":        {[]rmpp{{9, active, 0, 1, 0}}, mad.ErrAborted, rmpp{abort, active, 121, 0, 0}},
+		"data with a status":  {[]rmpp{opening, {data, active, 1, 2, 0}}, mad.ErrAborted, rmpp{abort, active, 124, 0, 0}},
+		"abort for no reason": {[]rmpp{opening, {abort, active, 5, 0, 0}}, mad.ErrAborted, rmpp{abort, active, 124, 0, 0}},
 		"last is too long":    {[]rmpp{opening, {data, active | last, 0, 2, 221}}, mad.ErrAborted, rmpp{abort, active, 119, 0, 0}},
 		"last is too short":   {[]rmpp{opening, {data, active | last, 0, 2, 19}}, mad.ErrAborted, rmpp{abort, active, 119, 0, 0}},
 		"less than announced": {[]rmpp{{data, active | first, 0, 1, 900}, {data, active | last, 0, 2, 30}}, mad.ErrAborted, rmpp{abort, active, 119, 0, 0}},
@@ -179,7 +181,10 @@ func TestSenderKeepsToTheWindow(t *testing.T) {
 }
 
 func TestSenderGivesUp(t *testing.T) {
-	for reason, h := range map[uint8]rmpp{122: {ack, active, 0, 1, 0}, 123: {ack, active, 0, 2, 9}, 126: {ack, active, 0, 0, 1}, 0: {stop, active, 1, 0, 0}} {
+	for reason, h := range map[uint8]rmpp{
+		0: {stop, active, 1, 0, 0}, 121: {9, active, 0, 1, 9}, 122: {ack, active, 0, 1, 0}, 123: {ack, active, 0, 2, 9},
+		124: {ack, active, 1, 1, 9}, 126: {ack, active, 0, 0, 1},
+	} {
 		scenario(t, func(t *testing.T, f *fakePort) {
 			f.deliver(against(serveTable(t, f), h))
 			time.Sleep(time.Hour)
@@ -198,7 +203,7 @@ func TestSegmentedRequests(t *testing.T) {
 		agent, got := f.bind(mad.ClassSubnetAdmin, mad.Options{}, mad.WithMethods(0x14)), make(chan []byte, 2)
 		agent.Handle(0, func(m *mad.MAD) { got <- m.Data })
 		model := driver.Packet{Addr: mad.Address{LID: 9}, Data: [256]byte{1, 3, 1, 0x94}}
-		f.deliver(against(model, rmpp{data, active | first, 0, 1, 500}))
+		f.deliver(against(model, rmpp{data, active | first, 0, 1, 80_000}))
 		assert.Equal(t, rmpp{stop, active, 1, 0, 0}, rmppOf(f.one()))
 		f.deliver(against(model, rmpp{data, active | first | last, 0, 1, 22}, 4, 5))
 		assert.Equal(t, rmpp{ack, active, 0, 1, 1}, rmppOf(f.one()))

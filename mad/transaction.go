@@ -96,7 +96,7 @@ func (a *Agent) nextAttempt(t *transaction) driver.Packet {
 	tid := a.newTID()
 	a.pending[tid] = t
 	t.tids = append(t.tids, tid)
-	a.restartTimer(t)
+	a.restartTimer(t, a.options.Timeout)
 	p := t.packet
 	p.SetTID(uint64(tid))
 	return p
@@ -110,12 +110,12 @@ func (a *Agent) newTID() uint32 {
 	return a.lastTID
 }
 
-func (a *Agent) restartTimer(t *transaction) {
-	t.deadline = time.Now().Add(a.options.Timeout)
+func (a *Agent) restartTimer(t *transaction, wait time.Duration) {
+	t.deadline = time.Now().Add(wait)
 	if t.timer == nil {
-		t.timer = time.AfterFunc(a.options.Timeout, func() { a.expired(t) })
+		t.timer = time.AfterFunc(wait, func() { a.expired(t) })
 	} else {
-		t.timer.Reset(a.options.Timeout)
+		t.timer.Reset(wait)
 	}
 }
 
@@ -181,7 +181,11 @@ func (a *Agent) answered(m *MAD, rmpp rmppHeader) {
 	t := a.pending[uint32(m.TID)]
 	switch {
 	case t == nil:
+		ack, settled := a.settled.find(m)
 		a.mu.Unlock()
+		if settled && rmpp.active() && rmpp.kind == rmppData {
+			a.control(m, ack)
+		}
 		a.log(slog.LevelInfo, "answer dropped: it is late or a duplicate", m)
 	case rmpp.active():
 		a.segment(t, m, rmpp)
@@ -224,6 +228,9 @@ func (a *Agent) failAll(err error) {
 	for key, s := range a.outgoing {
 		s.timer.Stop()
 		delete(a.outgoing, key)
+	}
+	for key := range a.incoming {
+		a.dropRequest(key)
 	}
 	a.mu.Unlock()
 	for _, t := range pending {

@@ -74,8 +74,12 @@ func (p *Packet) Version() uint8 { return p.Data[2] }
 func (p *Packet) Method() uint8 { return p.Data[3] }
 
 // IsResponse reports whether the packet belongs to a transaction that its
-// receiver began. TrapRepress does, though it lacks the response bit.
-func (p *Packet) IsResponse() bool { return p.Method()&0x80 != 0 || p.Method() == 0x07 }
+// receiver began. TrapRepress does, though it lacks the response bit. Baseboard
+// management has that bit in its attribute modifier.
+func (p *Packet) IsResponse() bool {
+	const trapRepress, baseboard = 0x07, 0x05
+	return p.Method()&0x80 != 0 || p.Method() == trapRepress || p.Class() == baseboard && p.Data[23]&1 != 0
+}
 
 // TID returns the transaction ID.
 func (p *Packet) TID() uint64 { return binary.BigEndian.Uint64(p.Data[8:]) }
