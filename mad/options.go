@@ -33,6 +33,10 @@ const (
 type Options struct {
 	_ [0]func() // no ==, so that any field can be added
 
+	// PortNumber, unless it is 0, lets Open choose only the port of that number. It
+	// tells apart the planes of a port, which have one GUID.
+	PortNumber uint8
+
 	// Timeout is how long to wait for an answer before sending a request again,
 	// up to an hour.
 	Timeout time.Duration

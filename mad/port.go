@@ -55,7 +55,7 @@ func Open(dev iface.Provider, guid GUID, options Options) (*Port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mad: open: %w", err)
 	}
-	attr, err := choosePort(ref.Table, guid)
+	attr, err := choosePort(ref.Table, guid, options.PortNumber)
 	if err != nil {
 		ref.Release()
 		return nil, fmt.Errorf("mad: open: %w", err)
@@ -68,7 +68,7 @@ func Open(dev iface.Provider, guid GUID, options Options) (*Port, error) {
 	return p, nil
 }
 
-func choosePort(table *driver.Table, guid GUID) (PortAttr, error) {
+func choosePort(table *driver.Table, guid GUID, number uint8) (PortAttr, error) {
 	ports, err := table.QueryPorts()
 	if err != nil {
 		return PortAttr{}, err
@@ -76,18 +76,25 @@ func choosePort(table *driver.Table, guid GUID) (PortAttr, error) {
 	if len(ports) == 0 {
 		return PortAttr{}, fmt.Errorf("%w: the device has none for management datagrams", ErrNoPort)
 	}
-	if guid == 0 {
-		rank := func(p PortAttr) int { return int(min(p.State, PortActive)) / 2 } // Down, Init or Armed, Active
-		return slices.MaxFunc(ports, func(a, b PortAttr) int { return rank(a) - rank(b) }), nil
-	}
-	guids := make([]string, len(ports))
-	for i, p := range ports {
-		if p.GUID == guid {
-			return p, nil
+	var fitting []PortAttr
+	var others []string
+	for _, p := range ports {
+		switch {
+		case number != 0 && p.Number != number:
+		case guid == 0 || p.GUID == guid:
+			fitting = append(fitting, p)
+		default:
+			others = append(others, p.GUID.String())
 		}
-		guids[i] = p.GUID.String()
 	}
-	return PortAttr{}, fmt.Errorf("%w: %v; the device has %s", ErrNoPort, guid, strings.Join(guids, ", "))
+	switch {
+	case len(fitting) > 0:
+		rank := func(p PortAttr) int { return int(min(p.State, PortActive)) / 2 } // Down, Init or Armed, Active
+		return slices.MaxFunc(fitting, func(a, b PortAttr) int { return rank(a) - rank(b) }), nil
+	case len(others) == 0:
+		return PortAttr{}, fmt.Errorf("%w: the device has none with the number %d", ErrNoPort, number)
+	}
+	return PortAttr{}, fmt.Errorf("%w: %v; the device has %s", ErrNoPort, guid, strings.Join(others, ", "))
 }
 
 // GUID returns the GUID of the port that is attached.

@@ -133,3 +133,32 @@ func TestCloseAmidTraffic(t *testing.T) {
 		all.Wait()
 	}
 }
+
+func TestPlanesAreToldApartByNumber(t *testing.T) {
+	f := newFakePort(t)
+	f.ports = []mad.PortAttr{
+		{Number: 1, GUID: 0xa1, State: mad.PortDown}, {Number: 2, GUID: 0xa1, State: mad.PortActive}, {Number: 3, GUID: 0xa1, State: mad.PortActive},
+	}
+	for number, want := range map[uint8]uint8{0: 2, 1: 1, 3: 3} {
+		port, err := mad.Open(f, 0xa1, mad.Options{PortNumber: number})
+		require.NoError(t, err)
+		attr, err := port.Query()
+		require.NoError(t, err)
+		assert.Equal(t, want, attr.Number)
+		require.NoError(t, port.Close())
+	}
+	_, err := mad.Open(f, 0, mad.Options{PortNumber: 4})
+	require.ErrorIs(t, err, mad.ErrNoPort)
+}
+
+func TestAddressesHaveAGRHOnlyWhereItIsRequired(t *testing.T) {
+	port := mad.PortAttr{LID: 7, GID: mad.GID{0xfe, 0xc0, 7: 5, 15: 0xa1}, SMLID: 1, SMServiceLevel: 2, SMPKeyIndex: 3}
+	sm := mad.Address{LID: 1, ServiceLevel: 2, PKeyIndex: 3}
+	assert.Equal(t, sm, mad.ToSM(port).Address)
+	assert.Equal(t, mad.ToLID(7), mad.ToPort(port))
+
+	port.GRHRequired = true
+	sm.GID, sm.HopLimit = mad.GID{0xfe, 0xc0, 7: 5, 8: 2, 15: 2}, 1
+	assert.Equal(t, sm, mad.ToSM(port).Address)
+	assert.Equal(t, mad.Address{LID: 7, GID: port.GID}, mad.ToPort(port).Address)
+}

@@ -78,7 +78,7 @@ type Target struct {
 	Route    Route
 }
 
-// ToLID returns the port that has a LID.
+// ToLID returns the port that has a LID. From a port with GRHRequired, set its GID too.
 func ToLID(lid uint16) Target { return Target{Address: Address{LID: lid}} }
 
 // ToGID returns the port that has a GID, on Ethernet.
@@ -94,13 +94,25 @@ func ToPort(port PortAttr) Target {
 	if port.LinkLayer == LinkEthernet {
 		return Target{Address: Address{GID: port.GID, UDPPort: port.UDPPort}}
 	}
-	return ToLID(port.LID)
+	target := ToLID(port.LID)
+	if port.GRHRequired {
+		target.GID = port.GID
+	}
+	return target
 }
+
+// adminGUID is the well-known GUID of subnet administration, in every subnet.
+const adminGUID = 0x0200000000000002
 
 // ToSM returns the address of the subnet manager of a local port, which is
 // where subnet administration answers.
 func ToSM(port PortAttr) Target {
-	return Target{Address: Address{LID: port.SMLID, ServiceLevel: port.SMServiceLevel}}
+	a := Address{LID: port.SMLID, ServiceLevel: port.SMServiceLevel, PKeyIndex: port.SMPKeyIndex}
+	if port.GRHRequired {
+		a.GID, a.HopLimit = port.GID, 1 // it stays in the subnet
+		be.PutUint64(a.GID[8:], adminGUID)
+	}
+	return Target{Address: a}
 }
 
 func (t Target) String() string {

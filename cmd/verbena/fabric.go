@@ -147,7 +147,7 @@ func (f *fabricFlags) openPort(dev *registry.Device, options mad.Options) (*mad.
 		if i < 0 {
 			return nil, usagef("--local-port: %v has no port %d; see 'verbena fabric ports'", dev, number)
 		}
-		guid = ports[i].GUID
+		guid, options.PortNumber = ports[i].GUID, ports[i].Number
 	} else if f.localPort != "" {
 		if guid, err = fabric.ParseGUID(f.localPort); err != nil {
 			return nil, usagef("--local-port: %w", err)

@@ -55,19 +55,22 @@ func open(_ context.Context, spec string) (*registry.Device, error) {
 }
 
 // merit says how likely a device is the one on the fabric: InfiniBand counts
-// most, and then the state of the port.
+// most, then the state of the port, and then that it is no virtual function.
 func merit(dev sysfs.Device) int {
 	best := 0
 	for _, port := range dev.Ports() {
 		score := 0
 		switch state := dev.PortAttr(port, "state"); {
 		case strings.HasSuffix(state, "ACTIVE"):
-			score = 2
+			score = 4
 		case strings.HasSuffix(state, "INIT"), strings.HasSuffix(state, "ARMED"):
-			score = 1
+			score = 2
 		}
 		if dev.PortAttr(port, "link_layer") == "InfiniBand" {
-			score += 3
+			score += 6
+		}
+		if umad.ReachesSubnetManagement(dev, port) {
+			score++
 		}
 		best = max(best, score)
 	}

@@ -17,7 +17,7 @@ import (
 func TestMain(m *testing.M) { leakcheck.Main(m) }
 
 // useSysfs makes a tree with a RoCE device, an InfiniBand one of two ports for
-// which no verbs driver exists, and one that ib_umad does not serve.
+// which no verbs driver exists, a virtual function, and one that ib_umad does not serve.
 func useSysfs(t *testing.T) string {
 	t.Helper()
 	root := t.TempDir()
@@ -30,6 +30,8 @@ func useSysfs(t *testing.T) string {
 		"infiniband/qib0/ports/2/link_layer": "InfiniBand", "infiniband/qib0/ports/2/state": "4: ACTIVE",
 		"infiniband/qib0/ports/2/gids/0": "fe80:0000:0000:0000:0011:7500:0000:0002", "infiniband/qib0/ports/2/lid": "0x1a",
 		"infiniband/qib0/ports/2/lid_mask_count": "1", "infiniband/qib0/ports/2/sm_lid": "0x3", "infiniband/qib0/ports/2/sm_sl": "2",
+		"infiniband/mlx5_1/ports/1/link_layer": "InfiniBand", "infiniband/mlx5_1/ports/1/state": "4: ACTIVE",
+		"infiniband/mlx5_1/ports/1/cap_mask": "0xa751ec48", "infiniband_mad/umad1/ibdev": "mlx5_1", "infiniband_mad/umad1/port": "1",
 		"infiniband/iwarp0/node_type": "4: RNIC",
 		"infiniband_mad/abi_version":  "4",
 		"infiniband_mad/umad0/ibdev":  "eth0", "infiniband_mad/umad0/port": "1",
@@ -58,7 +60,7 @@ func TestNeverTheDefault(t *testing.T) {
 	useSysfs(t)
 	infos, err := registry.Devices(t.Context())
 	require.NoError(t, err)
-	assert.Len(t, infos, 2)
+	assert.Len(t, infos, 3)
 	for _, name := range []string{"", "hardware", "umad:absent", "umad:iwarp0"} {
 		_, err = registry.Open(t.Context(), name)
 		require.ErrorIs(t, err, registry.ErrNoDevice, name)
@@ -69,7 +71,7 @@ func TestNeverTheDefault(t *testing.T) {
 func TestPortsFromSysfs(t *testing.T) {
 	root := useSysfs(t)
 	dev := open(t, "umad:")
-	assert.Equal(t, "umad:qib0", dev.String(), "InfiniBand comes first")
+	assert.Equal(t, "umad:qib0", dev.String(), "InfiniBand with subnet management comes first")
 	ports, err := mad.QueryPorts(dev)
 	require.NoError(t, err)
 	require.Len(t, ports, 2)

@@ -31,7 +31,8 @@ type Address struct {
 	QKey uint32
 
 	// GID is the remote port's. The datagram has a global route header, and the
-	// fields below count, exactly when it is set. Ethernet requires it.
+	// fields below count, exactly when it is set. Ethernet requires it, and so
+	// does a port with GRHRequired.
 	GID verbs.GID
 	// GIDIndex is the local GID, if HasGIDIndex is set. Otherwise the driver
 	// picks one from which GID can be reached.

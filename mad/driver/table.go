@@ -10,7 +10,7 @@ import (
 )
 
 // Def is the management datagram interface, major version 1.
-var Def = iface.Define[Table](uuid.MustParse("b4c1aacc-0e3b-40ee-beaf-417d6bad460c"), "mad", iface.V(1, 0))
+var Def = iface.Define[Table](uuid.MustParse("b4c1aacc-0e3b-40ee-beaf-417d6bad460c"), "mad", iface.V(1, 1))
 
 // Handle stands for a binding. It is comparable and never nil, and only the
 // device that made it looks inside.
@@ -65,6 +65,13 @@ type PortAttr struct {
 	LMC            uint8
 	SMLID          uint16
 	SMServiceLevel uint8
+
+	// SMPKeyIndex is that of the default partition, in which subnet administration
+	// answers. Since 1.1.
+	SMPKeyIndex uint16
+	// GRHRequired is set on an InfiniBand port that sends and receives only with a
+	// global route header: each address needs a GID beside its LID. Since 1.1.
+	GRHRequired bool
 }
 
 // BindConfig says what a handle sends and receives.

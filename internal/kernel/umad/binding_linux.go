@@ -24,6 +24,7 @@ import (
 
 const (
 	classSubnet         = 0x01
+	classPerformance    = 0x04
 	classSubnetDirected = 0x81
 	// maxServedVersion is the highest class version in the kernel's tables.
 	maxServedVersion = 0x82
@@ -43,10 +44,12 @@ type binding struct {
 	dev      *device
 	port     uint8
 	ethernet bool
-	file     *os.File
-	raw      syscall.RawConn
-	agent    uint32
-	in       message // only one Recv runs at a time
+	// grhRequired is for an InfiniBand port.
+	grhRequired bool
+	file        *os.File
+	raw         syscall.RawConn
+	agent       uint32
+	in          message // only one Recv runs at a time
 
 	mu   sync.Mutex
 	gids []sysfs.GID // read when first needed
@@ -105,8 +108,11 @@ func (b *binding) register(r registration) (uint32, error) {
 		return r.id, nil
 	case errno == unix.EPIPE:
 		return 0, iface.ErrRemoved
+	case errno == unix.EPROTONOSUPPORT && r.qpn == 0 && b.ethernet:
+		return 0, fmt.Errorf("the port is on Ethernet, which has no subnet management (%w): %w", errno, errors.ErrUnsupported)
 	case errno == unix.EPROTONOSUPPORT && r.qpn == 0:
-		return 0, fmt.Errorf("the port has no subnet management, as on Ethernet or a virtual function (%w): %w", errno, errors.ErrUnsupported)
+		return 0, fmt.Errorf("the port has no QP0 (%w); if it has planes, run 'rdma dev add smi0 type SMI parent %s': %w",
+			errno, b.dev.Name, errors.ErrUnsupported)
 	case errno == unix.EPROTONOSUPPORT:
 		return 0, fmt.Errorf("the port has no QP1 (%w): %w", errno, errors.ErrUnsupported)
 	case errno == unix.EINVAL && r.class != 0: // its other causes have been ruled out
@@ -150,6 +156,8 @@ func (b *binding) address(h *header, a driver.Address) error {
 	switch {
 	case b.ethernet && a.GID.IsZero():
 		return fmt.Errorf("%w: the port is on Ethernet, so the address needs a GID", driver.ErrInvalid)
+	case b.grhRequired && a.GID.IsZero():
+		return fmt.Errorf("%w: the port requires a GRH, so the address needs a GID beside its LID", driver.ErrInvalid)
 	case a.UDPPort != 0 && a.UDPPort != roceV2Port:
 		return fmt.Errorf("%w: UDPPort is %d, and the kernel sends only to %d", driver.ErrInvalid, a.UDPPort, roceV2Port)
 	case a.QKey != 0 && a.QKey != driver.QKey: // ib_umad_write never reads the header's

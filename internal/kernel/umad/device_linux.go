@@ -7,12 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/sysfs"
@@ -24,13 +26,23 @@ import (
 type device struct {
 	sysfs.Device
 	files map[uint8]string // by port: "umad0"
+	open  opener
+	// grhRequired holds a bool for each port that has been asked. It never changes for a port.
+	grhRequired sync.Map
+}
+
+// opener opens the file of a port, and registers an agent. Tests replace it.
+type opener func(d *device, path string, want driver.BindConfig) (*binding, error)
+
+func newDevice(dev sysfs.Device, open opener) *device {
+	return &device{Device: dev, files: files(dev), open: open}
 }
 
 // Offer returns the offer of the mad interface, or false if the kernel has no
 // umad file for the device, as when ib_umad is not loaded.
 func Offer(dev sysfs.Device) (iface.Offer, bool) {
-	d := &device{dev, files(dev)}
-	return driver.Def.Offer(iface.V(1, 0), &driver.Table{
+	d := newDevice(dev, open)
+	return driver.Def.Offer(iface.V(1, 1), &driver.Table{
 		QueryPorts: d.ports,
 		Bind:       d.bind,
 		Unbind:     func(h driver.Handle) error { return h.(*binding).file.Close() },
@@ -81,25 +93,66 @@ func (d *device) ports() ([]driver.PortAttr, error) {
 	return ports, nil
 }
 
-func (d *device) port(port uint8) driver.PortAttr {
-	number := func(name string) uint64 {
-		value, _, _ := strings.Cut(d.PortAttr(int(port), name), ":") // "4: ACTIVE"
-		n, _ := strconv.ParseUint(value, 0, 16)
-		return n
+// portNumber reads "0x1a" and "4: ACTIVE". Anything else is 0.
+func portNumber(dev sysfs.Device, port int, name string) uint64 {
+	value, _, _ := strings.Cut(dev.PortAttr(port, name), ":")
+	n, _ := strconv.ParseUint(value, 0, 32)
+	return n
+}
+
+func (d *device) state(port uint8) verbs.PortState {
+	return verbs.PortState(portNumber(d.Device, int(port), "state"))
+}
+
+// firstGID is zero if the table is empty.
+func (d *device) firstGID(port uint8) verbs.GID {
+	addr, _ := netip.ParseAddr(d.PortAttr(int(port), "gids/0"))
+	return addr.As16()
+}
+
+// guid is 0 if the port has no GID.
+func (d *device) guid(port uint8) uint64 {
+	gid := d.firstGID(port)
+	return binary.BigEndian.Uint64(gid[8:])
+}
+
+// defaultPKeyIndex finds the default partition, in which subnet administration answers. As
+// for the kernel's own queries, full membership comes first, and without any it is 0.
+func (d *device) defaultPKeyIndex(port uint8) uint16 {
+	const full, limited = "0xffff", "0x7fff"
+	best := 0
+	for i := range math.MaxUint16 {
+		switch d.PortAttr(int(port), "pkeys/"+strconv.Itoa(i)) {
+		case full:
+			return uint16(i)
+		case limited:
+			best = i
+		case "":
+			return uint16(best)
+		}
 	}
-	first, _ := netip.ParseAddr(d.PortAttr(int(port), "gids/0")) // zero if the table is empty
+	return uint16(best)
+}
+
+func (d *device) port(port uint8) driver.PortAttr {
+	number := func(name string) uint64 { return portNumber(d.Device, int(port), name) }
 	attr := driver.PortAttr{
-		Number: port, State: verbs.PortState(number("state")), LinkLayer: verbs.LinkInfiniBand, GID: first.As16(),
+		Number: port, State: d.state(port), LinkLayer: verbs.LinkInfiniBand, GID: d.firstGID(port),
 		LID: uint16(number("lid")), LMC: uint8(number("lid_mask_count")),
 		SMLID: uint16(number("sm_lid")), SMServiceLevel: uint8(number("sm_sl")),
 	}
-	attr.GUID = verbs.GUID(cmp.Or(binary.BigEndian.Uint64(attr.GID[8:]), d.GUID+uint64(port)))
+	attr.GUID = verbs.GUID(cmp.Or(d.guid(port), d.GUID+uint64(port)))
 	if d.ethernet(port) {
 		attr.LinkLayer = verbs.LinkEthernet
 		if gids := d.GIDs(int(port)); len(gids) > 0 {
 			attr.GID = slices.MaxFunc(gids, func(a, b sysfs.GID) int { return reach(a) - reach(b) }).GID
 		}
+		return attr
 	}
+	// Both are about QP1, which an SMI device lacks.
+	general, generalPort := d.carrier(port, classPerformance)
+	attr.SMPKeyIndex = general.defaultPKeyIndex(generalPort)
+	attr.GRHRequired = general.requiresGRH(generalPort)
 	return attr
 }
 
@@ -142,18 +195,30 @@ func sourceGID(gids []sysfs.GID, to verbs.GID) (uint8, bool) {
 }
 
 func (d *device) bind(want driver.BindConfig) (driver.Handle, error) {
-	name, ok := d.files[want.Port]
-	switch version := text(classDir(d.Device), "abi_version"); {
+	switch _, ok := d.files[want.Port]; {
 	case !ok:
 		return nil, fmt.Errorf("%w: %s has no port %d", driver.ErrInvalid, d.Name, want.Port)
 	case !d.present(want.Port):
 		return nil, iface.ErrRemoved
-	case version != strconv.Itoa(abiVersion):
-		return nil, fmt.Errorf("ib_umad has ABI version %q, not %d: %w", version, abiVersion, errors.ErrUnsupported)
 	}
-	b, err := open(d, "/dev/infiniband/"+name, want)
+	carrier, port := d.carrier(want.Port, want.Class)
+	want.Port = port
+	grhRequired := carrier.requiresGRH(port)
+	if grhRequired && want.Class == classSubnet {
+		return nil, fmt.Errorf("the port sends only with a GRH, which subnet management cannot have; use the physical function: %w", errors.ErrUnsupported)
+	}
+	b, err := carrier.openOwn(want)
 	if err != nil {
 		return nil, err
 	}
+	b.grhRequired = grhRequired
 	return b, nil
+}
+
+// openOwn opens the file of one of d's ports.
+func (d *device) openOwn(want driver.BindConfig) (*binding, error) {
+	if version := text(classDir(d.Device), "abi_version"); version != strconv.Itoa(abiVersion) {
+		return nil, fmt.Errorf("ib_umad has ABI version %q, not %d: %w", version, abiVersion, errors.ErrUnsupported)
+	}
+	return d.open(d, "/dev/infiniband/"+d.files[want.Port], want)
 }

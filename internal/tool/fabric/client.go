@@ -45,7 +45,7 @@ func (c *Client) agent(class mad.Class) (*mad.Agent, error) {
 	}
 	a, err := c.port.Bind(class, version)
 	if class == mad.ClassSubnet && errors.Is(err, errors.ErrUnsupported) {
-		return nil, fmt.Errorf("this needs an InfiniBand port: %w", err)
+		return nil, fmt.Errorf("this needs an InfiniBand port with subnet management: %w", err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ type PortCounters struct {
 	Name        string   `json:"name,omitempty"`
 	Port        uint8    `json:"port"`
 	LID         uint16   `json:"lid"`
-	GID         mad.GID  `json:"gid,omitzero"` // on Ethernet
+	GID         mad.GID  `json:"gid,omitzero"` // where the address needs it
 
 	// Counters has those that the port supports, by the names in counterKinds.
 	Counters map[string]uint64 `json:"counters"`
@@ -91,6 +91,9 @@ func (c *Client) SelectPorts(ctx context.Context, sel Selector, names NameMap) (
 	}
 	if !sel.Address.GID.IsZero() {
 		return nil, errors.New("a GID names a port only on Ethernet; give a LID, a GUID or a route")
+	}
+	if local.GRHRequired {
+		return r, c.selectByRecord(ctx, r, local, sel, names)
 	}
 	l, err := c.locate(ctx, sel)
 	if err != nil {

@@ -2,7 +2,6 @@ package fabric
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -67,8 +66,8 @@ func (c *Client) find(ctx context.Context, guid mad.GUID) (mad.Target, error) {
 		return mad.Target{}, err
 	}
 	if local.SMLID != 0 && local.State == mad.PortActive {
-		if lid := c.askSM(ctx, mad.ToSM(local), guid); lid != 0 {
-			return mad.ToLID(lid), nil
+		if records, _ := c.recordsOf(ctx, local, guid); len(records) > 0 && records[0].LID != 0 {
+			return mad.ToLID(records[0].LID), nil
 		}
 	}
 	t, err := c.Discover(ctx)
@@ -93,25 +92,6 @@ func (c *Client) find(ctx context.Context, guid mad.GUID) (mad.Target, error) {
 		}
 	}
 	return mad.Target{}, fmt.Errorf("none of the %d nodes that answer, and none of their ports, has GUID %v", len(t.Nodes), guid)
-}
-
-// askSM returns the LID of a port GUID or a node GUID, or 0.
-func (c *Client) askSM(ctx context.Context, sm mad.Target, guid mad.GUID) uint16 {
-	sa, err := c.agent(mad.ClassSubnetAdmin)
-	if err != nil {
-		return 0
-	}
-	like := mad.NodeRecord{Info: mad.NodeInfo{NodeGUID: guid, PortGUID: guid}}
-	for _, mask := range []uint64{mad.NodeRecordPortGUID, mad.NodeRecordNodeGUID} {
-		records, err := mad.GetTable(ctx, sa, sm, like, mask)
-		if len(records) > 0 {
-			return records[0].LID
-		}
-		if errors.Is(err, mad.ErrTimeout) {
-			break
-		}
-	}
-	return 0
 }
 
 // ParseLID reads a unicast LID, in decimal or in hexadecimal after "0x".

@@ -65,11 +65,25 @@ func TestOurRMPPAgainstTheKernels(t *testing.T) {
 	t.Run("the kernel receives", func(t *testing.T) {
 		serve(t, agent(t), "umad:", "serve")
 		g.Run(t, c, "ask")
+		g.Run(t, c, "echo")
 	})
 	t.Run("the kernel sends", func(t *testing.T) {
 		serve(t, c, "serve")
 		g.Run(t, agent(t), "umad:", "ask-long", g.IPv6.String())
 	})
+}
+
+// Soft-RoCE requires a GRH too. A sysfs tree that calls it InfiniBand makes it a virtual function.
+func TestARequiredGRHIsFoundOut(t *testing.T) {
+	out := guest(t).Sh(t, `set -e
+		export SYSFS_PATH=$(mktemp -d)
+		port=$SYSFS_PATH/class/infiniband/rxe0/ports/1 mad=$SYSFS_PATH/class/infiniband_mad
+		mkdir -p $port/gids $mad/umad0
+		cat /sys/class/infiniband/rxe0/ports/1/gids/0 >$port/gids/0
+		echo InfiniBand >$port/link_layer; echo 7 >$port/lid
+		echo 5 >$mad/abi_version; echo rxe0 >$mad/umad0/ibdev; echo 1 >$mad/umad0/port
+		`+agent(t)+` umad:rxe0 self`)
+	assert.Regexp(t, `GRH required: true by LID: .* needs a GID beside its LID`, out)
 }
 
 func TestRetriesPassTheKernel(t *testing.T) {

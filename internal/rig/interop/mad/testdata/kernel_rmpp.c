@@ -3,6 +3,7 @@
  *
  *   kernel_rmpp serve    answer one Get
  *   kernel_rmpp ask      ask 2001:db8::2 for 50,000 bytes, and check them
+ *   kernel_rmpp echo     send them as a request, and check that they come back
  */
 #include <arpa/inet.h>
 #include <err.h>
@@ -63,13 +64,21 @@ int main(int argc, char **argv)
 		return getchar() != EOF; /* closing the file would end the transfer */
 	}
 
+	int echo = argc > 1 && !strcmp(argv[1], "echo");
 	memcpy(m.mad, (unsigned char[]){ 1, CLASS, 1, 1 }, 4);
 	m.mad[15] = 1;
-	memcpy(m.mad + 16, (unsigned char[]){ 0xff, 1, 0, 0, 0, 0, SIZE >> 8, SIZE & 255 }, 8);
+	memcpy(m.mad + 16, (unsigned char[]){ 0xff, 1 + echo, 0, 0, 0, 0, SIZE >> 8, SIZE & 255 }, 8);
 	memcpy(m.mad + 37, (unsigned char[]){ OUI >> 16, OUI >> 8 & 255, OUI & 255 }, 3);
 	m.hdr = (struct ib_user_mad_hdr){ .id = agent.id, .timeout_ms = 60000, .grh_present = 1, .gid_index = IPV6_GID_INDEX };
 	inet_pton(AF_INET6, "2001:db8::2", m.hdr.gid);
-	transmit(fd, 256);
+	if (echo) {
+		memcpy(m.mad + 24, "\1\1\1", 3);
+		for (unsigned i = 0; i < SIZE; i++)
+			m.mad[DATA + i] = pattern(i);
+		m.hdr.retries = 10;
+	}
+	transmit(fd, echo ? DATA + SIZE : 256);
+	memset(m.mad, 0, sizeof m.mad);
 	size_t length = receive(fd);
 	if (length != DATA + SIZE)
 		errx(1, "the answer has %zu bytes", length);

@@ -22,6 +22,7 @@ var programs = map[string]func(ctx context.Context, address string){
 	"udaddy-server": udaddyServer, "udaddy-client": udaddyClient,
 	"rstream-server": rstreamServer, "rstream-client": rstreamClient,
 	"credentials": credentials, "two-devices": twoDevices, "backlog": backlog, "silence": silence,
+	"tell-timeout": tellTimeout, "dial-endless": dialEndless,
 }
 
 func main() {

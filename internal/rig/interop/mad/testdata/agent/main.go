@@ -5,6 +5,7 @@
 //	agent DEVICE ignored GID check that requests which nobody answers time out
 //	agent DEVICE families IPV6 IPV4
 //	                         tell over which family an answer comes
+//	agent DEVICE self        ask the local port, and tell whether it requires a GRH
 //	agent DEVICE wait GID    wait for an answer until the device is removed
 package main
 
@@ -62,6 +63,13 @@ func main() {
 		if _, err := agent(mad.Options{Timeout: time.Second, Attempts: 1}).Do(ctx, get); errors.Is(err, mad.ErrTimeout) {
 			fmt.Println("IPv4: no answer")
 		}
+	case "self":
+		port, a := must(mad.QueryPorts(dev))[0], agent(pattern.Options)
+		get := &mad.MAD{Peer: mad.ToPort(port), Method: mad.MethodGet, Attr: mad.AttrClassPortInfo}
+		must(a.Do(ctx, get))
+		get.Peer = mad.ToLID(port.LID)
+		_, err := a.Do(ctx, get)
+		fmt.Println("GRH required:", port.GRHRequired, "by LID:", err)
 	case "wait":
 		a, failed := agent(mad.Options{Timeout: time.Hour}), make(chan error)
 		a.Handle(mad.AttrNotice, func(m *mad.MAD) { failed <- m.Err })

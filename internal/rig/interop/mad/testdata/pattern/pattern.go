@@ -1,5 +1,6 @@
 // Package pattern is a small protocol that the host and the guests both speak:
-// a Get of a vendor class is answered with as many bytes as its modifier says.
+// a Get of a vendor class is answered with as many bytes as its modifier says. A Get
+// of echoAttr is answered with its own data.
 package pattern
 
 import (
@@ -12,9 +13,10 @@ import (
 )
 
 const (
-	class = 0x31
-	oui   = 0x025642
-	attr  = 0xff01
+	class    = 0x31
+	oui      = 0x025642
+	attr     = 0xff01
+	echoAttr = 0xff02
 )
 
 // Options allow for an emulated machine.
@@ -33,6 +35,7 @@ func Serve(port *mad.Port) error {
 	server, err := port.Bind(class, 1, mad.WithOUI(oui), mad.WithMethods(mad.MethodGet))
 	if err == nil {
 		server.Handle(attr, func(m *mad.MAD) { _ = server.Reply(m, 0, data(m.Modifier)) })
+		server.Handle(echoAttr, func(m *mad.MAD) { _ = server.Reply(m, 0, m.Data) })
 	}
 	return err
 }
