@@ -43,7 +43,7 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 		return nil, failed("AllocMW", fmt.Errorf("%w: %v is neither MWType1 nor MWType2", ErrInvalid, kind))
 	}
 	if c.attr.Caps&needs == 0 {
-		return nil, failed("AllocMW", fmt.Errorf("the device has no windows of %v: %w", kind, errors.ErrUnsupported))
+		return nil, failed("AllocMW", pd.whyNoWindow(kind))
 	}
 	mw := &MW{obj: object{stage: stageWindows}, kind: kind}
 	err := c.create(mw, "MW", []Object{pd}, func() (driver.Handle, error) {
@@ -55,6 +55,22 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 		return nil, failed("AllocMW", err)
 	}
 	return mw, nil
+}
+
+// whyNoWindow asks a driver that has the call, and offers no window at all, for its reason.
+func (pd *PD) whyNoWindow(kind MWType) error {
+	c := pd.obj.hca
+	if c.attr.MaxMW == 0 && c.ref.Has("AllocMW") && pd.obj.pin() {
+		defer pd.obj.unpin()
+		got, err := c.table.AllocMW(pd.obj.handle, kind)
+		if errors.Is(err, errors.ErrUnsupported) {
+			return err
+		}
+		if err == nil {
+			_ = c.table.DeallocMW(got.Handle) // the refusal below is what matters
+		}
+	}
+	return fmt.Errorf("the device has no windows of %v: %w", kind, errors.ErrUnsupported)
 }
 
 func (mw *MW) base() *object {

@@ -2,6 +2,8 @@ package softroce
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,19 +15,17 @@ import (
 func Describe(attr *driver.DeviceAttr) {
 	attr.Features = driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD
 	attr.Opcodes = driver.Opcodes(driver.OpSend, driver.OpSendImm, driver.OpSendInv, driver.OpWrite, driver.OpWriteImm, driver.OpRead,
-		driver.OpCompareSwap, driver.OpFetchAdd, driver.OpLocalInv, driver.OpBindMW)
+		driver.OpCompareSwap, driver.OpFetchAdd)
 	attr.MaxInline = 512
-	attr.Caps = mendCaps(attr.Caps)
+	attr.Caps &^= driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2A | driver.DeviceMemoryWindowType2B
+	attr.MaxMW = 0
 }
 
-// mendCaps calls the windows of type 2 what they are. The kernel says 2B, but
-// refuses to destroy a QP through which one is bound, which is the mark of 2A.
-func mendCaps(caps driver.DeviceCaps) driver.DeviceCaps {
-	if caps&driver.DeviceMemoryWindowType2B == 0 {
-		return caps
-	}
-	return caps&^driver.DeviceMemoryWindowType2B | driver.DeviceMemoryWindowType2A
-}
+// The kernel's check_rkey compares an address with the bounds of a window's region,
+// and never with those of the window. That is so in every release up to Linux 7.2.
+// OpSendInv stays, for the windows of other devices.
+var errWindows = fmt.Errorf("on the kernel's rdma_rxe a window's key would open its whole region; "+
+	"register a region for just the bytes that the peer may reach: %w", errors.ErrUnsupported)
 
 // Device reads the files of a device in sysfs.
 type Device interface{ Attr(name string) string }
@@ -33,6 +33,7 @@ type Device interface{ Attr(name string) string }
 // Mend wraps the calls of a device's table.
 func Mend(t *driver.Table, dev Device) {
 	m := &mender{inner: *t, device: dev, joined: map[membership]int{}}
+	t.AllocMW = func(driver.Handle, driver.MWType) (driver.MW, error) { return driver.MW{}, errWindows }
 	t.CreateCQ, t.NextEvent = m.createCQ, m.nextEvent
 	t.CreateQP, t.ModifyQP, t.QueryQP, t.DestroyQP = m.createQP, m.modifyQP, m.queryQP, m.destroyQP
 	if t.AttachMulticast != nil {

@@ -16,7 +16,6 @@ waivers:
       - flush/before-local-error
       - flush/requester-receives
       - flush/peer-of-local-error
-      - mw/type*/no-local-key
     expect: fail
     reason: >-
       A send or a write with a bad local key fails with LocalQPOperation. copy_data

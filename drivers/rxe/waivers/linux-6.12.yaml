@@ -10,11 +10,6 @@ waivers:
       - flush/before-local-error
       - flush/requester-receives
       - flush/peer-of-local-error
-      - mw/type*/no-local-key
-      - mw/type*/bind/qp-of-other-pd
-      - mw/type1/local-invalidate
-      - mw/type2/rebind-while-valid
-      - mw/type2/local-invalidate/wrong-key
     expect: fail
     reason: >-
       A request that fails before it is sent completes as flushed, as do those that

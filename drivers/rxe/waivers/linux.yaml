@@ -2,18 +2,6 @@
 # Functions are those of drivers/infiniband/sw/rxe. See docs/kernel-rxe.md.
 version: 1
 waivers:
-  - case: [mw/type*/before-start, mw/type*/past-end, mw/type2/zero-based/bounds]
-    expect: fail
-    reason: >-
-      A window's key opens its whole region. check_rkey compares the address with
-      the bounds of the region, and never with those of the window.
-
-  - case: mw/type2/remote-invalidate/other-qp
-    expect: fail
-    reason: >-
-      Any QP can invalidate a window of type 2. rxe_check_invalidate_mw does not
-      look at the QP that bound it.
-
   - case: [pd/srq/guards-receives, pd/srq/qp-pd-is-no-good]
     expect: fail
     reason: >-

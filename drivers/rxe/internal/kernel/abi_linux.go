@@ -113,7 +113,7 @@ type sendWQE struct {
 	dma    dmaInfo
 }
 
-// The four forms of the start of a sendWQE, one for each member of C's union.
+// Three forms of the start of a sendWQE, which are members of C's union.
 type (
 	rdmaWR struct {
 		_          structs.HostLayout `c:"rxe_send_wr"`
@@ -139,16 +139,5 @@ type (
 		_         uint32
 		ahNum     uint32 `c:"wr.ud.ah_num"`
 		_         [26]uint32
-	}
-	bindWR struct {
-		_       structs.HostLayout `c:"rxe_send_wr"`
-		_       [3]uint64
-		addr    uint64 `c:"wr.mw.addr"`
-		length  uint64 `c:"wr.mw.length"`
-		mrLKey  uint32 `c:"wr.mw.mr_lkey"`
-		oldRKey uint32 `c:"wr.mw.mw_rkey"`
-		newRKey uint32 `c:"wr.mw.rkey"`
-		access  uint32 `c:"wr.mw.access"`
-		_       [22]uint32
 	}
 )

@@ -13,7 +13,7 @@ func TestLayoutsMatchTheKernelHeaders(t *testing.T) {
 		Headers: []string{"rdma/rdma_user_rxe.h", "rdma/ib_user_verbs.h"},
 		Structs: []any{
 			mapInfo{}, createQPResp{}, createSRQResp{}, modifySRQCmd{}, createAHResp{}, queueHeader{},
-			completion{}, sge{}, dmaInfo{}, recvWQE{}, sendWQE{}, rdmaWR{}, atomicWR{}, udWR{}, bindWR{},
+			completion{}, sge{}, dmaInfo{}, recvWQE{}, sendWQE{}, rdmaWR{}, atomicWR{}, udWR{},
 		},
 	})
 }

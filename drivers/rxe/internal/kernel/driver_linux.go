@@ -20,13 +20,20 @@ var Driver = (&uverbs.Driver{
 	ID:          driverID,
 	MinABI:      1, // the same as 2 on 64-bit machines
 	MaxABI:      2,
-	Verbs:       iface.V(1, 0),
+	Verbs:       iface.V(1, 1),
 	Adapt:       func(t *driver.Table, d uverbs.Device) { softroce.Mend(t, d) },
 	Open: func(c *uverbs.Context) (uverbs.Hooks, error) {
-		hooks := uverbs.Hooks{Describe: softroce.Describe, CreateCQ: createCQ, CreateQP: createQP, CreateSRQ: createSRQ, CreateAH: createAH}
+		hooks := uverbs.Hooks{Describe: describe, CreateCQ: createCQ, CreateQP: createQP, CreateSRQ: createSRQ, CreateAH: createAH}
 		return hooks, c.Create(uverbs.UData{})
 	},
 }).Registration()
+
+func describe(attr *driver.DeviceAttr) {
+	softroce.Describe(attr)
+	if attr.Caps&driver.DeviceAtomicWrite != 0 { // from Linux 6.2 on
+		attr.Opcodes |= driver.Opcodes(driver.OpAtomicWrite)
+	}
+}
 
 // ahNumber is how a request names an address handle.
 type ahNumber uint32

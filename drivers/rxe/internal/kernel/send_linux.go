@@ -66,10 +66,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 		err = driver.ErrQueueFull
 	}
 	for i := range n {
-		if refused := q.fill(q.slot(index), &wrs[i]); refused != nil {
-			n, err = i, refused
-			break
-		}
+		q.fill(q.slot(index), &wrs[i])
 		index++
 	}
 	if n > 0 {
@@ -82,7 +79,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 }
 
 // fill writes a request into a slot, which has room for a sendWQE and its payload.
-func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
+func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) {
 	wqe := (*sendWQE)(slot)
 	clear(uverbs.Bytes(wqe))
 	wqe.id, wqe.opcode, wqe.flags = wr.ID, uint32(wr.Op), uint32(wr.Flags)
@@ -95,7 +92,7 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 	switch wr.Op {
 	case driver.OpSendImm, driver.OpWriteImm:
 		wqe.ex = bigEndian(wr.Imm)
-	case driver.OpSendInv, driver.OpLocalInv:
+	case driver.OpSendInv:
 		wqe.ex = wr.Imm
 	}
 	switch wr.Op {
@@ -113,11 +110,12 @@ func (q *sendQueue) fill(slot unsafe.Pointer, wr *driver.SendWR) (err error) {
 		if wr.Op == driver.OpCompareSwap {
 			atomic.compareAdd, atomic.swap = wr.Compare, wr.Operand
 		}
-	case driver.OpBindMW:
-		bind := (*bindWR)(slot)
-		bind.addr, bind.length, bind.access = wr.Bind.Addr, wr.Bind.Length, uint32(wr.Bind.Access)
-		bind.newRKey, bind.oldRKey = wr.Bind.RKey, wr.Bind.RKey&^0xff|(wr.Bind.RKey-1)&0xff
-		_, bind.mrLKey, err = uverbs.ResolveBind(wr.Bind)
+	case driver.OpAtomicWrite:
+		rdma := (*rdmaWR)(slot)
+		rdma.remoteAddr, rdma.rkey = wr.RemoteAddr, wr.RKey
+		wqe.iova = wr.RemoteAddr
+		// The bytes lie where the first SGE would, for which every queue has room.
+		tail[uint64](&q.ring, slot, sendHeader)[0] = wr.Operand
+		wqe.dma = dmaInfo{length: 8, resid: 8}
 	}
-	return err
 }

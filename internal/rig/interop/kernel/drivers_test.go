@@ -35,6 +35,7 @@ func TestDrivers(t *testing.T) {
 			tests string
 		}{
 			{"agreement", lab.Cmd{}, "TestNativeDriverIsChosen TestDriversDescribeTheDeviceAlike TestIndexIsTheKernels TestDriversTalkToEachOther"},
+			{"operations", lab.Cmd{}, "TestWindowsAreNotOffered TestAtomicWriteWhereTheKernelHasIt"},
 			{"process", lab.Cmd{}, "TestDroppedSliceStaysValid TestClosingLeavesNothingBehind TestSendAfterChangeOfCredentials"},
 			{"sqd", lab.Cmd{}, "TestChangeInSQDStartsNoSecondDrain"},
 			{"dmabuf", lab.Cmd{}, "TestCoreParsesOurDMABufCall"},

@@ -22,7 +22,7 @@ import (
 
 // Required keeps a driver from passing by offering less. A driver in process
 // also has "register".
-const Required = "active-port,rc,uc,ud,srq,atomics,inline,resize-cq,resize-srq,sqd,window-1,window-2,multicast,counters"
+const Required = "active-port,rc,uc,ud,srq,atomics,inline,resize-cq,resize-srq,sqd,multicast,counters"
 
 var whole = flag.Bool("whole", false, "run every conformance case, where emulation leaves time for only a sample")
 

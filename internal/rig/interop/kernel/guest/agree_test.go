@@ -4,6 +4,7 @@ package guest
 
 import (
 	"encoding/binary"
+	"errors"
 	"os"
 	"runtime"
 	"strconv"
@@ -29,7 +30,9 @@ func TestNativeDriverIsChosen(t *testing.T) {
 
 func TestDriversDescribeTheDeviceAlike(t *testing.T) {
 	native, c := open(t, "rxe:rxe0"), open(t, "ibverbs:rxe0")
-	require.Equal(t, must(c.QueryDevice())(t), must(native.QueryDevice())(t))
+	want, got := must(c.QueryDevice())(t), must(native.QueryDevice())(t)
+	want.Opcodes |= got.Opcodes & (1 << verbs.OpAtomicWrite) // which ibv_post_send does not take
+	require.Equal(t, want, got)
 	require.Equal(t, must(c.QueryPort(1))(t), must(native.QueryPort(1))(t))
 	require.Equal(t, must(c.QueryGIDs(1))(t), must(native.QueryGIDs(1))(t))
 	require.Equal(t, uint16(0xffff), must(native.QueryPKey(1, 0))(t))
@@ -71,16 +74,36 @@ func TestDriversTalkToEachOther(t *testing.T) {
 			a.do(t, verbs.SendWR{Op: verbs.OpFetchAdd, Operand: 2, SGL: a.sgl(0, 8), Remote: b.mr.Remote()})
 			a.do(t, verbs.SendWR{Op: verbs.OpCompareSwap, Compare: 42, Operand: 1 << 40, SGL: a.sgl(0, 8), Remote: b.mr.Remote()})
 			require.Equal(t, [2]uint64{42, 1 << 40}, [2]uint64{binary.NativeEndian.Uint64(mine), binary.NativeEndian.Uint64(theirs)})
-
-			mw := must(b.pd.AllocMW(verbs.MWType2))(t)
-			b.do(t, verbs.SendWR{Op: verbs.OpBindMW, Bind: &verbs.Bind{Window: mw, Region: b.mr, Offset: 8192, Length: 64, Access: verbs.RemoteWrite}})
-			a.do(t, verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("window"), Remote: mw.Remote()})
-			require.Equal(t, "window", string(theirs[8192:][:6]))
-			expect()
-			a.do(t, verbs.SendWR{Op: verbs.OpSendInv, Invalidate: mw.Remote().RKey})
-			require.Equal(t, verbs.WC{ID: 7, Op: verbs.WCRecv, Flags: verbs.WCWithInv, Imm: mw.Remote().RKey, QPN: b.qp.Num()}, b.next(t))
 		})
 	}
+}
+
+func TestAtomicWriteWhereTheKernelHasIt(t *testing.T) {
+	a, b := newPair(t, "rxe:rxe0", "ibverbs:rxe0")
+	wr := verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: b.mr.Remote().Slice(8, 8), Operand: 0x0102030405060708}
+	if strings.HasPrefix(string(must(os.ReadFile("/proc/sys/kernel/osrelease"))(t)), "6.1.") {
+		_, err := a.qp.PostSend(wr)
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+		return
+	}
+	a.do(t, wr)
+	require.Equal(t, wr.Operand, binary.NativeEndian.Uint64(b.mr.Bytes()[8:]))
+}
+
+func TestWindowsAreNotOffered(t *testing.T) {
+	eachDriver(t, func(t *testing.T, prefix string) {
+		hca := open(t, prefix+"rxe0")
+		attr := must(hca.QueryDevice())(t)
+		require.Zero(t, attr.MaxMW)
+		require.Zero(t, attr.Caps&(verbs.DeviceMemoryWindow|verbs.DeviceMemoryWindowType2A|verbs.DeviceMemoryWindowType2B))
+		require.False(t, attr.Opcodes.Has(verbs.OpBindMW))
+		pd := must(hca.AllocPD())(t)
+		for _, kind := range []verbs.MWType{verbs.MWType1, verbs.MWType2} {
+			_, err := pd.AllocMW(kind)
+			require.ErrorIs(t, err, errors.ErrUnsupported)
+			require.ErrorContains(t, err, "would open its whole region")
+		}
+	})
 }
 
 func TestDroppedSliceStaysValid(t *testing.T) {
