@@ -18,7 +18,7 @@ import (
 var kernel = &uverbs.Driver{
 	Name: "mlx", Description: "ConnectX (mlx5), native", Rank: uverbs.RankUnproven,
 	ID: command.DriverID, MinABI: command.ABIVersion, MaxABI: command.ABIVersion, XRC: true,
-	Verbs: iface.V(1, 0), Open: open,
+	Verbs: iface.V(1, 1), Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }

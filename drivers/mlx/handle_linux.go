@@ -34,7 +34,7 @@ func createAH(ah *uverbs.AH) error {
 
 func addressOf(ah driver.Handle) *queue.Address { return ah.(*uverbs.AH).Private.(*queue.Address) }
 
-func windowOf(bind *driver.Bind) (window queue.Window, err error) {
-	window.Type, window.LKey, err = uverbs.ResolveBind(bind)
-	return window, err
+func windowOf(bind *driver.Bind) (queue.Window, error) {
+	b, err := uverbs.ResolveBind(bind)
+	return queue.Window{Type: b.Type, LKey: b.LKey, RKey: b.OldRKey}, err
 }

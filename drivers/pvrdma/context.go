@@ -21,7 +21,7 @@ var kernel = &uverbs.Driver{
 	Name: "pvrdma", Description: "VMware paravirtual RDMA adapter", Rank: uverbs.RankNative,
 	ID: driverID, MinABI: device.ABIVersion, MaxABI: device.ABIVersion,
 	Match: func(d uverbs.Device) bool { return d.PCIVendor == device.PCIVendor && d.PCIDevice == device.PCIDevice },
-	Verbs: iface.V(1, 0), Open: open,
+	Verbs: iface.V(1, 1), Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
 	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
@@ -52,14 +53,25 @@ func (d *Driver) openContext(dev *core.Device) (*Context, error) {
 	if err := c.checkSetUp(); err != nil {
 		return nil, errors.Join(fmt.Errorf("driver %s: %w", d.Name, err), c.close())
 	}
-	c.hooks.Describe(&c.limits.Attr)
+	d.describe(c)
+	return c, nil
+}
+
+// describe has the driver complete the attributes, and makes them agree with its hooks.
+func (d *Driver) describe(c *Context) {
+	attr := &c.limits.Attr
+	c.hooks.Describe(attr)
+	if c.dev.NodeType == sysfs.NodeRNIC {
+		attr.Features |= driver.FeatureIWARP
+	}
 	if c.hooks.CreateSRQ == nil {
-		c.limits.Attr.MaxSRQ, c.limits.Attr.MaxSRQDepth, c.limits.Attr.MaxSRQSGE = 0, 0, 0
+		attr.MaxSRQ = 0
+		attr.MaxSRQDepth, attr.MaxSRQSGE = 0, 0
 	}
 	if !d.XRC {
-		c.limits.Attr.Caps &^= driver.DeviceExtendedRC
+		attr.Caps &^= driver.DeviceExtendedRC
+		attr.OnDemand.XRC = 0
 	}
-	return c, nil
 }
 
 // checkSetUp finds what a driver's Open has left out.

@@ -92,6 +92,9 @@ func (cq *CQ) armByCommand() func(bool) error {
 	}
 }
 
+// Notify raises a notification, for a completion that the driver has made itself.
+func (cq *CQ) Notify() { cq.channel.Wake() }
+
 func (cq *CQ) wait(ctx context.Context) error {
 	err := cq.channel.Read(ctx, Bytes(&cq.event))
 	if err == nil && cq.Notified != nil {

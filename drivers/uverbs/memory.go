@@ -1,6 +1,8 @@
 package uverbs
 
 import (
+	"sync/atomic"
+
 	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
@@ -96,6 +98,8 @@ type MW struct {
 	PD   *PD
 	Type driver.MWType
 	RKey uint32 // the key that it was created with
+
+	key atomic.Uint32 // that of the last bind, which any QP may post
 }
 
 // Create makes the kernel's window.
@@ -105,6 +109,7 @@ func (mw *MW) Create(u UData) error {
 		return err
 	}
 	mw.RKey = resp.Rkey
+	mw.key.Store(resp.Rkey)
 	mw.created(resp.MWHandle, abi.CmdDeallocMW, Bytes(&abi.DeallocMW{MWHandle: resp.MWHandle}), nil)
 	return nil
 }
@@ -120,13 +125,32 @@ func (pd *PD) allocMW(kind driver.MWType) (driver.MW, error) {
 	return driver.MW{Handle: mw, RKey: mw.RKey}, nil
 }
 
-// ResolveBind checks a bind before it is posted, and returns the
-// window's type and the region's local key, which is 0 if there is no region.
-func ResolveBind(bind *driver.Bind) (kind driver.MWType, lkey uint32, err error) {
+// Binding is what a request needs besides the fields of a [driver.Bind].
+type Binding struct {
+	_    struct{}
+	Type driver.MWType
+	// LKey is that of the region, or 0 if there is none.
+	LKey uint32
+	// OldRKey is the window's key before this bind.
+	OldRKey uint32
+}
+
+// ResolveBind checks a bind, and records the window's new key. The driver calls it
+// when nothing else can keep it from posting the bind. It does not allocate.
+func ResolveBind(bind *driver.Bind) (Binding, error) {
 	mw := bind.MW.(*MW)
+	resolved := Binding{Type: mw.Type}
+	var err error
 	if bind.Length == 0 {
-		return mw.Type, 0, core.CheckBind(bind, mw.Type, nil, false)
+		err = core.CheckBind(bind, mw.Type, nil, false)
+	} else {
+		mr := bind.MR.(*MR)
+		resolved.LKey = mr.LKey
+		err = core.CheckBind(bind, mw.Type, &mr.Config, mr.PD == mw.PD)
 	}
-	mr := bind.MR.(*MR)
-	return mw.Type, mr.LKey, core.CheckBind(bind, mw.Type, &mr.Config, mr.PD == mw.PD)
+	if err != nil {
+		return Binding{}, err
+	}
+	resolved.OldRKey = mw.key.Swap(bind.RKey)
+	return resolved, nil
 }

@@ -90,13 +90,19 @@ func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create f
 }
 
 func (qp *QP) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
-	if err := qp.Context.limits.CheckModify(&qp.tracker, attr, mask, qp.query); err != nil {
+	if err := qp.Context.limits.CheckModify(&qp.tracker, attr, mask, qp.Query); err != nil {
 		return err
 	}
+	var err error
 	if qp.Change != nil {
-		return qp.Change(attr, mask)
+		err = qp.Change(attr, mask)
+	} else {
+		err = qp.Modify(attr, mask, UData{})
 	}
-	return qp.Modify(attr, mask, UData{})
+	if err == nil {
+		qp.tracker.Modified(attr, mask)
+	}
+	return err
 }
 
 // Modify has the kernel change the QP.
@@ -117,11 +123,11 @@ func (qp *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, u UData) error {
 	if err := qp.Context.command(abi.CmdModifyQP, Bytes(&cmd), nil, u); err != nil {
 		return core.ModifyError(err, attr, mask)
 	}
-	qp.tracker.Modified(attr, mask)
 	return nil
 }
 
-func (qp *QP) query() (driver.QPAttr, error) {
+// Query asks the kernel for the QP's state and attributes.
+func (qp *QP) Query() (driver.QPAttr, error) {
 	var r abi.QueryQPResp
 	if err := qp.Context.command(abi.CmdQueryQP, Bytes(&abi.QueryQP{QPHandle: qp.Handle, AttrMask: uint32(core.AllAttrs)}), Bytes(&r), UData{}); err != nil {
 		return driver.QPAttr{}, err

@@ -7,6 +7,7 @@ import (
 	"math"
 	"unsafe"
 
+	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -24,6 +25,7 @@ func (c *Context) QueryDevice(u UData) (driver.DeviceAttr, error) {
 	if firmware == "" {
 		firmware = fmt.Sprintf("%d.%d.%d", r.FWVer>>32&0xffff, r.FWVer>>16&0xffff, r.FWVer&0xffff)
 	}
+	address, node := c.dev.Location()
 	return driver.DeviceAttr{
 		Firmware: firmware, VendorID: r.VendorID, PartID: r.VendorPartID, HardwareVersion: r.HWVer, Ports: r.PhysPortCnt,
 		NodeGUID:        driver.GUID(binary.BigEndian.Uint64(r.NodeGUID[:])),
@@ -38,6 +40,8 @@ func (c *Context) QueryDevice(u UData) (driver.DeviceAttr, error) {
 		MaxSRQ: n(r.MaxSRQ), MaxSRQDepth: n(r.MaxSRQWR), MaxSRQSGE: n(r.MaxSRQSGE),
 		MaxMulticastGroups: n(r.MaxMcastGrp), MaxMulticastQPsPerGroup: n(r.MaxMcastQPAttach), TotalMulticastAttachments: n(r.MaxTotalMcastQPAttach),
 		LocalACKDelay: r.LocalCAAckDelay,
+
+		PCIAddress: address, NUMANode: node, OnDemand: core.OnDemand(resp.ODPCaps, resp.XRCODPCaps),
 	}, nil
 }
 

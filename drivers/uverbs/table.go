@@ -66,7 +66,7 @@ func (d *Driver) table(dev *core.Device, probe *Context) *driver.Table {
 		ModifyQP: func(h driver.Handle, attr driver.QPAttr, mask driver.AttrMask) error {
 			return h.(*QP).modify(&attr, mask)
 		},
-		QueryQP:   func(h driver.Handle) (driver.QPAttr, error) { return h.(*QP).query() },
+		QueryQP:   func(h driver.Handle) (driver.QPAttr, error) { return h.(*QP).Query() },
 		DestroyQP: destroy,
 
 		CreateAH:  func(h driver.Handle, attr driver.AHAttr) (driver.Handle, error) { return h.(*PD).createAH(attr) },

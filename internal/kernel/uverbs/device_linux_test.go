@@ -137,3 +137,27 @@ func TestOnlyTheEventsOfObjectsHaveACookie(t *testing.T) {
 		require.Equal(t, want, event)
 	}
 }
+
+func TestWakeEndsOneWait(t *testing.T) {
+	events, _ := eventPipe(t, deviceOf(t, sysfstest.RXE()))
+	buf := make([]byte, 8)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for range 200 {
+		woken := make(chan error)
+		go func() { woken <- events.Read(t.Context(), buf) }()
+		events.Wake()
+		require.NoError(t, <-woken)
+		require.ErrorIs(t, events.Read(ended, buf), context.Canceled)
+	}
+	events.Wake()
+	require.NoError(t, events.Read(ended, buf), "it is kept for the next")
+}
+
+func TestOnDemand(t *testing.T) {
+	const flush = 1 << 6
+	require.Zero(t, OnDemand(abi.ODPCaps{RC: 0xf}, 0xf), "without the general capability")
+	require.Equal(t,
+		driver.OnDemandCaps{Supported: true, Implicit: true, RC: driver.OnDemandRead | driver.OnDemandAtomicWrite, UD: driver.OnDemandSend, XRC: driver.OnDemandSRQRecv},
+		OnDemand(abi.ODPCaps{GeneralCaps: 3, RC: 0x88 | flush, UD: 1}, 0x20))
+}

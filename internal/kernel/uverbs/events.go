@@ -1,10 +1,12 @@
 package uverbs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -19,6 +21,7 @@ type EventFile struct {
 	file        *os.File
 	conn        syscall.RawConn
 	interrupted chan struct{}
+	woken       atomic.Bool // Wake was called, and no Wait has returned for that
 }
 
 // NewEventFile takes over the descriptor, even if it fails.
@@ -40,9 +43,26 @@ func (f *EventFile) Close() { _ = f.file.Close() }
 // Wait calls take, which must not block, until it gives something other than
 // EAGAIN. An event that is there already is taken even if ctx has ended.
 func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
-	if f.device.Gone() {
-		return iface.ErrRemoved
+	for !f.device.Gone() {
+		if f.woken.Swap(false) {
+			return nil
+		}
+		if err := f.await(ctx, take); !errors.Is(err, errWoken) {
+			return err
+		}
 	}
+	return iface.ErrRemoved
+}
+
+// Wake has the Wait that is under way, or the next, return nil without an event.
+func (f *EventFile) Wake() {
+	f.woken.Store(true)
+	f.expire()
+}
+
+var errWoken = errors.New("woken")
+
+func (f *EventFile) await(ctx context.Context, take func(fd int) error) error {
 	var taken error
 	var stop func() bool
 	err := f.conn.Read(func(fd uintptr) bool {
@@ -56,12 +76,15 @@ func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
 	})
 	if stop != nil && !stop() {
 		<-f.interrupted
-		_ = f.file.SetReadDeadline(time.Time{}) // fails only once the file is closed
+		f.renew()
 	}
 	switch {
 	case err == nil && taken == nil:
 		return nil
-	case errors.Is(err, os.ErrDeadlineExceeded), err == nil && errors.Is(taken, syscall.EAGAIN):
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		f.renew()
+		return cmp.Or(ctx.Err(), errWoken)
+	case err == nil && errors.Is(taken, syscall.EAGAIN):
 		return ctx.Err()
 	case f.device.Check():
 		return iface.ErrRemoved
@@ -72,9 +95,14 @@ func (f *EventFile) Wait(ctx context.Context, take func(fd int) error) error {
 }
 
 func (f *EventFile) interrupt() {
-	_ = f.file.SetReadDeadline(time.Unix(1, 0)) // fails only once the file is closed, which wakes the waiter too
+	f.expire()
 	f.interrupted <- struct{}{}
 }
+
+// A deadline in the past wakes the waiter. Setting one fails only once the file is
+// closed, which wakes it too.
+func (f *EventFile) expire() { _ = f.file.SetReadDeadline(time.Unix(1, 0)) }
+func (f *EventFile) renew()  { _ = f.file.SetReadDeadline(time.Time{}) }
 
 // Read waits for one event of the size of buf.
 func (f *EventFile) Read(ctx context.Context, buf []byte) error {

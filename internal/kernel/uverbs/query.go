@@ -95,3 +95,19 @@ func (d *Device) QueryCounters(l *Limits, port uint8) (driver.Counters, error) {
 	}
 	return counters, nil
 }
+
+// OnDemand decodes what the kernel says of on-demand paging. It leaves out the
+// operations that verbs has no name for.
+func OnDemand(caps abi.ODPCaps, xrcCaps uint32) driver.OnDemandCaps {
+	const supported, implicit = 1 << 0, 1 << 1
+	if caps.GeneralCaps&supported == 0 {
+		return driver.OnDemandCaps{}
+	}
+	const known = driver.OnDemandSend | driver.OnDemandRecv | driver.OnDemandWrite | driver.OnDemandRead |
+		driver.OnDemandAtomic | driver.OnDemandSRQRecv | driver.OnDemandAtomicWrite
+	ops := func(bits uint32) driver.OnDemandOps { return driver.OnDemandOps(bits) & known }
+	return driver.OnDemandCaps{
+		Supported: true, Implicit: caps.GeneralCaps&implicit != 0,
+		RC: ops(caps.RC), UC: ops(caps.UC), UD: ops(caps.UD), XRC: ops(xrcCaps),
+	}
+}

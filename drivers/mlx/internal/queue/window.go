@@ -14,6 +14,7 @@ import (
 type Window struct {
 	Type driver.MWType
 	LKey uint32 // of the region, if there is one
+	RKey uint32 // of the window, before the bind
 }
 
 // MaxWindow is the length of the longest window, which has one translation.
@@ -63,7 +64,7 @@ func (q *Send) putKeyEdit(at uint32, wr *driver.SendWR) (end, key uint32, err er
 	if err != nil {
 		return 0, 0, err
 	}
-	return q.putUMR(at, window, bind), bind.RKey&^0xff | (bind.RKey-1)&0xff, nil
+	return q.putUMR(at, window, bind), window.RKey, nil
 }
 
 func (q *Send) putUMR(at uint32, window Window, bind *driver.Bind) uint32 {

@@ -94,13 +94,23 @@ type ExQueryDevice struct {
 	_        uint32
 }
 
+// ODPCaps is struct ib_uverbs_odp_caps.
+type ODPCaps struct {
+	_           structs.HostLayout `c:"ib_uverbs_odp_caps"`
+	GeneralCaps uint64
+	RC          uint32 `c:"per_transport_caps.rc_odp_caps"`
+	UC          uint32 `c:"per_transport_caps.uc_odp_caps"`
+	UD          uint32 `c:"per_transport_caps.ud_odp_caps"`
+	_           uint32
+}
+
 // ExQueryDeviceResp is struct ib_uverbs_ex_query_device_resp.
 type ExQueryDeviceResp struct {
 	_                structs.HostLayout `c:"ib_uverbs_ex_query_device_resp"`
 	Base             QueryDeviceResp
 	CompMask         uint32
 	ResponseLength   uint32
-	ODPCaps          [3]uint64
+	ODPCaps          ODPCaps
 	TimestampMask    uint64
 	HCACoreClock     uint64
 	DeviceCapFlagsEx uint64

@@ -19,7 +19,7 @@ func TestLayoutsMatchTheKernelHeaders(t *testing.T) {
 			abi.ExCreateCQResp{}, abi.ResizeCQ{}, abi.ResizeCQResp{}, abi.ReqNotifyCQ{},
 			abi.DestroyCQ{}, abi.DestroyCQResp{}, abi.WC{}, abi.GetContext{},
 			abi.GetContextResp{}, abi.QueryDevice{}, abi.QueryDeviceResp{}, abi.ExQueryDevice{},
-			abi.ExQueryDeviceResp{}, abi.QueryPort{}, abi.QueryPortResp{}, abi.QueryPortRespEx{},
+			abi.ExQueryDeviceResp{}, abi.ODPCaps{}, abi.QueryPort{}, abi.QueryPortResp{}, abi.QueryPortRespEx{},
 			abi.GIDEntry{}, abi.AsyncEventDesc{}, abi.CompEventDesc{}, abi.IoctlHdr{},
 			abi.Attr{}, abi.AllocPD{}, abi.AllocPDResp{}, abi.DeallocPD{},
 			abi.RegMR{}, abi.RegMRResp{}, abi.ReregMR{}, abi.ReregMRResp{},
