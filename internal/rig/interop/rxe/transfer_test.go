@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
@@ -202,6 +201,28 @@ func TestAtomics(t *testing.T) {
 				assert.Equal(t, step.after, binary.NativeEndian.Uint64(to.load(at, 8)), "the new value of %+v", step)
 				before = step.after
 			}
+		})
+	})
+}
+
+func TestAtomicWrite(t *testing.T) {
+	const at, value = 8200, 0x0102030405060708
+	overBothIPVersions(t, func(t *testing.T, n network) {
+		inBothDirections(t, n, verbs.RC, verbs.MTU1024, func(t *testing.T, from, to side) {
+			want := randomBytes(24)
+			to.store(at-8, want)
+			for i := range uint64(10) { // more than the responder has resources, and across the wrap of the PSN
+				from.post(0, 0, verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: to.region().Slice(at, 8), Operand: value + i})
+				succeeds(t, from, verbs.WCAtomicWrite)
+				binary.NativeEndian.PutUint64(want[8:], value+i)
+				assert.Equal(t, want, to.load(at-8, 24))
+			}
+
+			wrongKey := to.region().Slice(at, 8)
+			wrongKey.RKey ^= 1
+			from.post(0, 0, verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: wrongKey})
+			assert.Equal(t, verbs.StatusRemoteAccess, from.complete().Status)
+			assert.Equal(t, want, to.load(at-8, 24))
 		})
 	})
 }

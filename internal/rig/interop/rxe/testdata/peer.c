@@ -90,13 +90,18 @@ static void open_all(enum ibv_qp_type type)
 	NEED(cq = ibv_create_cq(hca, 2 * DEPTH, NULL, NULL, 0));
 	NEED(mr = ibv_reg_mr(pd, memory, REGION, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE));
 
-	struct ibv_qp_init_attr init = {
+	struct ibv_qp_init_attr_ex init = {
+		.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd,
 		.qp_type = type, .send_cq = cq, .recv_cq = cq, .sq_sig_all = 1,
 		.cap = { .max_send_wr = DEPTH, .max_recv_wr = DEPTH, .max_send_sge = 1, .max_recv_sge = 1 },
 	};
 	struct ibv_qp_attr attr = { .port_num = PORT, .qkey = QKEY, .qp_access_flags = REMOTE, .sq_psn = FIRST_PSN };
 
-	NEED(qp = ibv_create_qp(pd, &init));
+	if (type == IBV_QPT_RC) {
+		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+		init.send_ops_flags = IBV_QP_EX_WITH_ATOMIC_WRITE;
+	}
+	NEED(qp = ibv_create_qp_ex(hca, &init));
 	move(&attr, IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
 	if (type == IBV_QPT_UD) {
 		move(&attr, IBV_QPS_RTR, 0);
@@ -198,6 +203,14 @@ static void do_post(void)
 	struct ibv_send_wr wr = { .sg_list = &r, .num_sge = r.length > 0, .opcode = number() }, *bad;
 	uint64_t address = number(), rkey = number(), immediate = number(), compare = number(), operand = number();
 
+	if (wr.opcode == IBV_WR_ATOMIC_WRITE) { /* which ibv_post_send does not take */
+		struct ibv_qp_ex *ex = ibv_qp_to_qp_ex(qp);
+
+		ibv_wr_start(ex);
+		ibv_wr_atomic_write(ex, rkey, address, &operand);
+		CALL(ibv_wr_complete(ex));
+		return;
+	}
 	if (wr.opcode == IBV_WR_SEND_WITH_INV)
 		wr.invalidate_rkey = immediate;
 	else
