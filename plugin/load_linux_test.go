@@ -200,14 +200,14 @@ func TestInterfacesAndErrorsCross(t *testing.T) {
 	for _, header := range dev.Interfaces() {
 		names = append(names, header.Name)
 	}
-	assert.ElementsMatch(t, []string{"verbs", "xrc", "cm", "mad", "probe"}, names)
+	assert.ElementsMatch(t, []string{"verbs", "xrc", "cm", "mad", "probe", "unbridged"}, names)
 	assert.ErrorIs(t, errorOf(iface.Query(dev, unbridgedDef, iface.V(1, 0))), iface.ErrNoInterface)
 
 	ref := must(iface.Query(dev, probeDef, iface.V(1, 0)))(t)
 	defer ref.Release()
 	assert.False(t, ref.Has("Absent"))
 	err := ref.Table.Do("fail")
-	assert.ErrorContains(t, err, "bad byte \uFFFD: the probe's own error")
+	assert.ErrorContains(t, err, "bad byte \xff: the probe's own error")
 	for _, want := range []error{errProbe, verbs.ErrLimit, syscall.ENOSPC} {
 		assert.ErrorIs(t, err, want)
 	}

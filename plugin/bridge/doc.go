@@ -3,20 +3,12 @@
 //
 // A bridge is a proxy, which is the interface's table in the host, and a stub,
 // which calls the driver's table in the plugin. Both programs import the package
-// that registers it:
+// that registers it. For an interface of control calls, that is one line:
 //
-//	const read bridge.Method[bridge.None, float64] = "Read"
+//	func init() { bridge.Derive(thermal.Def) }
 //
-//	func init() { bridge.Register(thermal.Def, proxy, stub) }
-//
-//	func proxy(c *bridge.Client) (*thermal.Table, error) {
-//		return &thermal.Table{Read: func() (float64, error) { return read.Call(c, bridge.None{}) }}, nil
-//	}
-//
-//	func stub(s *bridge.Server, table *thermal.Table) error {
-//		read.Serve(s, func(*bridge.Call, bridge.None) (float64, error) { return table.Read() })
-//		return nil
-//	}
+// An interface that needs descriptors or rings has its bridge written by hand, with
+// [Register] and a [Method] for each call.
 //
 // Package plugin has the bridges of verbs, xrc, cm and mad. Applications and
 // drivers need this package only for an interface of their own.

@@ -1,9 +1,7 @@
 package bridge
 
 import (
-	"errors"
-	"fmt"
-
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/plugin/internal/crossing"
 )
 
@@ -19,38 +17,36 @@ func HandleOf(opaque any) Handle {
 }
 
 // ErrHandle means that a handle is unknown, or is of another kind.
-var ErrHandle = errors.New("no such handle")
+var ErrHandle = crossing.ErrHandle
 
 // Server is a stub's side of one interface of an open device. Its handles are
 // safe for concurrent use; its other methods are for the stub function itself.
-type Server struct {
-	device  *crossing.Local
-	methods map[string]crossing.Handler
-}
+type Server crossing.Server
+
+func (s *Server) end() *crossing.Server { return (*crossing.Server)(s) }
+
+func (s *Server) device() *crossing.Local { return s.end().Device() }
+
+// Version returns what [Client.Version] does in the host.
+func (s *Server) Version() iface.Version { return s.end().Version() }
 
 // Put returns a new Handle for a driver's object. The kinds of verbs are
 // "verbs.Context", "verbs.PD", "verbs.MR", "verbs.MW", "verbs.CQ", "verbs.QP",
 // "verbs.SRQ" and "verbs.AH", and their objects are the driver's handles.
 func (s *Server) Put(kind string, object any) Handle {
-	return Handle(s.device.Put(crossing.Object{Kind: kind, Value: object}))
+	return Handle(s.device().Put(crossing.Object{Kind: kind, Value: object}))
 }
 
 // Get returns the object that Put was given, or an error that wraps ErrHandle.
-func (s *Server) Get(kind string, h Handle) (any, error) {
-	o := s.device.Get(uint64(h))
-	if o.Kind != kind {
-		return nil, fmt.Errorf("%w: %d is no %s", ErrHandle, h, kind)
-	}
-	return o.Value, nil
-}
+func (s *Server) Get(kind string, h Handle) (any, error) { return s.device().Get(kind, uint64(h)) }
 
 // Drop forgets a Handle.
-func (s *Server) Drop(h Handle) { s.device.Drop(uint64(h)) }
+func (s *Server) Drop(h Handle) { s.device().Drop(uint64(h)) }
 
 // BeforeCall runs f before every method of every interface of the device. A stub
 // that has a ring empties it there, so that no call overtakes it.
-func (s *Server) BeforeCall(f func()) { s.device.BeforeCall = append(s.device.BeforeCall, f) }
+func (s *Server) BeforeCall(f func()) { s.device().BeforeCall = append(s.device().BeforeCall, f) }
 
 // OnClose runs f when the host closes the device or ends, while the table can
 // still be used.
-func (s *Server) OnClose(f func()) { s.device.OnClose(f) }
+func (s *Server) OnClose(f func()) { s.device().OnClose(f) }

@@ -17,10 +17,11 @@ type Bridge struct {
 	GUID    uuid.UUID
 	Version iface.Version // the highest that this build knows
 	Name    string
+	Package string // the one that registers it
 	// Proxy makes the host's table, with just those calls.
 	Proxy func(device *Remote, index int, version iface.Version, calls []string) (iface.Offer, error)
-	// Stub queries the plugin's device, and returns what it has.
-	Stub func(device *Local, provider iface.Provider) (Stub, error)
+	// Stub queries the plugin's device, and returns what it has of the host's version.
+	Stub func(device *Local, provider iface.Provider, host iface.Version) (Stub, error)
 }
 
 // Stub is one interface of a device in the plugin.

@@ -2,7 +2,11 @@ package crossing
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
+
+	"github.com/verbena/verbena/plugin/internal/value"
 )
 
 // Request is one call of a stub's method.
@@ -16,6 +20,7 @@ type Request struct {
 // Remote is an open device as the host has it.
 type Remote struct {
 	Scope
+	Codec value.Codec
 	// Life ends when the device has gone, with a cause that wraps iface.ErrRemoved.
 	Life context.Context
 	// Call is bounded by the plugin's timeout, and Wait by its context.
@@ -32,6 +37,7 @@ type Handler func(ctx context.Context, body []byte, files []int) ([]byte, error)
 // Local is an open device as the plugin has it.
 type Local struct {
 	Scope
+	Codec value.Codec
 	// BeforeCall is filled while the stubs are made, and only read afterwards.
 	BeforeCall []func()
 
@@ -39,6 +45,9 @@ type Local struct {
 	last    uint64
 	objects map[uint64]Object
 }
+
+// ErrHandle means that a handle is unknown, or is of another kind.
+var ErrHandle = errors.New("no such handle")
 
 // Object is what a handle stands for.
 type Object struct {
@@ -58,11 +67,21 @@ func (l *Local) Put(o Object) uint64 {
 	return l.last
 }
 
-// Get returns the object of a handle, or the zero value.
-func (l *Local) Get(handle uint64) Object {
+// Get returns the object of a handle, which must be of that kind.
+func (l *Local) Get(kind string, handle uint64) (any, error) {
+	o, found := l.Lookup(handle)
+	if !found || o.Kind != kind {
+		return nil, fmt.Errorf("%w: %d is no %s", ErrHandle, handle, kind)
+	}
+	return o.Value, nil
+}
+
+// Lookup is Get for a handle of any kind.
+func (l *Local) Lookup(handle uint64) (o Object, found bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.objects[handle]
+	o, found = l.objects[handle]
+	return o, found
 }
 
 // Drop forgets a handle.

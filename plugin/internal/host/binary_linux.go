@@ -141,10 +141,13 @@ func (b *Binary) forAddress(local, remote netip.Addr) (string, bool) {
 	if !b.about.GetHasForAddress() {
 		return "", false
 	}
-	text := func(addr netip.Addr) string { return string(addr.AppendTo(nil)) }
+	request := &protocol.ForAddressRequest{Local: local.AppendTo(nil), Remote: remote.AppendTo(nil)}
 	// A plugin that fails has no device for the address.
 	reply, _ := use(b.life, b, func(p *process) (*protocol.ForAddressReply, error) {
-		return invoke(p, "ForAddress", p.rpc.ForAddress, &protocol.ForAddressRequest{Local: text(local), Remote: text(remote)})
+		if !p.minor().Carries(local.Zone()) || !p.minor().Carries(remote.Zone()) {
+			return nil, errors.ErrUnsupported
+		}
+		return invoke(p, "ForAddress", p.rpc.ForAddress, request)
 	}, nil)
-	return reply.GetSpec(), reply.GetFound()
+	return string(reply.GetSpec()), reply.GetFound()
 }

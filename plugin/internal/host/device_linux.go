@@ -17,36 +17,42 @@ import (
 	"github.com/verbena/verbena/registry"
 )
 
-// maxArgument leaves room in a request for its other fields.
-const maxArgument = protocol.MaxMessage - 64<<10
-
 // device is a device that is open in a plugin.
 type device struct {
 	crossing.Remote
-	process *process
-	number  uint64
-	end     context.CancelCauseFunc
-	set     *iface.Set
+	process   *process
+	number    uint64
+	end       context.CancelCauseFunc
+	set       *iface.Set
+	unbridged []unbridged
 }
 
 func (p *process) open(spec string) (*registry.Device, error) {
+	if len(spec) > protocol.MaxBody {
+		return nil, fmt.Errorf("%w: it has %d bytes, and a plugin takes %d", registry.ErrBadName, len(spec), protocol.MaxBody)
+	}
 	request := &protocol.OpenRequest{Spec: []byte(spec)}
 	for _, b := range crossing.Bridges() {
 		request.Interfaces = append(request.Interfaces, &protocol.Interface{Guid: b.GUID[:], Version: uint32(b.Version)})
 	}
 	reply, err := invoke(p, "Open", p.rpc.Open, request)
-	if err = cmp.Or(err, reply.GetError().Decode()); err != nil {
+	if err := cmp.Or(err, reply.GetError().Decode()); err != nil {
 		return nil, err
 	}
 	d := &device{process: p, number: reply.GetDevice()}
 	d.Life, d.end = context.WithCancelCause(p.life)
-	d.Call, d.Wait, d.Remove, d.Break = d.call, d.wait, d.end, d.broke
+	d.Codec = p.minor().Codec()
+	d.Call = d.call
+	d.Wait = d.wait
+	d.Remove = d.end
+	d.Break = d.broke
 	offers, err := d.proxies(reply.GetInterfaces())
 	if err != nil {
 		d.close()
 		return nil, err
 	}
 	d.set = iface.NewSet(sync.OnceFunc(d.close), offers...)
+	d.listUnbridged(reply.GetUnbridged())
 	return registry.NewDevice(reply.GetInfo().Decode(), d, d.set), nil
 }
 
@@ -68,15 +74,6 @@ func (d *device) proxies(interfaces []*protocol.Interface) (offers []iface.Offer
 	return offers, nil
 }
 
-func (d *device) Interfaces() []iface.Header { return d.set.Interfaces() }
-
-func (d *device) QueryInterface(guid uuid.UUID, want iface.Version) (iface.Interface, error) {
-	if d.Life.Err() != nil {
-		d.set.Remove()
-	}
-	return d.set.QueryInterface(guid, want)
-}
-
 func (d *device) close() {
 	p := d.process
 	reply, _ := invoke(p, "Close", p.rpc.Close, &protocol.CloseRequest{Device: d.number}) // a plugin that has failed holds nothing
@@ -93,8 +90,8 @@ func (d *device) broke(reason error) error {
 }
 
 func (d *device) request(r crossing.Request) (*protocol.CallRequest, error) {
-	if len(r.Body) > maxArgument {
-		return nil, fmt.Errorf("the argument of %s has %d bytes, and the limit is %d", r.Method, len(r.Body), maxArgument)
+	if len(r.Body) > protocol.MaxBody {
+		return nil, fmt.Errorf("the argument of %s has %d bytes, and the limit is %d; send it in parts", r.Method, len(r.Body), protocol.MaxBody)
 	}
 	request := &protocol.CallRequest{Device: d.number, Interface: uint32(r.Interface), Method: r.Method, Body: r.Body}
 	if p := d.process; len(r.Files) > 0 {

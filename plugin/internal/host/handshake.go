@@ -29,8 +29,11 @@ func checkHandshake(line string) error {
 }
 
 func checkDescription(about *protocol.DescribeReply) error {
-	if layout := about.GetRingLayout(); layout != bridge.RingLayout {
+	if layout := about.GetRingLayout(); layout < 1 || layout > bridge.RingLayout {
 		return fmt.Errorf("%w: it has ring layout version %d, and this program has version %d", ErrVersion, layout, bridge.RingLayout)
+	}
+	if minor := protocol.Minor(about.GetMinorVersion()); minor > protocol.Latest {
+		return fmt.Errorf("%w: it insists on protocol version %d.%d, and this program has version %[2]d.%[4]d", ErrVersion, protocol.Version, minor, protocol.Latest)
 	}
 	if name := about.GetDriver(); name == "" || strings.ContainsAny(name, ":,= \t\n") {
 		return fmt.Errorf("%w: %w: its driver is called %q", ErrNotPlugin, registry.ErrBadName, name)

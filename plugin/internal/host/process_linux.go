@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/plugin/bridge"
 	"github.com/verbena/verbena/plugin/internal/protocol"
 )
 
@@ -160,13 +161,17 @@ func (p *process) connect(client *goplugin.Client) error {
 		return err
 	}
 	p.rpc = service.(protocol.DriverClient)
-	if p.about, err = p.rpc.Describe(p.life, new(protocol.DescribeRequest)); err != nil {
+	p.about, err = p.rpc.Describe(p.life, &protocol.DescribeRequest{MinorVersion: uint32(protocol.Latest), RingLayout: bridge.RingLayout})
+	if err != nil {
 		return fmt.Errorf("%w: it does not describe a driver: %w", ErrNotPlugin, err)
 	}
 	// Nobody else can connect now, and nothing is left if the host is killed.
 	_ = os.RemoveAll(p.runner.dir)
 	return checkDescription(p.about)
 }
+
+// minor returns the version of the protocol that was agreed on.
+func (p *process) minor() protocol.Minor { return protocol.Minor(p.about.GetMinorVersion()) }
 
 // fail ends the process, and returns the first reason that anybody gave.
 func (p *process) fail(reason error) error {

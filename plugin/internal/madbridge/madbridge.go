@@ -9,26 +9,27 @@ import (
 
 	"github.com/verbena/verbena/mad/driver"
 	"github.com/verbena/verbena/plugin/bridge"
+	"github.com/verbena/verbena/plugin/internal/derive"
 	"github.com/verbena/verbena/plugin/internal/object"
 )
 
 func init() { bridge.Register(driver.Def, proxy, stub) }
 
 const (
-	kindBinding = "mad.Binding"
+	kindBinding = "mad.Bind" // as package derive names it
 	// maxBatch packets fit one call.
 	maxBatch = 1024
 )
 
-const (
-	queryPorts bridge.Method[bridge.None, []driver.PortAttr]   = "QueryPorts"
-	bind       bridge.Method[driver.BindConfig, bridge.Handle] = "Bind"
-)
+var derived = object.Derive(driver.Def, derive.Rules{
+	ByHand:   []string{"Send", "Recv"},
+	Takes:    map[string][]string{kindBinding: {"Unbind"}},
+	Destroys: []string{"Unbind"},
+})
 
 var (
-	send   = object.Method[[]packet, int]{Kind: kindBinding, Name: "Send"}
-	recv   = object.Method[int, []packet]{Kind: kindBinding, Name: "Recv"}
-	unbind = object.Destructor{Kind: kindBinding, Name: "Unbind"}
+	send = object.On[[]packet, int](kindBinding, "Send")
+	recv = object.On[int, []packet](kindBinding, "Recv")
 )
 
 // packet hides the array of a Packet, which JSON would spell as 256 numbers.
@@ -41,6 +42,7 @@ func encode(packets []driver.Packet) []packet {
 	encoded := make([]packet, len(packets))
 	for i := range packets {
 		encoded[i] = packet{packets[i], packets[i].Data[:]}
+		clear(encoded[i].Packet.Data[:])
 	}
 	return encoded
 }
@@ -53,40 +55,33 @@ func decode(into []driver.Packet, encoded []packet) {
 }
 
 func proxy(c *bridge.Client) (*driver.Table, error) {
-	return &driver.Table{
-		QueryPorts: func() ([]driver.PortAttr, error) { return queryPorts.Call(c, bridge.None{}) },
-		Bind:       func(config driver.BindConfig) (any, error) { return object.Opaque(bind.Call(c, config)) },
-		Unbind:     unbind.Proxy(c),
-		Send: func(h any, packets []driver.Packet) (sent int, err error) {
-			for batch := range slices.Chunk(packets, maxBatch) {
-				n, err := send.Call(c, h, encode(batch))
-				if n < 0 || n > len(batch) || (n == len(batch)) != (err == nil) {
-					return sent, c.Break(fmt.Errorf("it sent %d packets of %d", n, len(batch)))
-				}
-				if sent += n; err != nil {
-					return sent, err
-				}
+	t := derived.Proxy(c)
+	t.Send = func(h any, packets []driver.Packet) (sent int, err error) {
+		for batch := range slices.Chunk(packets, maxBatch) {
+			n, err := send.Call(c, h, encode(batch))
+			if n < 0 || n > len(batch) || (n == len(batch)) != (err == nil) {
+				return sent, c.Break(fmt.Errorf("it sent %d packets of %d", n, len(batch)))
 			}
-			return sent, nil
-		},
-		Recv: func(ctx context.Context, h any, packets []driver.Packet) (int, error) {
-			got, err := recv.Wait(ctx, c, h, len(packets))
-			if len(got) > len(packets) {
-				return 0, c.Break(fmt.Errorf("it received %d packets into room for %d", len(got), len(packets)))
+			sent += n
+			if err != nil {
+				return sent, err
 			}
-			decode(packets, got)
-			return len(got), err
-		},
-	}, nil
+		}
+		return sent, nil
+	}
+	t.Recv = func(ctx context.Context, h any, packets []driver.Packet) (int, error) {
+		got, err := recv.Wait(ctx, c, h, len(packets))
+		if len(got) > len(packets) {
+			return 0, c.Break(fmt.Errorf("it received %d packets into room for %d", len(got), len(packets)))
+		}
+		decode(packets, got)
+		return len(got), err
+	}
+	return t, nil
 }
 
 func stub(s *bridge.Server, t *driver.Table) error {
-	queryPorts.Serve(s, func(*bridge.Call, bridge.None) ([]driver.PortAttr, error) { return t.QueryPorts() })
-	bind.Serve(s, func(_ *bridge.Call, config driver.BindConfig) (bridge.Handle, error) {
-		binding, err := t.Bind(config)
-		return object.Put(s, kindBinding, binding, err)
-	})
-	unbind.Serve(s, t.Unbind)
+	derived.Stub(s, t)
 	send.Serve(s, func(c object.Call, encoded []packet) (int, error) {
 		packets := make([]driver.Packet, len(encoded))
 		decode(packets, encoded)

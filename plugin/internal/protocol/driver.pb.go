@@ -23,9 +23,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Text is bytes wherever a driver chooses it. Version 1.0 has strings there, so its
+// programs are sent only UTF-8.
 type Error struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Text  string                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	Text  []byte                 `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
 	// The names of the registered errors that it wraps.
 	Kinds         []string `protobuf:"bytes,2,rep,name=kinds,proto3" json:"kinds,omitempty"`
 	Errno         uint32   `protobuf:"varint,3,opt,name=errno,proto3" json:"errno,omitempty"`
@@ -63,11 +65,11 @@ func (*Error) Descriptor() ([]byte, []int) {
 	return file_driver_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Error) GetText() string {
+func (x *Error) GetText() []byte {
 	if x != nil {
 		return x.Text
 	}
-	return ""
+	return nil
 }
 
 func (x *Error) GetKinds() []string {
@@ -84,8 +86,12 @@ func (x *Error) GetErrno() uint32 {
 	return 0
 }
 
+// The host states the highest versions that it knows, and the plugin answers with
+// those that both will use. Version 1.0 states nothing.
 type DescribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
+	MinorVersion  uint32                 `protobuf:"varint,1,opt,name=minor_version,json=minorVersion,proto3" json:"minor_version,omitempty"`
+	RingLayout    uint32                 `protobuf:"varint,2,opt,name=ring_layout,json=ringLayout,proto3" json:"ring_layout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -120,11 +126,26 @@ func (*DescribeRequest) Descriptor() ([]byte, []int) {
 	return file_driver_proto_rawDescGZIP(), []int{1}
 }
 
+func (x *DescribeRequest) GetMinorVersion() uint32 {
+	if x != nil {
+		return x.MinorVersion
+	}
+	return 0
+}
+
+func (x *DescribeRequest) GetRingLayout() uint32 {
+	if x != nil {
+		return x.RingLayout
+	}
+	return 0
+}
+
 type DescribeReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Driver        string                 `protobuf:"bytes,1,opt,name=driver,proto3" json:"driver,omitempty"`
 	RingLayout    uint32                 `protobuf:"varint,2,opt,name=ring_layout,json=ringLayout,proto3" json:"ring_layout,omitempty"`
 	HasForAddress bool                   `protobuf:"varint,3,opt,name=has_for_address,json=hasForAddress,proto3" json:"has_for_address,omitempty"`
+	MinorVersion  uint32                 `protobuf:"varint,4,opt,name=minor_version,json=minorVersion,proto3" json:"minor_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -180,12 +201,19 @@ func (x *DescribeReply) GetHasForAddress() bool {
 	return false
 }
 
+func (x *DescribeReply) GetMinorVersion() uint32 {
+	if x != nil {
+		return x.MinorVersion
+	}
+	return 0
+}
+
 type DeviceInfo struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Description   string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description   []byte                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
 	Hardware      bool                   `protobuf:"varint,3,opt,name=hardware,proto3" json:"hardware,omitempty"`
-	Rank          int32                  `protobuf:"zigzag32,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	Rank          int64                  `protobuf:"zigzag64,4,opt,name=rank,proto3" json:"rank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,18 +248,18 @@ func (*DeviceInfo) Descriptor() ([]byte, []int) {
 	return file_driver_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *DeviceInfo) GetName() string {
+func (x *DeviceInfo) GetName() []byte {
 	if x != nil {
 		return x.Name
 	}
-	return ""
+	return nil
 }
 
-func (x *DeviceInfo) GetDescription() string {
+func (x *DeviceInfo) GetDescription() []byte {
 	if x != nil {
 		return x.Description
 	}
-	return ""
+	return nil
 }
 
 func (x *DeviceInfo) GetHardware() bool {
@@ -241,7 +269,7 @@ func (x *DeviceInfo) GetHardware() bool {
 	return false
 }
 
-func (x *DeviceInfo) GetRank() int32 {
+func (x *DeviceInfo) GetRank() int64 {
 	if x != nil {
 		return x.Rank
 	}
@@ -339,8 +367,8 @@ func (x *DevicesReply) GetError() *Error {
 // Addresses are text, and empty where there is none.
 type ForAddressRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Local         string                 `protobuf:"bytes,1,opt,name=local,proto3" json:"local,omitempty"`
-	Remote        string                 `protobuf:"bytes,2,opt,name=remote,proto3" json:"remote,omitempty"`
+	Local         []byte                 `protobuf:"bytes,1,opt,name=local,proto3" json:"local,omitempty"`
+	Remote        []byte                 `protobuf:"bytes,2,opt,name=remote,proto3" json:"remote,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -375,23 +403,23 @@ func (*ForAddressRequest) Descriptor() ([]byte, []int) {
 	return file_driver_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *ForAddressRequest) GetLocal() string {
+func (x *ForAddressRequest) GetLocal() []byte {
 	if x != nil {
 		return x.Local
 	}
-	return ""
+	return nil
 }
 
-func (x *ForAddressRequest) GetRemote() string {
+func (x *ForAddressRequest) GetRemote() []byte {
 	if x != nil {
 		return x.Remote
 	}
-	return ""
+	return nil
 }
 
 type ForAddressReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Spec          string                 `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	Spec          []byte                 `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
 	Found         bool                   `protobuf:"varint,2,opt,name=found,proto3" json:"found,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -427,11 +455,11 @@ func (*ForAddressReply) Descriptor() ([]byte, []int) {
 	return file_driver_proto_rawDescGZIP(), []int{7}
 }
 
-func (x *ForAddressReply) GetSpec() string {
+func (x *ForAddressReply) GetSpec() []byte {
 	if x != nil {
 		return x.Spec
 	}
-	return ""
+	return nil
 }
 
 func (x *ForAddressReply) GetFound() bool {
@@ -503,6 +531,76 @@ func (x *Interface) GetCalls() []string {
 	return nil
 }
 
+// An interface of the device that lacks a bridge in one program, or in both.
+type Unbridged struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Guid    []byte                 `protobuf:"bytes,1,opt,name=guid,proto3" json:"guid,omitempty"`
+	Version uint32                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Name    []byte                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The Go package of the plugin's bridge, if it has one.
+	Bridge        string `protobuf:"bytes,4,opt,name=bridge,proto3" json:"bridge,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unbridged) Reset() {
+	*x = Unbridged{}
+	mi := &file_driver_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unbridged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unbridged) ProtoMessage() {}
+
+func (x *Unbridged) ProtoReflect() protoreflect.Message {
+	mi := &file_driver_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unbridged.ProtoReflect.Descriptor instead.
+func (*Unbridged) Descriptor() ([]byte, []int) {
+	return file_driver_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Unbridged) GetGuid() []byte {
+	if x != nil {
+		return x.Guid
+	}
+	return nil
+}
+
+func (x *Unbridged) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Unbridged) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *Unbridged) GetBridge() string {
+	if x != nil {
+		return x.Bridge
+	}
+	return ""
+}
+
 type OpenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Spec  []byte                 `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -514,7 +612,7 @@ type OpenRequest struct {
 
 func (x *OpenRequest) Reset() {
 	*x = OpenRequest{}
-	mi := &file_driver_proto_msgTypes[9]
+	mi := &file_driver_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +624,7 @@ func (x *OpenRequest) String() string {
 func (*OpenRequest) ProtoMessage() {}
 
 func (x *OpenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[9]
+	mi := &file_driver_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +637,7 @@ func (x *OpenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenRequest.ProtoReflect.Descriptor instead.
 func (*OpenRequest) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{9}
+	return file_driver_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OpenRequest) GetSpec() []byte {
@@ -564,13 +662,14 @@ type OpenReply struct {
 	// each at the lowest of the three minor versions.
 	Interfaces    []*Interface `protobuf:"bytes,3,rep,name=interfaces,proto3" json:"interfaces,omitempty"`
 	Error         *Error       `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Unbridged     []*Unbridged `protobuf:"bytes,5,rep,name=unbridged,proto3" json:"unbridged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OpenReply) Reset() {
 	*x = OpenReply{}
-	mi := &file_driver_proto_msgTypes[10]
+	mi := &file_driver_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -582,7 +681,7 @@ func (x *OpenReply) String() string {
 func (*OpenReply) ProtoMessage() {}
 
 func (x *OpenReply) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[10]
+	mi := &file_driver_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -595,7 +694,7 @@ func (x *OpenReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenReply.ProtoReflect.Descriptor instead.
 func (*OpenReply) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{10}
+	return file_driver_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OpenReply) GetDevice() uint64 {
@@ -626,6 +725,13 @@ func (x *OpenReply) GetError() *Error {
 	return nil
 }
 
+func (x *OpenReply) GetUnbridged() []*Unbridged {
+	if x != nil {
+		return x.Unbridged
+	}
+	return nil
+}
+
 type CloseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Device        uint64                 `protobuf:"varint,1,opt,name=device,proto3" json:"device,omitempty"`
@@ -635,7 +741,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_driver_proto_msgTypes[11]
+	mi := &file_driver_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +753,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[11]
+	mi := &file_driver_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +766,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{11}
+	return file_driver_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CloseRequest) GetDevice() uint64 {
@@ -679,7 +785,7 @@ type CloseReply struct {
 
 func (x *CloseReply) Reset() {
 	*x = CloseReply{}
-	mi := &file_driver_proto_msgTypes[12]
+	mi := &file_driver_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +797,7 @@ func (x *CloseReply) String() string {
 func (*CloseReply) ProtoMessage() {}
 
 func (x *CloseReply) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[12]
+	mi := &file_driver_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +810,7 @@ func (x *CloseReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseReply.ProtoReflect.Descriptor instead.
 func (*CloseReply) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{12}
+	return file_driver_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CloseReply) GetError() *Error {
@@ -720,7 +826,7 @@ type CallRequest struct {
 	// An index into OpenReply.interfaces.
 	Interface uint32 `protobuf:"varint,2,opt,name=interface,proto3" json:"interface,omitempty"`
 	Method    string `protobuf:"bytes,3,opt,name=method,proto3" json:"method,omitempty"`
-	// JSON, as the interface's bridge defines it.
+	// JSON as the interface's bridge defines it, or since 1.1 the exact form.
 	Body []byte `protobuf:"bytes,4,opt,name=body,proto3" json:"body,omitempty"`
 	// If not 0, the number under which descriptors came over the inherited socket.
 	Files         uint64 `protobuf:"varint,5,opt,name=files,proto3" json:"files,omitempty"`
@@ -730,7 +836,7 @@ type CallRequest struct {
 
 func (x *CallRequest) Reset() {
 	*x = CallRequest{}
-	mi := &file_driver_proto_msgTypes[13]
+	mi := &file_driver_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +848,7 @@ func (x *CallRequest) String() string {
 func (*CallRequest) ProtoMessage() {}
 
 func (x *CallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[13]
+	mi := &file_driver_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +861,7 @@ func (x *CallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallRequest.ProtoReflect.Descriptor instead.
 func (*CallRequest) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{13}
+	return file_driver_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CallRequest) GetDevice() uint64 {
@@ -803,7 +909,7 @@ type CallReply struct {
 
 func (x *CallReply) Reset() {
 	*x = CallReply{}
-	mi := &file_driver_proto_msgTypes[14]
+	mi := &file_driver_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +921,7 @@ func (x *CallReply) String() string {
 func (*CallReply) ProtoMessage() {}
 
 func (x *CallReply) ProtoReflect() protoreflect.Message {
-	mi := &file_driver_proto_msgTypes[14]
+	mi := &file_driver_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +934,7 @@ func (x *CallReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallReply.ProtoReflect.Descriptor instead.
 func (*CallReply) Descriptor() ([]byte, []int) {
-	return file_driver_proto_rawDescGZIP(), []int{14}
+	return file_driver_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CallReply) GetBody() []byte {
@@ -851,47 +957,57 @@ const file_driver_proto_rawDesc = "" +
 	"\n" +
 	"\fdriver.proto\x12\x11verbena.plugin.v1\"G\n" +
 	"\x05Error\x12\x12\n" +
-	"\x04text\x18\x01 \x01(\tR\x04text\x12\x14\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\x12\x14\n" +
 	"\x05kinds\x18\x02 \x03(\tR\x05kinds\x12\x14\n" +
-	"\x05errno\x18\x03 \x01(\rR\x05errno\"\x11\n" +
-	"\x0fDescribeRequest\"p\n" +
+	"\x05errno\x18\x03 \x01(\rR\x05errno\"W\n" +
+	"\x0fDescribeRequest\x12#\n" +
+	"\rminor_version\x18\x01 \x01(\rR\fminorVersion\x12\x1f\n" +
+	"\vring_layout\x18\x02 \x01(\rR\n" +
+	"ringLayout\"\x95\x01\n" +
 	"\rDescribeReply\x12\x16\n" +
 	"\x06driver\x18\x01 \x01(\tR\x06driver\x12\x1f\n" +
 	"\vring_layout\x18\x02 \x01(\rR\n" +
 	"ringLayout\x12&\n" +
-	"\x0fhas_for_address\x18\x03 \x01(\bR\rhasForAddress\"r\n" +
+	"\x0fhas_for_address\x18\x03 \x01(\bR\rhasForAddress\x12#\n" +
+	"\rminor_version\x18\x04 \x01(\rR\fminorVersion\"r\n" +
 	"\n" +
 	"DeviceInfo\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
+	"\x04name\x18\x01 \x01(\fR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\fR\vdescription\x12\x1a\n" +
 	"\bhardware\x18\x03 \x01(\bR\bhardware\x12\x12\n" +
-	"\x04rank\x18\x04 \x01(\x11R\x04rank\"\x10\n" +
+	"\x04rank\x18\x04 \x01(\x12R\x04rank\"\x10\n" +
 	"\x0eDevicesRequest\"w\n" +
 	"\fDevicesReply\x127\n" +
 	"\adevices\x18\x01 \x03(\v2\x1d.verbena.plugin.v1.DeviceInfoR\adevices\x12.\n" +
 	"\x05error\x18\x02 \x01(\v2\x18.verbena.plugin.v1.ErrorR\x05error\"A\n" +
 	"\x11ForAddressRequest\x12\x14\n" +
-	"\x05local\x18\x01 \x01(\tR\x05local\x12\x16\n" +
-	"\x06remote\x18\x02 \x01(\tR\x06remote\";\n" +
+	"\x05local\x18\x01 \x01(\fR\x05local\x12\x16\n" +
+	"\x06remote\x18\x02 \x01(\fR\x06remote\";\n" +
 	"\x0fForAddressReply\x12\x12\n" +
-	"\x04spec\x18\x01 \x01(\tR\x04spec\x12\x14\n" +
+	"\x04spec\x18\x01 \x01(\fR\x04spec\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\bR\x05found\"O\n" +
 	"\tInterface\x12\x12\n" +
 	"\x04guid\x18\x01 \x01(\fR\x04guid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\rR\aversion\x12\x14\n" +
-	"\x05calls\x18\x03 \x03(\tR\x05calls\"_\n" +
+	"\x05calls\x18\x03 \x03(\tR\x05calls\"e\n" +
+	"\tUnbridged\x12\x12\n" +
+	"\x04guid\x18\x01 \x01(\fR\x04guid\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\rR\aversion\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\fR\x04name\x12\x16\n" +
+	"\x06bridge\x18\x04 \x01(\tR\x06bridge\"_\n" +
 	"\vOpenRequest\x12\x12\n" +
 	"\x04spec\x18\x01 \x01(\fR\x04spec\x12<\n" +
 	"\n" +
 	"interfaces\x18\x02 \x03(\v2\x1c.verbena.plugin.v1.InterfaceR\n" +
-	"interfaces\"\xc4\x01\n" +
+	"interfaces\"\x80\x02\n" +
 	"\tOpenReply\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\x04R\x06device\x121\n" +
 	"\x04info\x18\x02 \x01(\v2\x1d.verbena.plugin.v1.DeviceInfoR\x04info\x12<\n" +
 	"\n" +
 	"interfaces\x18\x03 \x03(\v2\x1c.verbena.plugin.v1.InterfaceR\n" +
 	"interfaces\x12.\n" +
-	"\x05error\x18\x04 \x01(\v2\x18.verbena.plugin.v1.ErrorR\x05error\"&\n" +
+	"\x05error\x18\x04 \x01(\v2\x18.verbena.plugin.v1.ErrorR\x05error\x12:\n" +
+	"\tunbridged\x18\x05 \x03(\v2\x1c.verbena.plugin.v1.UnbridgedR\tunbridged\"&\n" +
 	"\fCloseRequest\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\x04R\x06device\"<\n" +
 	"\n" +
@@ -928,7 +1044,7 @@ func file_driver_proto_rawDescGZIP() []byte {
 	return file_driver_proto_rawDescData
 }
 
-var file_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_driver_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_driver_proto_goTypes = []any{
 	(*Error)(nil),             // 0: verbena.plugin.v1.Error
 	(*DescribeRequest)(nil),   // 1: verbena.plugin.v1.DescribeRequest
@@ -939,12 +1055,13 @@ var file_driver_proto_goTypes = []any{
 	(*ForAddressRequest)(nil), // 6: verbena.plugin.v1.ForAddressRequest
 	(*ForAddressReply)(nil),   // 7: verbena.plugin.v1.ForAddressReply
 	(*Interface)(nil),         // 8: verbena.plugin.v1.Interface
-	(*OpenRequest)(nil),       // 9: verbena.plugin.v1.OpenRequest
-	(*OpenReply)(nil),         // 10: verbena.plugin.v1.OpenReply
-	(*CloseRequest)(nil),      // 11: verbena.plugin.v1.CloseRequest
-	(*CloseReply)(nil),        // 12: verbena.plugin.v1.CloseReply
-	(*CallRequest)(nil),       // 13: verbena.plugin.v1.CallRequest
-	(*CallReply)(nil),         // 14: verbena.plugin.v1.CallReply
+	(*Unbridged)(nil),         // 9: verbena.plugin.v1.Unbridged
+	(*OpenRequest)(nil),       // 10: verbena.plugin.v1.OpenRequest
+	(*OpenReply)(nil),         // 11: verbena.plugin.v1.OpenReply
+	(*CloseRequest)(nil),      // 12: verbena.plugin.v1.CloseRequest
+	(*CloseReply)(nil),        // 13: verbena.plugin.v1.CloseReply
+	(*CallRequest)(nil),       // 14: verbena.plugin.v1.CallRequest
+	(*CallReply)(nil),         // 15: verbena.plugin.v1.CallReply
 }
 var file_driver_proto_depIdxs = []int32{
 	3,  // 0: verbena.plugin.v1.DevicesReply.devices:type_name -> verbena.plugin.v1.DeviceInfo
@@ -953,27 +1070,28 @@ var file_driver_proto_depIdxs = []int32{
 	3,  // 3: verbena.plugin.v1.OpenReply.info:type_name -> verbena.plugin.v1.DeviceInfo
 	8,  // 4: verbena.plugin.v1.OpenReply.interfaces:type_name -> verbena.plugin.v1.Interface
 	0,  // 5: verbena.plugin.v1.OpenReply.error:type_name -> verbena.plugin.v1.Error
-	0,  // 6: verbena.plugin.v1.CloseReply.error:type_name -> verbena.plugin.v1.Error
-	0,  // 7: verbena.plugin.v1.CallReply.error:type_name -> verbena.plugin.v1.Error
-	1,  // 8: verbena.plugin.v1.Driver.Describe:input_type -> verbena.plugin.v1.DescribeRequest
-	4,  // 9: verbena.plugin.v1.Driver.Devices:input_type -> verbena.plugin.v1.DevicesRequest
-	6,  // 10: verbena.plugin.v1.Driver.ForAddress:input_type -> verbena.plugin.v1.ForAddressRequest
-	9,  // 11: verbena.plugin.v1.Driver.Open:input_type -> verbena.plugin.v1.OpenRequest
-	11, // 12: verbena.plugin.v1.Driver.Close:input_type -> verbena.plugin.v1.CloseRequest
-	13, // 13: verbena.plugin.v1.Driver.Call:input_type -> verbena.plugin.v1.CallRequest
-	13, // 14: verbena.plugin.v1.Driver.Wait:input_type -> verbena.plugin.v1.CallRequest
-	2,  // 15: verbena.plugin.v1.Driver.Describe:output_type -> verbena.plugin.v1.DescribeReply
-	5,  // 16: verbena.plugin.v1.Driver.Devices:output_type -> verbena.plugin.v1.DevicesReply
-	7,  // 17: verbena.plugin.v1.Driver.ForAddress:output_type -> verbena.plugin.v1.ForAddressReply
-	10, // 18: verbena.plugin.v1.Driver.Open:output_type -> verbena.plugin.v1.OpenReply
-	12, // 19: verbena.plugin.v1.Driver.Close:output_type -> verbena.plugin.v1.CloseReply
-	14, // 20: verbena.plugin.v1.Driver.Call:output_type -> verbena.plugin.v1.CallReply
-	14, // 21: verbena.plugin.v1.Driver.Wait:output_type -> verbena.plugin.v1.CallReply
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	9,  // 6: verbena.plugin.v1.OpenReply.unbridged:type_name -> verbena.plugin.v1.Unbridged
+	0,  // 7: verbena.plugin.v1.CloseReply.error:type_name -> verbena.plugin.v1.Error
+	0,  // 8: verbena.plugin.v1.CallReply.error:type_name -> verbena.plugin.v1.Error
+	1,  // 9: verbena.plugin.v1.Driver.Describe:input_type -> verbena.plugin.v1.DescribeRequest
+	4,  // 10: verbena.plugin.v1.Driver.Devices:input_type -> verbena.plugin.v1.DevicesRequest
+	6,  // 11: verbena.plugin.v1.Driver.ForAddress:input_type -> verbena.plugin.v1.ForAddressRequest
+	10, // 12: verbena.plugin.v1.Driver.Open:input_type -> verbena.plugin.v1.OpenRequest
+	12, // 13: verbena.plugin.v1.Driver.Close:input_type -> verbena.plugin.v1.CloseRequest
+	14, // 14: verbena.plugin.v1.Driver.Call:input_type -> verbena.plugin.v1.CallRequest
+	14, // 15: verbena.plugin.v1.Driver.Wait:input_type -> verbena.plugin.v1.CallRequest
+	2,  // 16: verbena.plugin.v1.Driver.Describe:output_type -> verbena.plugin.v1.DescribeReply
+	5,  // 17: verbena.plugin.v1.Driver.Devices:output_type -> verbena.plugin.v1.DevicesReply
+	7,  // 18: verbena.plugin.v1.Driver.ForAddress:output_type -> verbena.plugin.v1.ForAddressReply
+	11, // 19: verbena.plugin.v1.Driver.Open:output_type -> verbena.plugin.v1.OpenReply
+	13, // 20: verbena.plugin.v1.Driver.Close:output_type -> verbena.plugin.v1.CloseReply
+	15, // 21: verbena.plugin.v1.Driver.Call:output_type -> verbena.plugin.v1.CallReply
+	15, // 22: verbena.plugin.v1.Driver.Wait:output_type -> verbena.plugin.v1.CallReply
+	16, // [16:23] is the sub-list for method output_type
+	9,  // [9:16] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_driver_proto_init() }
@@ -987,7 +1105,7 @@ func file_driver_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_driver_proto_rawDesc), len(file_driver_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -2,18 +2,23 @@ package protocol
 
 import (
 	"errors"
+	"fmt"
 	"syscall"
 
 	"github.com/verbena/verbena/plugin/internal/crossing"
 )
 
 // EncodeError returns the message for err, or nil.
-func EncodeError(err error) *Error {
+func (m Minor) EncodeError(err error) *Error {
 	if err == nil {
 		return nil
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return &Error{Text: text(err.Error()), Kinds: crossing.KindsOf(err), Errno: uint32(errno)}
+	text := m.Text(err.Error())
+	if len(text) > maxErrorText {
+		text = m.Text(fmt.Sprintf("%s [and %d bytes more, which do not fit a plugin's reply]", text[:maxErrorText], len(text)-maxErrorText))
+	}
+	return &Error{Text: text, Kinds: crossing.KindsOf(err), Errno: uint32(errno)}
 }
 
 // Decode returns an error with the same text that wraps the same registered
@@ -26,7 +31,7 @@ func (e *Error) Decode() error {
 	if e.GetErrno() != 0 {
 		wrapped = append(wrapped, syscall.Errno(e.GetErrno()))
 	}
-	return &remoteError{e.GetText(), wrapped}
+	return &remoteError{string(e.GetText()), wrapped}
 }
 
 type remoteError struct {

@@ -11,15 +11,13 @@ import (
 	"github.com/verbena/verbena/plugin/internal/protocol"
 )
 
-// maxResult leaves room in a reply for its error.
-const maxResult = protocol.MaxMessage - 64<<10
-
 func (s *server) Call(ctx context.Context, r *protocol.CallRequest) (*protocol.CallReply, error) {
 	body, err := s.call(ctx, r)
-	if len(body) > maxResult {
-		body, err = nil, fmt.Errorf("the result of %s has %d bytes, and the limit is %d", r.GetMethod(), len(body), maxResult)
+	if len(body) > protocol.MaxBody {
+		err = errors.Join(err, fmt.Errorf("the result of %s has %d bytes, and the limit is %d; return it in parts", r.GetMethod(), len(body), protocol.MaxBody))
+		body = nil
 	}
-	return &protocol.CallReply{Body: body, Error: protocol.EncodeError(err)}, nil
+	return &protocol.CallReply{Body: body, Error: s.minor().EncodeError(err)}, nil
 }
 
 func (s *server) Wait(stream grpc.BidiStreamingServer[protocol.CallRequest, protocol.CallReply]) error {

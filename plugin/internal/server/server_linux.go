@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"net/netip"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/plugin/bridge"
@@ -23,6 +23,7 @@ type server struct {
 	protocol.UnimplementedDriverServer
 	driver registry.Driver
 	files  mailbox
+	agreed atomic.Uint32 // set by Describe, which is the host's first call
 
 	mu      sync.Mutex
 	last    uint64
@@ -40,43 +41,52 @@ type device struct {
 	calls sync.WaitGroup
 }
 
-func (s *server) Describe(context.Context, *protocol.DescribeRequest) (*protocol.DescribeReply, error) {
-	return &protocol.DescribeReply{Driver: s.driver.Name, RingLayout: bridge.RingLayout, HasForAddress: s.driver.ForAddress != nil}, nil
+// minor returns the version of the protocol that was agreed on.
+func (s *server) minor() protocol.Minor { return protocol.Minor(s.agreed.Load()) }
+
+func (s *server) Describe(_ context.Context, r *protocol.DescribeRequest) (*protocol.DescribeReply, error) {
+	s.agreed.Store(min(r.GetMinorVersion(), uint32(protocol.Latest)))
+	return &protocol.DescribeReply{
+		Driver: s.driver.Name, HasForAddress: s.driver.ForAddress != nil,
+		MinorVersion: uint32(s.minor()), RingLayout: min(max(r.GetRingLayout(), 1), bridge.RingLayout),
+	}, nil
 }
 
 func (s *server) Devices(ctx context.Context, _ *protocol.DevicesRequest) (*protocol.DevicesReply, error) {
 	infos, err := s.driver.Devices(ctx)
-	reply := &protocol.DevicesReply{Error: protocol.EncodeError(err)}
+	reply := &protocol.DevicesReply{Error: s.minor().EncodeError(err)}
 	for _, info := range infos {
-		reply.Devices = append(reply.Devices, protocol.EncodeInfo(info))
+		reply.Devices = append(reply.Devices, s.minor().EncodeInfo(info))
 	}
 	return reply, nil
 }
 
 func (s *server) ForAddress(_ context.Context, r *protocol.ForAddressRequest) (*protocol.ForAddressReply, error) {
-	reply := new(protocol.ForAddressReply)
 	var local, remote netip.Addr
-	if s.driver.ForAddress != nil && local.UnmarshalText([]byte(r.GetLocal())) == nil && remote.UnmarshalText([]byte(r.GetRemote())) == nil {
-		reply.Spec, reply.Found = s.driver.ForAddress(local, remote)
+	if s.driver.ForAddress == nil || local.UnmarshalText(r.GetLocal()) != nil || remote.UnmarshalText(r.GetRemote()) != nil {
+		return new(protocol.ForAddressReply), nil
 	}
-	return reply, nil
+	spec, found := s.driver.ForAddress(local, remote)
+	return &protocol.ForAddressReply{Spec: s.minor().Text(spec), Found: found && s.minor().Carries(spec)}, nil
 }
 
 func (s *server) Open(ctx context.Context, r *protocol.OpenRequest) (*protocol.OpenReply, error) {
 	opened, err := s.driver.Open(ctx, string(r.GetSpec()))
 	if err != nil {
-		return &protocol.OpenReply{Error: protocol.EncodeError(err)}, nil
+		return &protocol.OpenReply{Error: s.minor().EncodeError(err)}, nil
 	}
 	d := &device{opened: opened}
+	d.Codec = s.minor().Codec()
 	d.life, d.end = context.WithCancel(context.Background())
-	reply := &protocol.OpenReply{Info: protocol.EncodeInfo(opened.Info())}
-	if reply.Interfaces, err = d.attach(r.GetInterfaces()); err != nil {
-		return &protocol.OpenReply{Error: protocol.EncodeError(errors.Join(err, d.close()))}, nil
+	reply := &protocol.OpenReply{Info: s.minor().EncodeInfo(opened.Info())}
+	if err := d.attach(r.GetInterfaces(), reply); err != nil {
+		return &protocol.OpenReply{Error: s.minor().EncodeError(errors.Join(err, d.close()))}, nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.last++
-	s.devices[s.last], reply.Device = d, s.last
+	s.devices[s.last] = d
+	reply.Device = s.last
 	// A stub may spin on a ring, and beside a spinner on the last P a goroutine
 	// that the netpoller wakes waits 10 to 20 ms.
 	if runtime.GOMAXPROCS(0) <= len(s.devices) {
@@ -85,26 +95,28 @@ func (s *server) Open(ctx context.Context, r *protocol.OpenRequest) (*protocol.O
 	return reply, nil
 }
 
-// attach makes the stubs of the interfaces that both sides can carry.
-func (d *device) attach(proxies []*protocol.Interface) (attached []*protocol.Interface, err error) {
+// attach makes the stubs of the interfaces that both sides can carry, and lists
+// the others.
+func (d *device) attach(proxies []*protocol.Interface, reply *protocol.OpenReply) error {
 	for _, offered := range d.opened.Interfaces() {
 		b, found := crossing.Find(offered.GUID, offered.Version)
 		i := slices.IndexFunc(proxies, func(p *protocol.Interface) bool {
 			return bytes.Equal(p.GetGuid(), offered.GUID[:]) && iface.Version(p.GetVersion()).Major() == offered.Version.Major()
 		})
 		if !found || i < 0 {
-			slog.Debug("an interface stays behind: it needs a bridge in both programs",
-				"interface", offered.Name, "version", offered.Version, "stub", found, "proxy", i >= 0)
+			reply.Unbridged = append(reply.Unbridged, &protocol.Unbridged{
+				Guid: offered.GUID[:], Version: uint32(offered.Version), Name: []byte(offered.Name), Bridge: b.Package,
+			})
 			continue
 		}
-		stub, err := b.Stub(&d.Local, d.opened)
+		stub, err := b.Stub(&d.Local, d.opened, iface.Version(proxies[i].GetVersion()))
 		if err != nil {
-			return nil, fmt.Errorf("the stub of %s: %w", b.Name, err)
+			return fmt.Errorf("the stub of %s: %w", b.Name, err)
 		}
 		d.stubs = append(d.stubs, stub)
-		attached = append(attached, &protocol.Interface{Guid: b.GUID[:], Version: min(uint32(stub.Version), proxies[i].GetVersion()), Calls: stub.Calls})
+		reply.Interfaces = append(reply.Interfaces, &protocol.Interface{Guid: b.GUID[:], Version: uint32(stub.Version), Calls: stub.Calls})
 	}
-	return attached, nil
+	return nil
 }
 
 func (d *device) close() error {
@@ -115,7 +127,7 @@ func (d *device) close() error {
 }
 
 func (s *server) Close(_ context.Context, r *protocol.CloseRequest) (*protocol.CloseReply, error) {
-	return &protocol.CloseReply{Error: protocol.EncodeError(s.close(r.GetDevice()))}, nil
+	return &protocol.CloseReply{Error: s.minor().EncodeError(s.close(r.GetDevice()))}, nil
 }
 
 func (s *server) close(number uint64) error {

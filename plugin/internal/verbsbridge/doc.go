@@ -1,5 +1,8 @@
 // Package verbsbridge carries verbs and xrc between a plugin and its host.
 //
+// Control calls are derived from the tables. Only those that touch a ring or shared
+// memory are written here.
+//
 // All queues of a device post into one request ring, so the driver gets requests
 // in the order in which they were posted, whatever their queue. Each CQ has a ring
 // of completions. In the plugin a pump empties the first and fills the others.

@@ -2,6 +2,7 @@ package verbsbridge
 
 import (
 	"github.com/verbena/verbena/plugin/bridge"
+	"github.com/verbena/verbena/plugin/internal/derive"
 	"github.com/verbena/verbena/plugin/internal/object"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
@@ -12,7 +13,7 @@ func init() {
 	bridge.Register(xrc.Def, xrcProxy, xrcStub)
 }
 
-// The kinds of handle.
+// The kinds of handle, as package derive names them.
 const (
 	kindContext = "verbs.Context"
 	kindPD      = "verbs.PD"
@@ -30,65 +31,48 @@ type (
 	none   = bridge.None
 )
 
-const (
-	// attach carries the request ring and the bell.
-	attach      bridge.Method[none, none]   = "Attach"
-	openContext bridge.Method[none, handle] = "OpenContext"
-)
+// verbsRules are about the calls of version 1.0. A new control call needs no entry.
+var verbsRules = derive.Rules{
+	ByHand: []string{"Progress", "RegisterMR", "CreateCQ", "CreateSRQ", "ModifySRQ", "CreateQP"},
+	Takes: map[string][]string{
+		kindContext: {"CloseContext", "QueryDevice", "QueryPort", "QueryGIDs", "QueryPKey", "QueryCounters", "NextEvent", "AllocPD"},
+		kindPD:      {"DeallocPD", "AllocMW", "CreateAH"},
+		kindMW:      {"DeallocMW"},
+		kindAH:      {"DestroyAH"},
+		kindSRQ:     {"QuerySRQ"},
+		kindQP:      {"QueryQP", "QueryFailure", "DrainQP", "AttachMulticast", "DetachMulticast"},
+	},
+	Names: map[string][]string{
+		"QueryPKey":       {"Port", "Index"},
+		"ModifyQP":        {"Attr", "Mask"},
+		"AttachMulticast": {"Group", "LID"},
+		"DetachMulticast": {"Group", "LID"},
+	},
+}
 
+var derivedVerbs = object.Derive(driver.Def, verbsRules)
+
+// attach carries the request ring and the bell.
+const attach bridge.Method[none, none] = "Attach"
+
+// The calls that touch rings or shared memory.
 var (
-	queryDevice   = object.Method[none, driver.DeviceAttr]{Kind: kindContext, Name: "QueryDevice"}
-	queryPort     = object.Method[uint8, driver.PortAttr]{Kind: kindContext, Name: "QueryPort"}
-	queryGIDs     = object.Method[uint8, []driver.GIDEntry]{Kind: kindContext, Name: "QueryGIDs"}
-	queryPKey     = object.Method[pkeyArg, uint16]{Kind: kindContext, Name: "QueryPKey"}
-	queryCounters = object.Method[uint8, driver.Counters]{Kind: kindContext, Name: "QueryCounters"}
-	nextEvent     = object.Method[none, driver.Event]{Kind: kindContext, Name: "NextEvent"}
-	allocPD       = object.Method[none, handle]{Kind: kindContext, Name: "AllocPD"}
 	// createCQ carries the completion ring, and registerMR the memory.
-	createCQ   = object.Method[driver.CQConfig, madeCQ]{Kind: kindContext, Name: "CreateCQ"}
-	registerMR = object.Method[regionArg, madeKeys]{Kind: kindPD, Name: "RegisterMR"}
-	allocMW    = object.Method[driver.MWType, madeKeys]{Kind: kindPD, Name: "AllocMW"}
-	createSRQ  = object.Method[driver.SRQConfig, madeSRQ]{Kind: kindPD, Name: "CreateSRQ"}
-	createQP   = object.Method[qpArg, madeQP]{Kind: kindPD, Name: "CreateQP"}
-	createAH   = object.Method[driver.AHAttr, handle]{Kind: kindPD, Name: "CreateAH"}
-	resizeCQ   = object.Method[int, int]{Kind: kindCQ, Name: "ResizeCQ"}
+	createCQ   = object.On[driver.CQConfig, driver.CQ](kindContext, "CreateCQ")
+	registerMR = object.On[driver.MRConfig, driver.MR](kindPD, "RegisterMR")
+	createSRQ  = object.On[driver.SRQConfig, driver.SRQ](kindPD, "CreateSRQ")
+	createQP   = object.On[qpArg, driver.QP](kindPD, "CreateQP")
 	// modifySRQ returns the depth that was granted, if one was asked for.
-	modifySRQ       = object.Method[srqChange, int]{Kind: kindSRQ, Name: "ModifySRQ"}
-	querySRQ        = object.Method[none, driver.SRQAttr]{Kind: kindSRQ, Name: "QuerySRQ"}
-	modifyQP        = object.Method[qpChange, none]{Kind: kindQP, Name: "ModifyQP"}
-	queryQP         = object.Method[none, driver.QPAttr]{Kind: kindQP, Name: "QueryQP"}
-	queryFailure    = object.Method[none, driver.Failure]{Kind: kindQP, Name: "QueryFailure"}
-	drainQP         = object.Method[none, none]{Kind: kindQP, Name: "DrainQP"}
-	attachMulticast = object.Method[groupArg, none]{Kind: kindQP, Name: "AttachMulticast"}
-	detachMulticast = object.Method[groupArg, none]{Kind: kindQP, Name: "DetachMulticast"}
+	modifySRQ = object.On[srqChange, int](kindSRQ, "ModifySRQ")
 
-	closeContext = object.Destructor{Kind: kindContext, Name: "CloseContext"}
-	deallocPD    = object.Destructor{Kind: kindPD, Name: "DeallocPD"}
-	deregisterMR = object.Destructor{Kind: kindMR, Name: "DeregisterMR"}
-	deallocMW    = object.Destructor{Kind: kindMW, Name: "DeallocMW"}
-	destroyCQ    = object.Destructor{Kind: kindCQ, Name: "DestroyCQ"}
-	destroySRQ   = object.Destructor{Kind: kindSRQ, Name: "DestroySRQ"}
-	destroyQP    = object.Destructor{Kind: kindQP, Name: "DestroyQP"}
-	destroyAH    = object.Destructor{Kind: kindAH, Name: "DestroyAH"}
+	// These have derived proxies.
+	resizeCQ = object.On[int, int](kindCQ, "ResizeCQ")
+	modifyQP = object.On[qpChange, none](kindQP, "ModifyQP")
 )
-
-type pkeyArg struct {
-	Port  uint8
-	Index int
-}
-
-type regionArg struct {
-	Kind                 driver.MemoryKind
-	Length, IOVA, Offset uint64
-	Access               driver.Access
-}
 
 type qpArg struct {
-	Type                driver.QPType
-	SendCQ, RecvCQ, SRQ handle
-	Cap                 driver.QPCap
-	Cookie              uint64
-	Num                 uint32 // of the XRC receive QP to open
+	driver.QPConfig
+	Num uint32 // of the XRC receive QP to open
 }
 
 type qpChange struct {
@@ -99,33 +83,6 @@ type qpChange struct {
 type srqChange struct {
 	Attr driver.SRQAttr
 	Mask driver.SRQAttrMask
-}
-
-type groupArg struct {
-	Group driver.GID
-	LID   uint16
-}
-
-type madeKeys struct {
-	Handle     handle
-	LKey, RKey uint32
-}
-
-type madeCQ struct {
-	Handle handle
-	Depth  int
-}
-
-type madeSRQ struct {
-	Handle        handle
-	Depth, MaxSGE int
-	Num           uint32 // in XRC
-}
-
-type madeQP struct {
-	Handle handle
-	Num    uint32
-	Cap    driver.QPCap
 }
 
 func (c qpChange) resets() bool {

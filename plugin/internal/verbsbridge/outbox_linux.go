@@ -27,7 +27,8 @@ type client interface {
 // outbox is the host's end of the request ring.
 type outbox struct {
 	client
-	bell *bridge.Bell
+	format format
+	bell   *bridge.Bell
 	// overdue is 1<<32 plus a mark that the pump did not reach in time, or 0.
 	overdue atomic.Uint64
 

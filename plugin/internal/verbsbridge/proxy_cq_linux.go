@@ -80,10 +80,11 @@ func (q *completionQueue) take(wcs []driver.WC) (n int, err error) {
 		if record == nil {
 			return n, err
 		}
-		if len(record) != completionLen {
-			return n, fmt.Errorf("%w: a completion of %d bytes", bridge.ErrRing, len(record))
+		if !fits(record, completionLen) {
+			return n, fmt.Errorf("%w: a completion of %d bytes, and the agreed version has %d", bridge.ErrRing, len(record), completionLen)
 		}
-		if getCompletion(record, &wcs[n]); q.ledgers.redeem(&wcs[n]) {
+		getCompletion(record, &wcs[n])
+		if q.ledgers.redeem(&wcs[n]) {
 			n++
 		} else {
 			void++

@@ -1,7 +1,6 @@
 package verbsbridge
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -13,7 +12,6 @@ import (
 	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/internal/spin"
 	"github.com/verbena/verbena/plugin/bridge"
-	"github.com/verbena/verbena/plugin/internal/object"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -23,6 +21,7 @@ const crashNotice = 250 * time.Millisecond
 // proxy is the host's state of a device.
 type proxy struct {
 	c       *bridge.Client
+	derived *driver.Table
 	out     outbox
 	ledgers ledgers
 	idle    atomic.Uint32 // counts calls of Progress
@@ -37,45 +36,22 @@ func verbsProxy(c *bridge.Client) (*driver.Table, error) {
 	if err := p.attach(c); err != nil {
 		return nil, err
 	}
-	return &driver.Table{
-		OpenContext: func() (any, error) { return object.Opaque(openContext.Call(c, none{})) }, CloseContext: closeContext.Proxy(c),
-		QueryDevice:   p.queryDevice,
-		QueryPort:     func(hca any, port uint8) (driver.PortAttr, error) { return queryPort.Call(c, hca, port) },
-		QueryGIDs:     func(hca any, port uint8) ([]driver.GIDEntry, error) { return queryGIDs.Call(c, hca, port) },
-		QueryPKey:     func(hca any, port uint8, i int) (uint16, error) { return queryPKey.Call(c, hca, pkeyArg{port, i}) },
-		QueryCounters: func(hca any, port uint8) (driver.Counters, error) { return queryCounters.Call(c, hca, port) },
-		NextEvent:     func(ctx context.Context, hca any) (driver.Event, error) { return nextEvent.Wait(ctx, c, hca, none{}) },
-		Progress:      p.progress,
-
-		AllocPD: func(hca any) (any, error) { return object.Opaque(allocPD.Call(c, hca, none{})) }, DeallocPD: deallocPD.Proxy(c),
-		RegisterMR: p.registerMR, DeregisterMR: deregisterMR.Proxy(c),
-		AllocMW: p.allocMW, DeallocMW: deallocMW.Proxy(c),
-		CreateCQ: p.createCQ, DestroyCQ: p.destroyCQ,
-		ResizeCQ: func(cq any, depth int) (int, error) { return resizeCQ.Call(c, cq, depth) },
-
-		CreateSRQ: func(pd any, config driver.SRQConfig) (driver.SRQ, error) {
-			return p.newSRQ(createSRQ.Call(c, pd, config))
-		},
-		ModifySRQ: p.modifySRQ, DestroySRQ: p.destroyQueues(destroySRQ),
-		QuerySRQ: func(srq any) (driver.SRQAttr, error) { return querySRQ.Call(c, srq, none{}) },
-
-		CreateQP: func(pd any, config driver.QPConfig) (driver.QP, error) { return p.newQP(c, createQP, pd, 0, config) },
-		ModifyQP: p.modifyQP, DestroyQP: p.destroyQueues(destroyQP),
-		QueryQP:      func(qp any) (driver.QPAttr, error) { return queryQP.Call(c, qp, none{}) },
-		QueryFailure: func(qp any) (driver.Failure, error) { return queryFailure.Call(c, qp, none{}) },
-		DrainQP: func(ctx context.Context, qp any) error {
-			_, err := drainQP.Wait(ctx, c, qp, none{})
-			return err
-		},
-
-		CreateAH: func(pd any, attr driver.AHAttr) (any, error) { return object.Opaque(createAH.Call(c, pd, attr)) }, DestroyAH: destroyAH.Proxy(c),
-		AttachMulticast: func(qp any, group driver.GID, lid uint16) error {
-			return attachMulticast.Do(c, qp, groupArg{group, lid})
-		},
-		DetachMulticast: func(qp any, group driver.GID, lid uint16) error {
-			return detachMulticast.Do(c, qp, groupArg{group, lid})
-		},
-	}, nil
+	p.derived = derivedVerbs.Proxy(c)
+	t := *p.derived
+	t.QueryDevice = p.queryDevice
+	t.Progress = p.progress
+	t.RegisterMR = p.registerMR
+	t.CreateCQ = p.createCQ
+	t.DestroyCQ = p.destroyCQ
+	t.CreateSRQ = func(pd any, config driver.SRQConfig) (driver.SRQ, error) {
+		return p.newSRQ(createSRQ.Call(c, pd, config))
+	}
+	t.ModifySRQ = p.modifySRQ
+	t.DestroySRQ = p.destroyQueues(t.DestroySRQ)
+	t.CreateQP = func(pd any, config driver.QPConfig) (driver.QP, error) { return p.newQP(c, createQP, pd, 0, config) }
+	t.ModifyQP = p.modifyQP
+	t.DestroyQP = p.destroyQueues(t.DestroyQP)
+	return &t, nil
 }
 
 func (p *proxy) attach(c *bridge.Client) error {
@@ -90,8 +66,10 @@ func (p *proxy) attach(c *bridge.Client) error {
 		return err
 	}
 	defer shmem.CloseFD(bellFD)
-	p.c, p.cqs, p.queues = c, map[handle]*completionQueue{}, map[handle][]*workQueue{}
-	p.out.client, p.out.ring, p.out.bell = c, ring, bell
+	p.c = c
+	p.cqs = map[handle]*completionQueue{}
+	p.queues = map[handle][]*workQueue{}
+	p.out = outbox{client: c, format: formatOf(c.Version()), ring: ring, bell: bell}
 	var listening sync.WaitGroup
 	listening.Go(p.listen)
 	c.OnClose(func() {
@@ -127,7 +105,7 @@ func (p *proxy) listen() {
 }
 
 func (p *proxy) queryDevice(hca any) (driver.DeviceAttr, error) {
-	attr, err := queryDevice.Call(p.c, hca, none{})
+	attr, err := p.derived.QueryDevice(hca)
 	attr.Features &^= driver.FeatureRegister
 	return attr, err
 }
@@ -149,20 +127,12 @@ func (p *proxy) registerMR(pd any, config driver.MRConfig) (driver.MR, error) {
 	case config.Kind != driver.MemoryShared && config.Kind != driver.MemoryDMABuf:
 		return driver.MR{}, fmt.Errorf("a driver in another process cannot reach memory of kind %v; use PD.Alloc: %w", config.Kind, errors.ErrUnsupported)
 	}
-	made, err := registerMR.Call(p.c, pd, regionArg{config.Kind, config.Length, config.IOVA, config.Offset, config.Access}, config.FD)
+	mr, err := registerMR.Call(p.c, pd, config, config.FD)
 	if errors.Is(err, unix.EBADF) {
 		err = fmt.Errorf("%w: %w", driver.ErrInvalid, err)
 	}
 	if err != nil {
 		return driver.MR{}, err
 	}
-	return driver.MR{Handle: made.Handle, LKey: made.LKey, RKey: made.RKey}, nil
-}
-
-func (p *proxy) allocMW(pd any, kind driver.MWType) (driver.MW, error) {
-	made, err := allocMW.Call(p.c, pd, kind)
-	if err != nil {
-		return driver.MW{}, err
-	}
-	return driver.MW{Handle: made.Handle, RKey: made.RKey}, nil
+	return mr, nil
 }

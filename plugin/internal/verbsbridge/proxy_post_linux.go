@@ -60,14 +60,19 @@ func (q *workQueue) postSend(wrs []driver.SendWR) (n int, err error) {
 }
 
 func (q *workQueue) addSend(wr *driver.SendWR) error {
-	binds, inline := wr.Op == driver.OpBindMW, wr.Flags&driver.FlagInline != 0
-	payload, length, fits := len(wr.SGL)*sgeLen, totalLength(wr.SGL), len(wr.SGL) <= q.maxSGE
-	if binds {
-		payload, fits = bindLen, wr.Bind != nil
-	} else if inline {
-		payload, length, fits = len(wr.Inline), uint32(len(wr.Inline)), len(wr.Inline) <= q.maxInline
+	if !q.out.format.hasSend(wr.Op, wr.Flags) {
+		return q.out.format.errUnknown
 	}
-	if !fits {
+	binds, inline := wr.Op == driver.OpBindMW, wr.Flags&driver.FlagInline != 0
+	payload, length, valid := len(wr.SGL)*sgeLen, totalLength(wr.SGL), len(wr.SGL) <= q.maxSGE
+	if binds {
+		payload, valid = bindLen, wr.Bind != nil
+	} else if inline {
+		payload, length, valid = len(wr.Inline), uint32(len(wr.Inline)), len(wr.Inline) <= q.maxInline
+	} else if wr.Op == driver.OpAtomicWrite {
+		length = atomicLen
+	}
+	if !valid {
 		return driver.ErrInvalid
 	}
 	if q.ledger.full() {

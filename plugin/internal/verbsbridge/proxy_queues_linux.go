@@ -16,16 +16,19 @@ func (p *proxy) createCQ(hca any, config driver.CQConfig) (driver.CQ, error) {
 		return driver.CQ{}, fmt.Errorf("%w: %w", driver.ErrLimit, err)
 	}
 	defer shmem.CloseFD(fd)
-	made, err := createCQ.Call(p.c, hca, config, fd)
-	q := &completionQueue{out: &p.out, ledgers: &p.ledgers, ring: ring, handle: made.Handle, notified: make(chan struct{}, 1)}
+	cq, err := createCQ.Call(p.c, hca, config, fd)
+	q := &completionQueue{out: &p.out, ledgers: &p.ledgers, ring: ring, handle: bridge.HandleOf(cq.Handle), notified: make(chan struct{}, 1)}
 	if err == nil {
-		err = keep(p, p.cqs, made.Handle, q)
+		err = keep(p, p.cqs, q.handle, q)
 	}
 	if err != nil {
 		ring.Close()
 		return driver.CQ{}, err
 	}
-	return driver.CQ{Handle: made.Handle, Depth: made.Depth, Poll: q.poll, Arm: q.arm, Wait: q.wait}, nil
+	cq.Poll = q.poll
+	cq.Arm = q.arm
+	cq.Wait = q.wait
+	return cq, nil
 }
 
 // keep refuses a handle that is in use: destroying one of two objects that share
@@ -33,8 +36,8 @@ func (p *proxy) createCQ(hca any, config driver.CQConfig) (driver.CQ, error) {
 func keep[V any](p *proxy, in map[handle]V, h handle, value V) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, taken := in[h]; taken {
-		return p.c.Break(fmt.Errorf("it gave handle %d twice", h))
+	if _, taken := in[h]; taken || h == 0 {
+		return p.c.Break(fmt.Errorf("it gave handle %d, which is not free", h))
 	}
 	in[h] = value
 	return nil
@@ -54,7 +57,7 @@ func (p *proxy) queuesOf(opaque any) []*workQueue {
 }
 
 func (p *proxy) destroyCQ(cq any) error {
-	if err := destroyCQ.Proxy(p.c)(cq); err != nil {
+	if err := p.derived.DestroyCQ(cq); err != nil {
 		return err
 	}
 	if q := forget(p, p.cqs, cq); q != nil {
@@ -72,7 +75,8 @@ func (p *proxy) checkGrant(depth, sges, inline int) error {
 	return nil
 }
 
-func (p *proxy) adopt(h handle, queues ...*workQueue) error {
+func (p *proxy) adopt(opaque any, queues ...*workQueue) error {
+	h := bridge.HandleOf(opaque)
 	if err := keep(p, p.queues, h, queues); err != nil {
 		return err
 	}
@@ -83,9 +87,9 @@ func (p *proxy) adopt(h handle, queues ...*workQueue) error {
 	return nil
 }
 
-func (p *proxy) destroyQueues(destructor object.Destructor) func(any) error {
+func (p *proxy) destroyQueues(destroy func(any) error) func(any) error {
 	return func(opaque any) error {
-		if err := destructor.Proxy(p.c)(opaque); err != nil {
+		if err := destroy(opaque); err != nil {
 			return err
 		}
 		for _, q := range forget(p, p.queues, opaque) {
@@ -95,7 +99,7 @@ func (p *proxy) destroyQueues(destructor object.Destructor) func(any) error {
 	}
 }
 
-func (p *proxy) newSRQ(made madeSRQ, err error) (driver.SRQ, error) {
+func (p *proxy) newSRQ(made driver.SRQ, err error) (driver.SRQ, error) {
 	if err == nil {
 		err = p.checkGrant(made.Depth, made.MaxSGE, 0)
 	}
@@ -106,7 +110,8 @@ func (p *proxy) newSRQ(made madeSRQ, err error) (driver.SRQ, error) {
 	if err := p.adopt(made.Handle, q); err != nil {
 		return driver.SRQ{}, err
 	}
-	return driver.SRQ{Handle: made.Handle, Depth: made.Depth, MaxSGE: made.MaxSGE, PostRecv: q.postRecv}, nil
+	made.PostRecv = q.postRecv
+	return made, nil
 }
 
 func (p *proxy) modifySRQ(srq any, attr driver.SRQAttr, mask driver.SRQAttrMask) error {
@@ -124,11 +129,8 @@ func (p *proxy) modifySRQ(srq any, attr driver.SRQAttr, mask driver.SRQAttrMask)
 }
 
 // newQP makes a QP through a method of verbs or of xrc, whose client c is.
-func (p *proxy) newQP(c *bridge.Client, create object.Method[qpArg, madeQP], parent any, num uint32, config driver.QPConfig) (driver.QP, error) {
-	made, err := create.Call(c, parent, qpArg{
-		Type: config.Type, Cap: config.Cap, Cookie: config.Cookie, Num: num,
-		SendCQ: bridge.HandleOf(config.SendCQ), RecvCQ: bridge.HandleOf(config.RecvCQ), SRQ: bridge.HandleOf(config.SRQ),
-	})
+func (p *proxy) newQP(c *bridge.Client, create object.Method[qpArg, driver.QP], parent any, num uint32, config driver.QPConfig) (driver.QP, error) {
+	made, err := create.Call(c, parent, qpArg{config, num})
 	size := made.Cap
 	if err == nil {
 		err = cmp.Or(p.checkGrant(size.SendDepth, size.SendSGE, size.Inline), p.checkGrant(size.RecvDepth, size.RecvSGE, 0))
@@ -146,12 +148,14 @@ func (p *proxy) newQP(c *bridge.Client, create object.Method[qpArg, madeQP], par
 	if err := p.adopt(made.Handle, send, recv); err != nil {
 		return driver.QP{}, err
 	}
-	return driver.QP{Handle: made.Handle, Num: made.Num, Cap: size, PostSend: send.postSend, PostRecv: recv.postRecv}, nil
+	made.PostSend = send.postSend
+	made.PostRecv = recv.postRecv
+	return made, nil
 }
 
 func (p *proxy) modifyQP(qp any, attr driver.QPAttr, mask driver.AttrMask) error {
 	change := qpChange{attr, mask}
-	err := modifyQP.Do(p.c, qp, change)
+	err := p.derived.ModifyQP(qp, attr, mask)
 	if err == nil && change.resets() {
 		for _, q := range p.queuesOf(qp) {
 			p.ledgers.renew(q.ledger)

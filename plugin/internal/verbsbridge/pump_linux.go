@@ -38,6 +38,7 @@ type objects interface {
 type pump struct {
 	table   *driver.Table
 	objects objects
+	format  format
 	wake    chan struct{}
 	// attached is set once, after ring and bell are.
 	attached atomic.Bool
@@ -59,9 +60,14 @@ type pump struct {
 	refused map[uint64]driver.Status
 }
 
-func (p *pump) init(table *driver.Table, objects objects) {
-	p.table, p.objects, p.wake = table, objects, make(chan struct{}, 1)
-	p.queues, p.cqs, p.refused = map[handle]*queuePair{}, map[handle]*watchedCQ{}, map[uint64]driver.Status{}
+func (p *pump) init(table *driver.Table, objects objects, format format) {
+	p.table = table
+	p.objects = objects
+	p.format = format
+	p.wake = make(chan struct{}, 1)
+	p.queues = map[handle]*queuePair{}
+	p.cqs = map[handle]*watchedCQ{}
+	p.refused = map[uint64]driver.Status{}
 }
 
 func (p *pump) start(ring *bridge.Ring, bell *bridge.Bell) {

@@ -64,6 +64,9 @@ func (p *pump) carryOut(record []byte) error {
 		return fmt.Errorf("%w: a record of %d bytes", bridge.ErrRing, len(record))
 	}
 	h, b := getHead(record), &p.batch
+	if !p.format.hasHead(&h) {
+		return fmt.Errorf("%w: the agreed version has no record of kind %d with opcode %d and flags %#x", bridge.ErrRing, h.kind, h.op, uint16(h.flags))
+	}
 	if h.kind != b.kind || h.target != b.target || b.queue == nil || len(b.sends)+len(b.recvs) == maxBatch {
 		p.flush()
 		b.kind, b.target, b.queue = h.kind, h.target, p.queues[h.target]
@@ -71,13 +74,13 @@ func (p *pump) carryOut(record []byte) error {
 	switch q := b.queue; {
 	case h.kind == recordSend && q != nil && q.Cap.SendDepth > 0 && len(record) >= fixedLen(h.op):
 		return p.addSend(&h, record)
-	case h.kind == recordRecv && q != nil && q.Cap.RecvDepth > 0 && len(record) <= headLen+q.Cap.RecvSGE*sgeLen:
+	case h.kind == recordRecv && q != nil && q.Cap.RecvDepth > 0 && isSGL(record[headLen:], q.Cap.RecvSGE):
 		b.recvs = append(b.recvs, driver.RecvWR{ID: h.ticket, SGL: b.keep(record[headLen:])})
-	case h.kind == recordWatch && p.cqs[h.target] != nil:
+	case h.kind == recordWatch && fits(record, headLen) && p.cqs[h.target] != nil:
 		p.watch(p.cqs[h.target])
-	case h.kind == recordArm && p.cqs[h.target] != nil:
+	case h.kind == recordArm && fits(record, headLen) && p.cqs[h.target] != nil:
 		p.arm(p.cqs[h.target], h.flags&driver.FlagSolicited != 0)
-	case h.kind == recordProgress:
+	case h.kind == recordProgress && fits(record, headLen):
 		hca, err := p.objects.Get(kindContext, h.target)
 		if err == nil {
 			p.table.Progress(hca)
@@ -105,7 +108,7 @@ func (p *pump) addSend(h *head, record []byte) (err error) {
 		}
 	}
 	switch payload, binds, inline := record[fixedLen(h.op):], h.op == driver.OpBindMW, h.flags&driver.FlagInline != 0; {
-	case binds && len(payload) == bindLen:
+	case binds && fits(payload, bindLen):
 		wr.Bind = &b.binds[len(b.sends)]
 		mw, mr := getBind(payload, wr.Bind)
 		if wr.Bind.MW, err = p.objects.Get(kindMW, mw); err == nil && mr != 0 {
@@ -113,7 +116,7 @@ func (p *pump) addSend(h *head, record []byte) (err error) {
 		}
 	case !binds && inline && len(payload) <= q.Cap.Inline:
 		wr.Inline = payload
-	case !binds && !inline && len(payload) <= q.Cap.SendSGE*sgeLen:
+	case !binds && !inline && isSGL(payload, q.Cap.SendSGE):
 		wr.SGL = b.keep(payload)
 	default:
 		err = fmt.Errorf("%w: %v with %d bytes of payload", bridge.ErrRing, h.op, len(payload))

@@ -7,7 +7,7 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// The layouts here are part of bridge.RingLayout, and docs/plugins.md has them.
+// docs/plugins.md has the layouts of these records, and says how they grow.
 
 var little = binary.LittleEndian
 
@@ -56,7 +56,8 @@ const (
 	operandsLen   = 16
 	sgeLen        = 16
 	bindLen       = 40
-	completionLen = 40
+	completionLen = 40 // the least; a later version may append fields
+	atomicLen     = 8  // what an atomic acts on
 	// completionSpace is what a completion takes of its ring.
 	completionSpace = 64
 )
@@ -82,7 +83,7 @@ func getHead(b []byte) head {
 	return head{b[0], driver.Opcode(b[1]), driver.SendFlags(little.Uint16(b[2:])), handle(little.Uint64(b[8:])), little.Uint64(b[16:])}
 }
 
-func isAtomic(op driver.Opcode) bool { return op == driver.OpCompareSwap || op == driver.OpFetchAdd }
+func isAtomic(op driver.Opcode) bool { return op.Traits().Has(driver.TraitAtomic) }
 
 // fixedLen returns the length of a send record without its payload.
 func fixedLen(op driver.Opcode) int {
@@ -111,11 +112,15 @@ func putSend(b []byte, wr *driver.SendWR, datagram bool) {
 
 func getSend(b []byte, wr *driver.SendWR, datagram bool) (ah handle) {
 	addr, key, number := little.Uint64(b[24:]), little.Uint32(b[32:]), little.Uint32(b[36:])
-	if wr.Imm = little.Uint32(b[4:]); datagram {
+	wr.Imm = little.Uint32(b[4:])
+	if datagram {
 		wr.QKey, wr.RemoteQPN = key, number
 		return handle(addr)
 	}
-	if wr.RemoteAddr, wr.RKey, wr.RemoteSRQ = addr, key, number; isAtomic(wr.Op) {
+	wr.RemoteAddr = addr
+	wr.RKey = key
+	wr.RemoteSRQ = number
+	if isAtomic(wr.Op) {
 		wr.Compare, wr.Operand = little.Uint64(b[sendLen:]), little.Uint64(b[sendLen+8:])
 	}
 	return 0
@@ -129,6 +134,9 @@ func putSGL(b []byte, sgl []driver.SGE) {
 		b = b[sgeLen:]
 	}
 }
+
+// isSGL reports whether b is a whole number of SGEs, and at most limit.
+func isSGL(b []byte, limit int) bool { return len(b)%sgeLen == 0 && len(b) <= limit*sgeLen }
 
 func appendSGL(sgl []driver.SGE, b []byte) []driver.SGE {
 	for ; len(b) >= sgeLen; b = b[sgeLen:] {

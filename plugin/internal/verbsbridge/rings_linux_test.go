@@ -115,7 +115,7 @@ var recorderCap = driver.QPCap{SendDepth: 8, RecvDepth: 8, SendSGE: 2, RecvSGE: 
 
 func newRecorder(t testing.TB) (r *recorder, requests *bridge.Ring) {
 	r = new(recorder)
-	r.init(&driver.Table{Progress: func(any) {}}, handles{})
+	r.init(&driver.Table{Progress: func(any) {}}, handles{}, formatOf(driver.Def.Version()))
 	requests, r.ring = ringPair(t)
 	bell, fd, err := bridge.NewBell()
 	require.NoError(t, err)
@@ -174,11 +174,12 @@ func FuzzRequests(f *testing.F) {
 
 func TestRequestsCrossUnchanged(t *testing.T) {
 	r, requests := newRecorder(t)
-	out, sgl := &outbox{client: new(lone), ring: requests}, []driver.SGE{{Addr: 1 << 60, Length: 2, LKey: 3}, {Addr: 4, Length: 5, LKey: 6}}
+	out, sgl := &outbox{client: new(lone), format: r.format, ring: requests}, []driver.SGE{{Addr: 1 << 60, Length: 2, LKey: 3}, {Addr: 4, Length: 5, LKey: 6}}
 	var want []driver.SendWR
 	for h, wrs := range [][]driver.SendWR{1: {
 		{Op: driver.OpWriteImm, Flags: driver.FlagFence, Imm: 7, SGL: sgl, RemoteAddr: 1 << 61, RKey: 8, RemoteSRQ: 9},
 		{Op: driver.OpCompareSwap, SGL: sgl[:1], Compare: 1 << 62, Operand: 1 << 63},
+		{Op: driver.OpAtomicWrite, RemoteAddr: 8, RKey: 1, Operand: 1<<63 | 1},
 		{Op: driver.OpSend, Flags: driver.FlagInline, Inline: []byte("odd")},
 		{Op: driver.OpBindMW, Bind: &driver.Bind{MW: handle(3), MR: handle(4), Addr: 1 << 50, Length: 1 << 40, Access: driver.RemoteRead, RKey: 5}},
 	}, 2: {

@@ -15,42 +15,36 @@ func (st *stub) serveQueues() {
 	s, t := st.s, st.table
 	createCQ.Serve(s, st.createCQ)
 	resizeCQ.Serve(s, st.resizeCQ)
-	destroyCQ.ServeCall(s, st.destroyCQ)
+	object.ServeDestructor(s, kindCQ, "DestroyCQ", st.destroyCQ)
 
-	createSRQ.Serve(s, func(c object.Call, config driver.SRQConfig) (madeSRQ, error) {
+	createSRQ.Serve(s, func(c object.Call, config driver.SRQConfig) (driver.SRQ, error) {
 		return st.adoptSRQ(t.CreateSRQ(c.Object, config))
 	})
 	modifySRQ.Serve(s, st.modifySRQ)
-	destroySRQ.ServeCall(s, st.destroyQueue(t.DestroySRQ))
+	object.ServeDestructor(s, kindSRQ, "DestroySRQ", st.destroyQueue(t.DestroySRQ))
 
 	createQP.Serve(s, st.createQP(func(pd any, _ uint32, config driver.QPConfig) (driver.QP, error) { return t.CreateQP(pd, config) }))
 	modifyQP.Serve(s, st.modifyQP)
-	drainQP.Serve(s, st.drainQP)
-	destroyQP.ServeCall(s, st.destroyQueue(t.DestroyQP))
-	attachMulticast.Serve(s, func(c object.Call, in groupArg) (none, error) {
-		return none{}, t.AttachMulticast(c.Object, in.Group, in.LID)
-	})
-	detachMulticast.Serve(s, func(c object.Call, in groupArg) (none, error) {
-		return none{}, t.DetachMulticast(c.Object, in.Group, in.LID)
-	})
+	object.ServeDestructor(s, kindQP, "DestroyQP", st.destroyQueue(t.DestroyQP))
 }
 
-func (st *stub) createCQ(c object.Call, config driver.CQConfig) (madeCQ, error) {
+func (st *stub) createCQ(c object.Call, config driver.CQConfig) (driver.CQ, error) {
 	if len(c.Files) != 1 {
-		return madeCQ{}, errFiles
+		return driver.CQ{}, errFiles
 	}
 	ring, err := bridge.OpenRing(c.Files[0])
 	if err != nil {
-		return madeCQ{}, err
+		return driver.CQ{}, err
 	}
 	cq, err := st.table.CreateCQ(c.Object, config)
 	if err != nil {
 		ring.Close()
-		return madeCQ{}, err
+		return driver.CQ{}, err
 	}
 	q := &watchedCQ{CQ: cq, handle: st.s.Put(kindCQ, cq.Handle), ring: ring}
 	st.admit(q)
-	return madeCQ{q.handle, cq.Depth}, nil
+	cq.Handle = q.handle
+	return cq, nil
 }
 
 func (st *stub) admit(q *watchedCQ) {
@@ -94,14 +88,17 @@ func (st *stub) destroyCQ(c object.Call) error {
 }
 
 // adoptSRQ, like createQP, cuts a grant down to what the rings carry.
-func (st *stub) adoptSRQ(srq driver.SRQ, err error) (madeSRQ, error) {
+func (st *stub) adoptSRQ(srq driver.SRQ, err error) (driver.SRQ, error) {
 	if err != nil {
-		return madeSRQ{}, err
+		return driver.SRQ{}, err
 	}
-	made := madeSRQ{Handle: st.s.Put(kindSRQ, srq.Handle), Depth: min(srq.Depth, maxDepth), MaxSGE: min(srq.MaxSGE, maxSGE)}
-	q := &queuePair{QP: driver.QP{Cap: driver.QPCap{RecvDepth: made.Depth, RecvSGE: made.MaxSGE}, PostRecv: srq.PostRecv}, isSRQ: true}
-	st.exclusive(func() { st.queues[made.Handle] = q })
-	return made, nil
+	h := st.s.Put(kindSRQ, srq.Handle)
+	srq.Handle = h
+	srq.Depth = min(srq.Depth, maxDepth)
+	srq.MaxSGE = min(srq.MaxSGE, maxSGE)
+	q := &queuePair{QP: driver.QP{Cap: driver.QPCap{RecvDepth: srq.Depth, RecvSGE: srq.MaxSGE}, PostRecv: srq.PostRecv}, isSRQ: true}
+	st.exclusive(func() { st.queues[h] = q })
+	return srq, nil
 }
 
 func (st *stub) modifySRQ(c object.Call, in srqChange) (depth int, err error) {
@@ -114,37 +111,44 @@ func (st *stub) modifySRQ(c object.Call, in srqChange) (depth int, err error) {
 }
 
 // createQP returns the method that makes a QP with create.
-func (st *stub) createQP(create func(parent any, num uint32, config driver.QPConfig) (driver.QP, error)) func(object.Call, qpArg) (madeQP, error) {
-	return func(c object.Call, in qpArg) (_ madeQP, err error) {
-		optional := func(kind string, h handle) (found any) {
-			if h != 0 && err == nil {
+func (st *stub) createQP(create func(parent any, num uint32, config driver.QPConfig) (driver.QP, error)) func(object.Call, qpArg) (driver.QP, error) {
+	return func(c object.Call, in qpArg) (_ driver.QP, err error) {
+		optional := func(kind string, h any) (found any) {
+			if h != nil && err == nil {
 				found, err = object.Get(st.s, kind, h)
 			}
 			return found
 		}
-		config := driver.QPConfig{
-			Type: in.Type, Cap: in.Cap, Cookie: in.Cookie,
-			SendCQ: optional(kindCQ, in.SendCQ), RecvCQ: optional(kindCQ, in.RecvCQ), SRQ: optional(kindSRQ, in.SRQ),
-		}
+		config := in.QPConfig
+		config.SendCQ = optional(kindCQ, in.SendCQ)
+		config.RecvCQ = optional(kindCQ, in.RecvCQ)
+		config.SRQ = optional(kindSRQ, in.SRQ)
 		if err != nil {
-			return madeQP{}, err
+			return driver.QP{}, err
 		}
 		qp, err := create(c.Object, in.Num, config)
 		if err != nil {
-			return madeQP{}, err
+			return driver.QP{}, err
 		}
-		size := &qp.Cap
-		size.SendDepth, size.RecvDepth, size.Inline = min(size.SendDepth, maxDepth), min(size.RecvDepth, maxDepth), min(size.Inline, maxInline)
-		size.SendSGE, size.RecvSGE = min(size.SendSGE, maxSGE), min(size.RecvSGE, maxSGE)
-		made := madeQP{st.s.Put(kindQP, qp.Handle), qp.Num, qp.Cap}
+		limitGrant(&qp.Cap)
+		h := st.s.Put(kindQP, qp.Handle)
 		st.exclusive(func() {
-			st.queues[made.Handle] = &queuePair{
-				QP: qp, datagram: in.Type == driver.UD, sharing: in.SRQ != 0 || in.Type == xrc.TypeRecv,
-				sendCQ: st.cqs[in.SendCQ], recvCQ: st.cqs[in.RecvCQ],
+			st.queues[h] = &queuePair{
+				QP: qp, datagram: in.Type == driver.UD, sharing: in.SRQ != nil || in.Type == xrc.TypeRecv,
+				sendCQ: st.cqs[bridge.HandleOf(in.SendCQ)], recvCQ: st.cqs[bridge.HandleOf(in.RecvCQ)],
 			}
 		})
-		return made, nil
+		qp.Handle = h
+		return qp, nil
 	}
+}
+
+func limitGrant(size *driver.QPCap) {
+	size.SendDepth = min(size.SendDepth, maxDepth)
+	size.RecvDepth = min(size.RecvDepth, maxDepth)
+	size.SendSGE = min(size.SendSGE, maxSGE)
+	size.RecvSGE = min(size.RecvSGE, maxSGE)
+	size.Inline = min(size.Inline, maxInline)
 }
 
 // modifyQP holds up the other queues only for a move to RESET, which may not
@@ -176,15 +180,15 @@ func (st *stub) rescue(q *queuePair) {
 	}
 }
 
-func (st *stub) drainQP(c object.Call, _ none) (none, error) {
-	err := st.table.DrainQP(c.Context, c.Object)
+func (st *stub) drainQP(ctx context.Context, qp any) error {
+	err := st.table.DrainQP(ctx, qp)
 	// The next Poll must find the flushed requests, and so has to ask.
 	st.exclusive(func() {
 		for _, cq := range st.watched {
 			cq.show(flagCurrent, 0)
 		}
 	})
-	return none{}, err
+	return err
 }
 
 func (st *stub) destroyQueue(destroy func(any) error) func(object.Call) error {

@@ -22,6 +22,15 @@ func ask(t *suite.T, guid uuid.UUID, want iface.Version) (iface.Header, error) {
 	return answer.Header, err
 }
 
+// bridged returns the listed interfaces, less those of a plugin for which this
+// program has no bridge. Their query wraps both of these errors.
+func bridged(t *suite.T) []iface.Header {
+	return slices.DeleteFunc(slices.Clone(t.Device().Interfaces()), func(listed iface.Header) bool {
+		_, err := ask(t, listed.GUID, listed.Version)
+		return errors.Is(err, iface.ErrNoInterface) && errors.Is(err, errors.ErrUnsupported)
+	})
+}
+
 func negotiation(l *list) {
 	l.source = "package iface, Provider"
 	first := iface.V(1, 0)
@@ -36,7 +45,7 @@ func negotiation(l *list) {
 		ref.Release()
 	}, hasXRC)
 	l.plain("listed", "Every interface that is listed is answered, with the GUID and version of the list.", func(t *suite.T) {
-		for _, listed := range t.Device().Interfaces() {
+		for _, listed := range bridged(t) {
 			t.Step("%s %v", listed.Name, listed.Version)
 			got, err := ask(t, listed.GUID, listed.Version)
 			t.Must(err, "QueryInterface")
@@ -53,7 +62,7 @@ func negotiation(l *list) {
 		t.That(slices.Equal(headers, t.Facts().Interfaces), "the list", "the same as before", headers)
 	})
 	l.plain("older-minor", "A request for minor version 0 is answered with the version that the device has.", func(t *suite.T) {
-		for _, listed := range t.Device().Interfaces() {
+		for _, listed := range bridged(t) {
 			got, err := ask(t, listed.GUID, iface.V(listed.Version.Major(), 0))
 			t.Must(err, "querying "+listed.Name)
 			suite.Equal(t, "the version of "+listed.Name, listed.Version, got.Version)
