@@ -72,6 +72,9 @@ func TestFilesThatAreNoPlugins(t *testing.T) {
 		{"chatters", script(t, "echo hello; exec sleep 600"), plugin.ErrNotPlugin, `it printed "hello" in place of a handshake`},
 		{"leaves a child", script(t, "sleep 600 &"), plugin.ErrNotPlugin, "exit status 0"},
 		{"other protocol", script(t, "echo '1|7|unix|socket|grpc|'"), plugin.ErrVersion, "protocol version 7, and this program has version 1"},
+		{"other go-plugin", script(t, "echo '2|1|unix|socket|grpc|'"), plugin.ErrVersion, "version 2 of go-plugin's handshake"},
+		{"net/rpc", script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|netrpc|"; exec sleep 600`), plugin.ErrNotPlugin, `it speaks "netrpc"`},
+		{"cannot listen", script(t, "PLUGIN_UNIX_SOCKET_DIR="+dir+"/gone exec "+binary(t, "rxe")), plugin.ErrNotPlugin, "no such file or directory"},
 		{"other address", script(t, "echo '1|1|unix|"+dir+"/socket|grpc|'; exec sleep 600"), plugin.ErrNotPlugin, "not in the directory that it was given"},
 		{"wants TLS", script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|`+certificate(t)+`"; exec sleep 600`), plugin.ErrNotPlugin, "asks for TLS"},
 		{"no server", script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|"; exec sleep 600`), plugin.ErrNotPlugin, "does not describe a driver"},
@@ -148,26 +151,6 @@ func TestPluginWithoutDevicesSaysWhy(t *testing.T) {
 	assert.ErrorContains(t, err, "not plugged in")
 }
 
-// A driver of Nomad or a provider of Terraform has such an environment.
-func TestAHostThatIsAPluginItself(t *testing.T) {
-	for name, value := range map[string]string{
-		"PLUGIN_CLIENT_CERT": "the parent's", "PLUGIN_MULTIPLEX_GRPC": "true",
-		"PLUGIN_UNIX_SOCKET_GROUP": "the parent's", "PLUGIN_UNIX_SOCKET_DIR": t.TempDir(),
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Setenv(name, value)
-			loadRXE(t).open(t, "plugin:")
-		})
-	}
-}
-
-func TestATemporaryDirectoryTooLongForASocket(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), strings.Repeat("long", 25))
-	require.NoError(t, os.Mkdir(dir, 0o700))
-	t.Setenv("TMPDIR", dir)
-	loadRXE(t).open(t, "plugin:")
-}
-
 func TestClose(t *testing.T) {
 	host := load(t, plugin.Options{Name: "vendor"}, binary(t, "rxe"))
 	_, err := plugin.Load(deadline(t), plugin.Options{Registry: host.registry, Name: "vendor", Timeout: patience}, binary(t, "high"))
@@ -201,7 +184,6 @@ func TestInterfacesAndErrorsCross(t *testing.T) {
 		names = append(names, header.Name)
 	}
 	assert.ElementsMatch(t, []string{"verbs", "xrc", "cm", "mad", "probe", "unbridged"}, names)
-	assert.ErrorIs(t, errorOf(iface.Query(dev, unbridgedDef, iface.V(1, 0))), iface.ErrNoInterface)
 
 	ref := must(iface.Query(dev, probeDef, iface.V(1, 0)))(t)
 	defer ref.Release()

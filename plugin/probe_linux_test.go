@@ -43,6 +43,8 @@ var (
 	unbridgedDef = iface.Define[struct{ _ struct{} }](uuid.MustParse("e19b7d36-84c2-4f0a-a5d1-03f6b28c97e4"), "unbridged", iface.V(1, 0))
 
 	errProbe = errors.New("the probe's own error")
+	// socketDir is where this process listens, if it is a plugin.
+	socketDir = os.Getenv("PLUGIN_UNIX_SOCKET_DIR")
 )
 
 const (
@@ -173,6 +175,15 @@ func probed(dev iface.Provider) iface.Provider {
 			fmt.Fprintln(os.Stderr, "to standard error")
 		case "fail":
 			return fmt.Errorf("bad byte \xff: %w, %w and %w", errProbe, driver.ErrLimit, syscall.ENOSPC)
+		case "fail at length":
+			return fmt.Errorf("%s: %w", strings.Repeat("x", 5<<20), errProbe)
+		case "give up":
+			fmt.Fprintln(os.Stderr, "the firmware is too old")
+			os.Exit(3)
+		case "tell the environment":
+			return errors.New(strings.Join(os.Environ(), "\n"))
+		case "tell the socket":
+			return errors.New(socketDir)
 		case "panic":
 			panic("the driver has a bug")
 		case "hang":

@@ -49,7 +49,8 @@ func (w *logWriter) lastWords() string {
 
 func (w *logWriter) emit() {
 	line := strings.TrimRight(string(w.partial), "\r\n")
-	if w.partial = w.partial[:0]; strings.TrimSpace(line) == "" {
+	w.partial = w.partial[:0]
+	if strings.TrimSpace(line) == "" {
 		return
 	}
 	if level, message, attrs, ok := parseRecord(line); ok {

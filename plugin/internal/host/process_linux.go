@@ -5,16 +5,10 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-	goplugin "github.com/hashicorp/go-plugin"
-	gorunner "github.com/hashicorp/go-plugin/runner"
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
@@ -73,7 +67,7 @@ func start(ctx context.Context, config Config) (*process, error) {
 		return nil, err
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
-	client := p.newClient()
+	client := newLink(config, p.runner)
 	connected := make(chan error, 1)
 	go p.supervise(client, connected)
 
@@ -94,39 +88,8 @@ func start(ctx context.Context, config Config) (*process, error) {
 	return p, nil
 }
 
-func (p *process) newClient() *goplugin.Client {
-	return goplugin.NewClient(&goplugin.ClientConfig{
-		HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(nil), AllowedProtocols: []goplugin.Protocol{goplugin.ProtocolGRPC},
-		Logger: hclog.NewNullLogger(), SyncStdout: &p.runner.stdout, SyncStderr: &p.runner.stderr,
-		UnixSocketConfig: &goplugin.UnixSocketConfig{TempDir: socketParent()},
-		// The connection cannot be made again, so it must not be given up when idle.
-		GRPCDialOptions: []grpc.DialOption{grpc.WithIdleTimeout(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(protocol.MaxMessage))},
-		RunnerFunc: func(_ hclog.Logger, cmd *exec.Cmd, dir string) (gorunner.Runner, error) {
-			p.runner.env, p.runner.dir = slices.DeleteFunc(cmd.Env, isInheritedSetting), dir
-			return p.runner, nil
-		},
-	})
-}
-
-// socketParent returns the temporary directory, unless the address of a socket has
-// no room for that and for the names that go-plugin adds.
-func socketParent() string {
-	const added = len("/plugin-dir4294967295/plugin4294967295")
-	if dir := os.TempDir(); len(dir)+added < len(unix.RawSockaddrUnix{}.Path) {
-		return dir
-	}
-	return "/tmp"
-}
-
-// isInheritedSetting reports whether a variable is one that go-plugin obeys in the
-// plugin and does not set for it here. A host that is itself a plugin has them.
-func isInheritedSetting(variable string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return name == "PLUGIN_CLIENT_CERT" || name == "PLUGIN_MULTIPLEX_GRPC" || name == goplugin.EnvUnixSocketGroup
-}
-
 // supervise connects to the plugin, and frees everything once its life ends.
-func (p *process) supervise(client *goplugin.Client, connected chan<- error) {
+func (p *process) supervise(client *link, connected chan<- error) {
 	defer close(p.freed)
 	done := make(chan struct{})
 	go func() {
@@ -143,18 +106,22 @@ func (p *process) supervise(client *goplugin.Client, connected chan<- error) {
 		<-done // if it ended early, connect tells best why
 		_ = p.fail(p.runner.ending)
 	}
-	_ = p.socket.Close() // stop may have done so
-	if _ = p.runner.Kill(p.life); p.runner.pid() != 0 {
+	_ = p.socket.Close()      // stop may have done so
+	_ = p.runner.Kill(p.life) // never fails
+	if p.runner.pid() != 0 {
 		<-p.runner.exited
 	}
 	<-done
-	client.Kill()
+	client.free()
 }
 
-func (p *process) connect(client *goplugin.Client) error {
-	conn, err := client.Client()
-	if err != nil {
+func (p *process) connect(client *link) error {
+	if _, err := client.Start(); err != nil {
 		return err
+	}
+	conn, err := client.Client.Client()
+	if err != nil {
+		return p.notServing(err)
 	}
 	service, err := conn.Dispense(protocol.Name)
 	if err != nil {
@@ -163,11 +130,19 @@ func (p *process) connect(client *goplugin.Client) error {
 	p.rpc = service.(protocol.DriverClient)
 	p.about, err = p.rpc.Describe(p.life, &protocol.DescribeRequest{MinorVersion: uint32(protocol.Latest), RingLayout: bridge.RingLayout})
 	if err != nil {
-		return fmt.Errorf("%w: it does not describe a driver: %w", ErrNotPlugin, err)
+		return p.notServing(err)
 	}
 	// Nobody else can connect now, and nothing is left if the host is killed.
 	_ = os.RemoveAll(p.runner.dir)
 	return checkDescription(p.about)
+}
+
+// notServing explains a failure after the handshake, by an exit if there is one.
+func (p *process) notServing(err error) error {
+	if p.life.Err() == nil && p.runner.awaitExit(causeGrace) {
+		err = p.runner.ending
+	}
+	return fmt.Errorf("%w: it does not describe a driver: %v", ErrNotPlugin, err) //nolint:errorlint // gRPC's errors are not part of the API
 }
 
 // minor returns the version of the protocol that was agreed on.

@@ -28,13 +28,17 @@ const outputGrace = 200 * time.Millisecond
 // standard input, connect to any address that the plugin names, and leave the
 // plugin running when the host is killed.
 type runner struct {
-	path   string
-	socket *os.File // the plugin's end, until it has started
-	env    []string
-	dir    string // where the plugin listens
+	path    string
+	socket  *os.File // the plugin's end, until it has started
+	env     []string
+	dir     string // where the plugin listens
+	address string // of its socket
 
 	stdout, stderr logWriter
-	handshake      string
+	// A plugin of version 1.0 sends what Go code prints over gRPC, in pieces that
+	// must not end up inside the lines of the real streams.
+	relayedStdout, relayedStderr logWriter
+	handshake                    string
 
 	cmd     *exec.Cmd
 	started chan struct{}
@@ -47,6 +51,7 @@ func newRunner(config Config, socket *os.File) *runner {
 	return &runner{
 		path: config.Path, socket: socket,
 		stdout: logWriter{logger: logger, level: slog.LevelInfo}, stderr: logWriter{logger: logger, level: slog.LevelWarn},
+		relayedStdout: logWriter{logger: logger, level: slog.LevelInfo}, relayedStderr: logWriter{logger: logger, level: slog.LevelWarn},
 		started: make(chan struct{}), exited: make(chan struct{}),
 	}
 }
@@ -156,6 +161,7 @@ func (r *runner) PluginToHost(network, address string) (string, string, error) {
 	if network != "unix" || filepath.Dir(address) != filepath.Clean(r.dir) {
 		return "", "", fmt.Errorf("%w: it listens at %q, not in the directory that it was given", ErrNotPlugin, network+":"+address)
 	}
+	r.address = address
 	return network, address, nil
 }
 

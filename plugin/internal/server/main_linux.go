@@ -1,10 +1,11 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -31,24 +32,25 @@ func Run(driver registry.Driver) error {
 	if err != nil {
 		return fmt.Errorf("the socket to the host: %w", err)
 	}
-	// go-plugin replaces os.Stderr with a pipe that a crash would cut short.
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})))
-	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Error, Output: os.Stderr, DisableTime: true})
 
-	s := &server{driver: driver, devices: map[uint64]*device{}}
+	s := &server{driver: driver, devices: map[uint64]*device{}, connected: restorer()}
 	ended := make(chan error, 2)
 	go func() {
 		s.files.receive(socket)
 		ended <- nil
 	}()
 	go func() {
+		// Serve tells why it fails only to its logger.
+		var complaints strings.Builder
+		logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Error, Output: &complaints, DisableTime: true})
 		goplugin.Serve(&goplugin.ServeConfig{
 			HandshakeConfig: protocol.Handshake, Plugins: protocol.Plugins(s), Logger: logger,
 			GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 				return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(protocol.MaxMessage))...)
 			},
 		})
-		ended <- errors.New("the gRPC server has stopped")
+		ended <- fmt.Errorf("the gRPC server has stopped: %s", strings.TrimSpace(complaints.String()))
 	}()
 	err = <-ended
 	closed := make(chan struct{})
@@ -61,4 +63,23 @@ func Run(driver registry.Driver) error {
 	case <-time.After(grace):
 	}
 	return err
+}
+
+// restorer returns a function that undoes what go-plugin does to the process. It may
+// run once the server does.
+//
+// go-plugin replaces os.Stdout and os.Stderr with pipes that it empties over gRPC,
+// which loses what is printed just before a crash. And a child of the driver would
+// inherit variables which make it take itself for a plugin, and listen in a directory
+// that has gone.
+func restorer() func() {
+	stdout, stderr := os.Stdout, os.Stderr
+	return sync.OnceFunc(func() {
+		os.Stdout, os.Stderr = stdout, stderr
+		for _, name := range []string{
+			protocol.Handshake.MagicCookieKey, goplugin.EnvUnixSocketDir, "PLUGIN_PROTOCOL_VERSIONS", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT",
+		} {
+			_ = os.Unsetenv(name) // never fails on Linux
+		}
+	})
 }

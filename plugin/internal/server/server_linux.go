@@ -23,7 +23,9 @@ type server struct {
 	protocol.UnimplementedDriverServer
 	driver registry.Driver
 	files  mailbox
-	agreed atomic.Uint32 // set by Describe, which is the host's first call
+	// Describe, which is the host's first call, runs connected and sets agreed.
+	connected func()
+	agreed    atomic.Uint32
 
 	mu      sync.Mutex
 	last    uint64
@@ -45,6 +47,7 @@ type device struct {
 func (s *server) minor() protocol.Minor { return protocol.Minor(s.agreed.Load()) }
 
 func (s *server) Describe(_ context.Context, r *protocol.DescribeRequest) (*protocol.DescribeReply, error) {
+	s.connected()
 	s.agreed.Store(min(r.GetMinorVersion(), uint32(protocol.Latest)))
 	return &protocol.DescribeReply{
 		Driver: s.driver.Name, HasForAddress: s.driver.ForAddress != nil,
