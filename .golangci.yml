@@ -115,6 +115,12 @@ linters:
             - {pkg: github.com/verbena/verbena/internal/rig, desc: only tests use a rig}
             - {pkg: github.com/verbena/verbena/drivers/mlx/internal/model, desc: only tests use a model}
             - {pkg: github.com/verbena/verbena/drivers/pvrdma/internal/model, desc: only tests use a model}
+        models:
+          files: ["${base-path}/drivers/*/internal/model/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/verbena/verbena/drivers/mlx, desc: a model shares no layout with the driver that it judges}
+            - {pkg: github.com/verbena/verbena/drivers/pvrdma, desc: a model shares no layout with the driver that it judges}
         tools:
           files: ["!${base-path}/cmd/**", "!${base-path}/internal/tool/**", "!$test"]
           list-mode: lax

@@ -174,3 +174,32 @@ func TestRemovalWakesWaitersAndFailsCalls(t *testing.T) {
 	require.ErrorIs(t, err, iface.ErrRemoved)
 	require.ErrorIs(t, s.cq.Arm(false), iface.ErrRemoved)
 }
+
+// The kernel passes on the flags of the physical adapter.
+func TestOnlyWhatTheKernelCanDoIsAdvertised(t *testing.T) {
+	onModel(t, latest, func(t *testing.T) {
+		attr := must(newSide(t).hca.QueryDevice())(t)
+		require.Equal(t, driver.DeviceSystemImageGUID|driver.DevicePortActiveEvent|driver.DeviceRNRNAK|driver.DeviceMemoryExtensions, attr.Caps)
+		require.False(t, attr.Opcodes.Has(driver.OpAtomicWrite) || attr.Opcodes.Has(driver.OpBindMW), "%v", attr.Opcodes)
+	})
+}
+
+func TestSignalsFailNoCommand(t *testing.T) {
+	onModel(t, model.Options{Version: 20, Signals: true}, func(t *testing.T) {
+		testConnected(t)
+		testSharedReceives(t, 20)
+	})
+}
+
+// The kernel believes that a QP has made a move which the device has refused.
+func TestARefusedMoveCanBeTriedAgain(t *testing.T) {
+	onModel(t, latest, func(t *testing.T) {
+		s := newSide(t)
+		qp := s.newQP(t, verbs.QPConfig{})
+		attr := verbs.QPAttr{State: verbs.StateRTR, Path: qp.PathTo(qp.Endpoint()), MTU: driver.MTU1024, RemoteQPN: model.UnreachableQPN}
+		mask, _, _ := must(verbs.RC.Transport())(t).Transition(verbs.StateInit, verbs.StateRTR)
+		require.ErrorIs(t, qp.Modify(attr, verbs.AttrState|mask), verbs.ErrInvalid)
+		attr.RemoteQPN = qp.Num()
+		require.NoError(t, qp.Modify(attr, verbs.AttrState|mask))
+	})
+}

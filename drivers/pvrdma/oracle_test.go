@@ -3,6 +3,7 @@
 package pvrdma_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	"github.com/verbena/verbena/drivers/pvrdma/internal/model"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/verbs/driver"
@@ -110,7 +110,7 @@ func (w *scriptWriter) putRecvs(maxSGE int) {
 	}
 }
 
-func newScript(seed uint64, version int) (script string, completions [][]device.CQE) {
+func newScript(seed uint64, version int) (script string, completions [][]model.Completion) {
 	w := &scriptWriter{Rand: rand.New(rand.NewPCG(seed, 1))}
 	cqDepth, srqDepth, srqSGE := 1+w.IntN(12), 1+w.IntN(200), 1+w.IntN(8)
 	if version == 17 {
@@ -161,14 +161,14 @@ func newScript(seed uint64, version int) (script string, completions [][]device.
 }
 
 // completions keeps to the opcodes and flags that the C provider gets right.
-func (w *scriptWriter) completions(most, qps int) []device.CQE {
-	cqes := make([]device.CQE, w.IntN(most+1))
+func (w *scriptWriter) completions(most, qps int) []model.Completion {
+	cqes := make([]model.Completion, w.IntN(most+1))
 	for i := range cqes {
 		const firstHandle = 2
-		cqes[i] = device.CQE{
-			WRID: w.Uint64(), QP: w.Uint64()<<16 | uint64(firstHandle+w.IntN(qps)), Opcode: []uint32{0, 1, 2, 3, 4, 128, 129}[w.IntN(7)],
-			Status: w.Uint32N(22), ByteLen: w.Uint32(), ImmData: w.Uint32(), SrcQP: w.Uint32N(1 << 24), WCFlags: w.Uint32N(4),
-			PKeyIndex: uint16(w.Uint32()), SLID: uint16(w.Uint32()), SL: uint8(w.IntN(16)), DLIDPathBits: uint8(w.IntN(128)),
+		cqes[i] = model.Completion{
+			ID: w.Uint64(), QP: w.Uint64()<<16 | uint64(firstHandle+w.IntN(qps)), Opcode: []uint32{0, 1, 2, 3, 4, 128, 129}[w.IntN(7)],
+			Status: w.Uint32N(22), Length: w.Uint32(), Imm: [4]byte(binary.BigEndian.AppendUint32(nil, w.Uint32())), SrcQP: w.Uint32N(1 << 24), Flags: w.Uint32N(4),
+			PKeyIndex: uint16(w.Uint32()), SrcLID: uint16(w.Uint32()), ServiceLevel: uint8(w.IntN(16)), PathBits: uint8(w.IntN(128)),
 		}
 	}
 	return cqes

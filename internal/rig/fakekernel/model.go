@@ -83,6 +83,9 @@ type Command struct {
 	err     error // the first failed check
 }
 
+// Thread returns the ID of the thread that waits for the command.
+func (c *Command) Thread() int { return int(c.Context.caller.tid) }
+
 // Method is a call of a native ioctl method.
 type Method struct {
 	Context        *Context

@@ -7,9 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	_ "github.com/verbena/verbena/drivers/rxe" // the backend
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs/driver"
@@ -17,6 +15,9 @@ import (
 
 // Name is the name of the device.
 const Name = "vmw_pvrdma0"
+
+// UnreachableQPN is a peer to which the device refuses to connect a QP.
+const UnreachableQPN = 0xabcdef
 
 // The device versions that changed what a program sees.
 const (
@@ -29,6 +30,8 @@ type Options struct {
 	Version int // 17 to 20
 	// OldKernel models a kernel before 5.5, which does not report QP handles.
 	OldKernel bool
+	// Signals has a signal come during every command.
+	Signals bool
 	// Tape, if set, takes the place of the network.
 	Tape *Tape
 }
@@ -52,7 +55,7 @@ func Start(t testing.TB, o Options) *fakekernel.Kernel {
 		fakekernel.PD: {}, fakekernel.CQ: {}, fakekernel.SRQ: {}, fakekernel.QP: {},
 	}}
 	config := fakekernel.Config{
-		Name: Name, DriverID: abi.DriverPVRDMA, ABIVersion: device.ABIVersion,
+		Name: Name, DriverID: 10, ABIVersion: 3,
 		Modalias: "pci:v000015ADd00000820sv000015ADsd00000001bc02sc80i00",
 		Backend:  backend,
 		Model:    fakekernel.Model{Command: m.command, Mmap: mmap, Doorbell: m.doorbell, Complete: m.complete, Destroyed: m.destroyed},
@@ -65,7 +68,7 @@ func Start(t testing.TB, o Options) *fakekernel.Kernel {
 }
 
 func mmap(_ *fakekernel.Context, _, length uint64) error {
-	if length != uint64(device.PageSize) {
+	if length != pageSize {
 		return unix.EINVAL
 	}
 	return nil
@@ -74,8 +77,9 @@ func mmap(_ *fakekernel.Context, _, length uint64) error {
 // state is the model's part of an object.
 type state struct {
 	handle     uint32
-	send, recv *queue // a CQ has only recv
-	remoteQPN  uint32 // as the program gave it
+	send, recv *queue         // a CQ has only recv
+	remoteQPN  uint32         // as the program gave it
+	believed   driver.QPState // the kernel's own note, by which it checks moves
 }
 
 func stateOf(o *fakekernel.Object) *state { return o.State.(*state) }
@@ -112,7 +116,7 @@ func (m *model) toBackend(qpn uint32) uint32 {
 		return qp.Num
 	}
 	const unused = 2
-	return max(unused, qpn&^device.HandleMask) // one that is out of range stays so
+	return max(unused, qpn&^0xffffff) // one that is out of range stays so
 }
 
 func (m *model) fromBackend(qpn uint32) uint32 {
@@ -124,12 +128,6 @@ func (m *model) fromBackend(qpn uint32) uint32 {
 	return 0
 }
 
-// has reports whether the device has a value for v.
-func has[V ~uint8 | ~uint32](e *device.Enum[V], v V) bool {
-	_, ok := e.ToDevice(v)
-	return ok
-}
-
 // The limits of the device. The depths are no powers of two, so that a driver
 // that rounds up must mind them.
 const (
@@ -138,4 +136,7 @@ const (
 	maxSGE   = 8
 )
 
-const deviceCaps = driver.DeviceSystemImageGUID | driver.DevicePortActiveEvent | driver.DeviceRNRNAK
+// deviceCaps includes flags of a physical adapter for which the kernel has no
+// commands. It passes on whatever the device says.
+const deviceCaps = driver.DeviceSystemImageGUID | driver.DevicePortActiveEvent | driver.DeviceRNRNAK |
+	driver.DeviceResizeQP | driver.DeviceResizeSRQ | driver.DeviceExtendedRC | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B

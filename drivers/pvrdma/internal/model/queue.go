@@ -5,43 +5,49 @@ package model
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 )
+
+var pageSize = uint64(os.Getpagesize())
+
+// maxPages is PVRDMA_PAGE_DIR_MAX_PAGES.
+const maxPages = 1 << 18
 
 // directory lists the addresses of the pages that the device was given.
 type directory []uint64
 
+func pagesOf(addr, size uint64) uint64 { return (addr%pageSize + size + pageSize - 1) / pageSize }
+
 func pin(memory *fakekernel.Memory, addr uint64, size uint32) (directory, error) {
+	count := pagesOf(addr, uint64(size))
+	if size == 0 || count > maxPages {
+		return nil, unix.EINVAL
+	}
 	if err := memory.Check(addr, uint64(size), true); err != nil {
 		return nil, err
 	}
-	first, _ := device.Locate(addr)
-	pages := make(directory, device.Pages(addr, uint64(size)))
+	pages := make(directory, count)
 	for i := range pages {
-		pages[i] = device.Offset(first+uint64(i), 0)
+		pages[i] = (addr/pageSize + uint64(i)) * pageSize
 	}
 	return pages, nil
 }
 
-func (d directory) address(offset uint64) uint64 {
-	page, within := device.Locate(offset)
-	return d[page] + within
-}
+// The first page of a buffer starts with two pairs of a tail and a head: that of
+// a send queue, and that of a receive queue, an SRQ or a CQ.
+const sendIndexes, recvIndexes = 0, 8
 
 // queue is the device's side of a ring. An access fails only if the program has died.
 type queue struct {
-	memory     *fakekernel.Memory
-	pages      directory
-	tail, head uint64 // the addresses of the indexes
-	first      uint64 // the offset of slot 0
-	depth      device.Depth
-	size       int
+	memory      *fakekernel.Memory
+	pages       directory // of the slots
+	tail, head  uint64    // the addresses of the indexes
+	depth, size uint32    // the number of slots, and the bytes in one
 
 	next    uint32    // the index of the next WQE to fetch, or CQE to write
 	pending []request // fetched, and not yet complete
@@ -50,20 +56,27 @@ type queue struct {
 // request is a WQE that the backend has, under a token.
 type request struct{ token, id uint64 }
 
-// newQueue returns a ring whose slots lie in the pages from first to before end.
-func newQueue(memory *fakekernel.Memory, pages directory, which, first, end int, depth uint32, size int) (*queue, error) {
-	if int(depth) != device.RoundUp(int(depth)) || depth > maxDepth || int(depth)*size > (end-first)*device.PageSize {
-		return nil, unix.EINVAL
+// newQueue returns a ring that has its indexes at an address, and its slots in pages.
+func newQueue(memory *fakekernel.Memory, indexes uint64, pages directory, depth, size uint32) (*queue, error) {
+	if depth != powerOfTwo(depth) || depth > maxDepth || uint64(depth)*uint64(size) > uint64(len(pages))*pageSize {
+		return nil, errDeviceRefuses
 	}
-	indexes := pages.address(uint64(which) * uint64(unsafe.Sizeof(device.Indexes{})))
-	return &queue{
-		memory: memory, pages: pages, tail: indexes, head: indexes + uint64(unsafe.Offsetof(device.Indexes{}.ConsHead)),
-		first: device.Offset(uint64(first), 0), depth: device.Depth(depth), size: size,
-	}, nil
+	return &queue{memory: memory, pages: pages, tail: indexes, head: indexes + 4, depth: depth, size: size}, nil
+}
+
+// wrap brings an index into its range. That is twice the depth, so that a full
+// ring differs from an empty one.
+func (q *queue) wrap(index uint32) uint32 { return index % (2 * q.depth) }
+
+// used returns the number of entries from head to tail, if the ring can have those.
+func (q *queue) used(head, tail uint32) (n uint32, ok bool) {
+	n = q.wrap(tail - head)
+	return n, head == q.wrap(head) && tail == q.wrap(tail) && n <= q.depth
 }
 
 func (q *queue) slot(index uint32) uint64 {
-	return q.pages.address(q.first + uint64(q.depth.Slot(index)*q.size))
+	offset := uint64(index%q.depth) * uint64(q.size)
+	return q.pages[offset/pageSize] + offset%pageSize
 }
 
 func (q *queue) reset() {
@@ -78,11 +91,11 @@ func (q *queue) fetch() (wqes [][]byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	added, ok := q.depth.Used(q.next, tail)
+	added, ok := q.used(q.next, tail)
 	if !ok || added == 0 || int(added)+len(q.pending) > int(q.depth) {
 		return nil, fmt.Errorf("the tail moved from %d to %d, with %d of %d slots taken", q.next, tail, len(q.pending), q.depth)
 	}
-	for ; q.next != tail; q.next = q.depth.Add(q.next, 1) {
+	for ; q.next != tail; q.next = q.wrap(q.next + 1) {
 		wqe := make([]byte, q.size)
 		if err := q.memory.Read(q.slot(q.next), wqe); err != nil {
 			return nil, err
@@ -109,7 +122,7 @@ func (q *queue) retire(token uint64, earlier bool) (id uint64, ok bool) {
 }
 
 // free tells the program that only the pending requests take up slots.
-func (q *queue) free() { _ = q.memory.SetUint32(q.head, q.depth.Add(q.next, -uint32(len(q.pending)))) }
+func (q *queue) free() { _ = q.memory.SetUint32(q.head, q.wrap(q.next-uint32(len(q.pending)))) }
 
 var errFull = errors.New("the ring is full")
 
@@ -119,13 +132,13 @@ func (q *queue) produce(entry []byte) error {
 	if err != nil {
 		return err
 	}
-	switch used, ok := q.depth.Used(head, q.next); {
+	switch used, ok := q.used(head, q.next); {
 	case !ok:
 		return fmt.Errorf("the head is %d and the tail %d, in a ring of %d", head, q.next, q.depth)
-	case used == uint32(q.depth):
+	case used == q.depth:
 		return errFull
 	}
 	slot := q.slot(q.next)
-	q.next = q.depth.Add(q.next, 1)
+	q.next = q.wrap(q.next + 1)
 	return errors.Join(q.memory.Write(slot, entry), q.memory.SetUint32(q.tail, q.next))
 }

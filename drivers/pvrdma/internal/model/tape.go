@@ -5,16 +5,13 @@ package model
 import (
 	"errors"
 	"fmt"
-
-	"github.com/verbena/verbena/drivers/pvrdma/internal/device"
-	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 )
 
 // Tape makes the device record requests instead of carrying them out, and play
 // prepared completions, so that two drivers can be compared.
 type Tape struct {
 	// Completions are delivered one batch for each poll doorbell.
-	Completions [][]device.CQE
+	Completions [][]Completion
 	// Log has a line for each ring created, each doorbell, and each WQE.
 	Log []string
 }
@@ -29,7 +26,7 @@ func (t *Tape) note(format string, args ...any) {
 // because the C provider leaves the fields that a request does not use as they were.
 func (t *Tape) record(q *queue, wqes [][]byte) (err error) {
 	for i, wqe := range wqes {
-		index := q.depth.Add(q.next, uint32(i-len(wqes)))
+		index := q.wrap(q.next + uint32(i-len(wqes)))
 		t.note("WQE %d: %x", index, wqe)
 		err = errors.Join(err, q.memory.Write(q.slot(index), make([]byte, q.size)))
 	}
@@ -42,7 +39,7 @@ func (t *Tape) play(cq *queue) (err error) {
 		return nil
 	}
 	for i := range t.Completions[0] {
-		err = errors.Join(err, cq.produce(abi.Bytes(&t.Completions[0][i])))
+		err = errors.Join(err, cq.produce(t.Completions[0][i].encode()))
 	}
 	t.Completions = t.Completions[1:]
 	return err
