@@ -240,3 +240,29 @@ func TestQueryHidesRightsToReadUntilRTR(t *testing.T) {
 	require.Equal(t, verbs.RemoteAccess, attr.Access)
 	require.Equal(t, qp.Cap(), attr.Cap, "which the kernel does not know")
 }
+
+// Post receives, fail to connect, drain: the usual way out of a failed dial.
+func TestDrainBeforeRTS(t *testing.T) {
+	if !onModel(t, model.Config{InfiniBand: true}) {
+		return
+	}
+	h := newHost(t)
+	for _, kind := range []verbs.QPType{verbs.RC, verbs.UC, verbs.UD} {
+		for _, last := range []verbs.QPState{verbs.StateInit, verbs.StateRTR} {
+			qp := must(h.pd.CreateQP(verbs.QPConfig{Type: kind, SendCQ: h.cq}))
+			attr := verbs.QPAttr{State: verbs.StateReset, Port: 1, MTU: driver.MTU1024, RemoteQPN: qp.Num(), Path: qp.PathTo(qp.Endpoint())}
+			require.NoError(t, qp.Modify(attr, verbs.AttrState))
+			for attr.State = verbs.StateInit; attr.State <= last; attr.State++ {
+				required, _, _ := transportOf(kind).Transition(attr.State-1, attr.State)
+				require.NoError(t, qp.Modify(attr, required|verbs.AttrState))
+			}
+			must(qp.PostRecv(verbs.RecvWR{ID: 7, SGL: []verbs.SGE{h.mr.SGE()}}))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			require.NoError(t, qp.Drain(ctx), "%v in %v", kind, last)
+			cancel()
+			var wcs [4]verbs.WC
+			require.Equal(t, 1, must(h.cq.Poll(wcs[:])))
+			require.Equal(t, []any{uint64(7), verbs.StatusFlushed}, []any{wcs[0].ID, wcs[0].Status})
+		}
+	}
+}

@@ -156,7 +156,7 @@ func (p *player) readSend(kind driver.QPType) driver.SendWR {
 	if wr.Op == driver.OpBindMW {
 		mw := p.windows[p.in()]
 		wr.Bind = &driver.Bind{
-			MW: mw.Handle, MR: p.mr.Handle, RKey: mw.RKey&^0xff | (wr.RKey+1)&0xff,
+			MW: mw.Handle, MR: p.mr.Handle, RKey: mw.RKey&^0xff | wr.RKey&0xff,
 			Addr: oracleIOVA + p.in(), Length: p.in(), Access: driver.Access(p.in()),
 		}
 	}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
+	"github.com/verbena/verbena/internal/rig/rdmacore"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
@@ -60,8 +61,8 @@ func TestEqualsLibmlx5(t *testing.T) {
 var oracleTypes = [oracleQPs]driver.QPType{driver.RC, driver.UC, driver.UD, xrc.TypeSend}
 
 func opcodesOf(kind driver.QPType) (ops []driver.Opcode) {
-	for op := range driver.OpSendInv + 1 {
-		if transportOf(kind).Opcodes().Has(op) {
+	for op := range driver.Opcode(64) {
+		if transportOf(kind).Opcodes().Has(op) && op != driver.OpAtomicWrite { // libmlx5 lacks it
 			ops = append(ops, op)
 		}
 	}
@@ -122,14 +123,14 @@ func newDuel(t *testing.T, program string, config model.Config, seed uint64, see
 	d := &duel{Rand: rand.New(rand.NewPCG(seed, 5)), t: t, infiniBand: config.InfiniBand, seen: seen}
 	d.theirs = startSide(t, config, func(*model.Device) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), program)
-		cmd.Env = append(cmd.Environ(), "MLX5_SCATTER_TO_CQE=0")
+		cmd.Env = append(cmd.Environ(), "MLX5_SCATTER_TO_CQE=0", rdmacore.Setting(t))
 		return cmd
 	})
 	d.ours = startSide(t, config, func(device *model.Device) *exec.Cmd { return device.Self() })
 	for i := range 2 {
 		d.do("cq", i, 1+d.IntN(63))
 	}
-	depth := 1 + d.IntN(20)
+	depth := 1 + d.IntN(20) + int(seed%3/2)*100 // some have more than 64 WQEs
 	for i := range d.srqSGEs {
 		granted := d.do("srq", i, depth, 1+d.IntN(8))
 		d.srqSGEs[i] = int(granted[1])
@@ -275,7 +276,7 @@ func (d *duel) list(most int, empties bool) []any {
 
 func (d *duel) request(qp int, op driver.Opcode) []any {
 	flags := driver.SendFlags(d.IntN(8))
-	if (op <= driver.OpSendImm || op == driver.OpSendInv) && d.IntN(3) == 0 {
+	if op.Traits().Has(driver.TraitPayload) && d.IntN(3) == 0 {
 		flags |= driver.FlagInline
 	}
 	words := []any{d.Uint64(), op, flags, d.Uint32(), d.IntN(1 << 24), d.Uint64(), d.Uint32(), d.Uint64(), d.Uint64()}
@@ -292,7 +293,7 @@ func (d *duel) request(qp int, op driver.Opcode) []any {
 		return append(words, window, offset, length, access, 0)
 	case op == driver.OpLocalInv:
 		return append(words, 0)
-	case op == driver.OpCompareSwap || op == driver.OpFetchAdd:
+	case op.Traits().Has(driver.TraitAtomic):
 		return append(words, 1, d.Uint64(), 8, d.Uint32())
 	case flags&driver.FlagInline != 0:
 		return append(words, d.upTo(d.sizes[qp].Inline))

@@ -162,9 +162,10 @@ static void read_send(struct ibv_qp *qp, struct ibv_send_wr *wr, int slot)
 	}
 	if (wr->opcode == IBV_WR_BIND_MW) {
 		struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
-		bound[slot] = *windows[in()];
-		bound[slot].rkey = (bound[slot].rkey & ~0xff) | (key & 0xff);
-		wr->bind_mw.mw = &bound[slot], wr->bind_mw.rkey = ibv_inc_rkey(bound[slot].rkey);
+		struct ibv_mw *mw = windows[in()];
+		bound[slot] = *mw;
+		mw->rkey = (mw->rkey & ~0xff) | (key & 0xff);
+		wr->bind_mw.mw = &bound[slot], wr->bind_mw.rkey = mw->rkey;
 		info->mr = mr;
 		info->addr = IOVA + in();
 		info->length = in();
@@ -192,6 +193,9 @@ static void post_send(int i)
 	}
 	int err = ibv_post_send(qps[i], wrs, &bad);
 	MUST(err == 0 || err == ENOMEM);
+	for (int k = n - 1; k >= bad - wrs; k--) /* a bind that was not posted leaves the key as it was */
+		if (wrs[k].opcode == IBV_WR_BIND_MW)
+			windows[wrs[k].bind_mw.mw->type == IBV_MW_TYPE_2]->rkey = wrs[k].bind_mw.mw->rkey;
 	out(bad - wrs), out(err != 0);
 }
 

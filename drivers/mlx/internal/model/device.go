@@ -50,6 +50,7 @@ type Config struct {
 // The capabilities of the card.
 const (
 	maxSendWQE, maxRecvWQE = 1024, 512
+	maxReadWQE             = 512     // see MLX5_MAX_SGE_RD
 	maxQueue               = 1 << 15 // basic blocks or WQEs
 	maxCQ                  = 1 << 22
 	blueFlameSize          = 512

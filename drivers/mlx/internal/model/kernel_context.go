@@ -97,7 +97,7 @@ func (d *Device) queryDevice(c *fakekernel.Command, next func() error) error {
 	a.MaxQPWR, a.MaxSGE, a.MaxSGERd = maxQueue, min(a.MaxSGE, 30), min(a.MaxSGERd, 30)
 	a.MaxCQE, a.MaxSRQWR, a.MaxSRQSGE = min(a.MaxCQE, maxCQ-1), min(a.MaxSRQWR, maxQueue-1), min(a.MaxSRQSGE, maxRecvWQE/16-1)
 	a.AtomicCap = uint32(driver.AtomicDevice)
-	a.DeviceCapFlags &^= uint32(driver.DeviceResizeSRQ | driver.DeviceResizeQP)
+	a.DeviceCapFlags &^= uint32(driver.DeviceResizeSRQ | driver.DeviceResizeQP | driver.DeviceCurrentQPState | driver.DeviceMemoryWindowType2A)
 	resp.DeviceCapFlagsEx = uint64(a.DeviceCapFlags)
 	if len(c.DriverOut) > 0 {
 		host.PutUint32(c.DriverOut[4:], 8)

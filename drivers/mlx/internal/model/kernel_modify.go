@@ -20,7 +20,7 @@ func (d *Device) modifyQP(c *fakekernel.Command, next func() error) error {
 	case !cleared(in[:4]), !cleared(in[10:12]), !cleared(beyond(c.DriverIn, 16)):
 		return unix.EOPNOTSUPP
 	case mask&driver.AttrState != 0 && to == driver.StateSQD: // its table of moves has none to there
-		return unix.EOPNOTSUPP
+		return unix.EINVAL
 	}
 	asked := *req
 	if mask&driver.AttrPath != 0 {

@@ -204,7 +204,7 @@ func TestItRefusesWhatTheKernelDoes(t *testing.T) {
 			{"QP: no UAR", unix.EINVAL, qp(changed(p.qpRequest, 29, 0))},
 			{"QP: no user index", unix.EINVAL, qp(changed(p.qpRequest, 32, 0xff, 0xff, 0xff))},
 			{"QP: reserved", unix.EINVAL, qp(changed(p.qpRequest, 55, 1))},
-			{"QP: SQD", unix.EOPNOTSUPP, send(abi.CmdModifyQP, abi.Bytes(&abi.ModifyQP{QPHandle: made.QPHandle, AttrMask: 1, QPState: 4}), 0, uverbs.UData{})},
+			{"QP: SQD", unix.EINVAL, send(abi.CmdModifyQP, abi.Bytes(&abi.ModifyQP{QPHandle: made.QPHandle, AttrMask: 1, QPState: 4}), 0, uverbs.UData{})},
 		}...) {
 			require.ErrorIs(t, r.got, r.want, r.what)
 		}

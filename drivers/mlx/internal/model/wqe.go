@@ -93,6 +93,9 @@ func (d *Device) parseInto(r *request, wqe []byte) (problem string) {
 	} else {
 		wr.SGL = parseList(s.rest, false)
 	}
+	if op == driver.OpRead && len(wqe) > maxReadWQE {
+		return "is too long for a read"
+	}
 	if s.short || len(wr.SGL) > max(q.sges, 1) || atomic && (len(wr.SGL) != 1 || wr.SGL[0].Length != 8) {
 		return "has the wrong number of segments"
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -206,6 +207,46 @@ func TestAPageFaultPostsTheReceiveAgain(t *testing.T) {
 	require.Equal(t, []uint64{1}, r.ids(t))
 }
 
+// However requests complete, a queue that has emptied is walked in the order of
+// memory again, holds as many as before, and has no WQE in the list twice.
+func TestAnSRQKeepsItsWQEsContiguous(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		depth := 1<<rapid.IntRange(1, 8).Draw(t, "log depth") - 1
+		r, next := newRig(t, depth, 4), uint16(0)
+		for range 4 {
+			post(t, r.shared.Post, make([]driver.RecvWR, depth)...)
+			_, err := r.shared.Post(make([]driver.RecvWR, 1))
+			require.ErrorIs(t, err, driver.ErrQueueFull)
+			walked := make([]uint16, depth)
+			for i := range walked {
+				walked[i] = next
+				next = binary.BigEndian.Uint16(r.shared.wqe(int(next))[0][2:])
+				require.EqualValues(t, (int(walked[i])+1)&depth, next)
+			}
+			for _, index := range rapid.Permutation(walked).Draw(t, "order") {
+				_, ok := r.shared.complete(index)
+				require.True(t, ok)
+			}
+		}
+	})
+}
+
+// The kernel reads the WQE that faulted some time later.
+func TestAWQEThatFaultedIsReusedLast(t *testing.T) {
+	r := newRig(t, 7, 8)
+	post(t, r.shared.Post, driver.RecvWR{SGL: []driver.SGE{{Addr: 9, Length: 8, LKey: 7}}})
+	post(t, r.shared.Post, make([]driver.RecvWR, 6)...)
+	faulted := r.shared.wqe(0)[1]
+	for index := range uint16(6) {
+		r.write(kindRecv, ofSRQ, 1+index)
+	}
+	e := r.write(kindRecvError, ofSRQ, 0)
+	e[54], e[55] = 0x93, 0x22
+	require.Len(t, r.ids(t), 6)
+	post(t, r.shared.Post, make([]driver.RecvWR, 6)...)
+	require.Equal(t, faulted, r.shared.wqe(0)[1])
+}
+
 // Whatever the position in the ring, a purge or a resize keeps the other
 // completions in order, and a purge gives an SRQ its WQEs back.
 func TestPurgingAndResizingLoseNothing(t *testing.T) {
@@ -290,6 +331,28 @@ func TestShapesGrantWhatIsAskedAndPromised(t *testing.T) {
 			require.True(t, s.Depth >= size.SendDepth && s.SGE >= size.SendSGE && s.Inline >= size.Inline && s.Blocks <= l.SendBlocks, "%+v", s)
 		}
 	})
+}
+
+// Whatever a queue grants, its longest request has at most 63 segments, since
+// the size would otherwise run over into the byte's reserved bits.
+func TestNoGrantAllowsAWQEOfMoreThan63Segments(t *testing.T) {
+	for _, kind := range []driver.QPType{driver.RC, driver.UC, driver.UD, xrc.TypeSend} {
+		for asked := range 1024 {
+			shape, err := limits.SendShape(kind, driver.QPCap{SendSGE: asked / segmentSize, Inline: asked})
+			if err != nil {
+				require.Greater(t, asked, 812, "%v: %v", kind, err)
+				continue
+			}
+			q := NewSend(SendConfig{Shape: shape, Type: kind, Ring: make([]byte, shape.Bytes()), Address: func(driver.Handle) *Address { return new(Address) }})
+			op := driver.OpWrite
+			if kind == driver.UD {
+				op = driver.OpSend
+			}
+			inline := q.putTransfer(1, &driver.SendWR{Op: op, Flags: driver.FlagInline, Inline: make([]byte, shape.Inline)})
+			listed := q.putTransfer(1, &driver.SendWR{Op: op, SGL: slices.Repeat([]driver.SGE{{Length: 1}}, shape.SGE)})
+			require.LessOrEqual(t, max(inline, listed), uint32(63), "%v, %+v", kind, shape)
+		}
+	}
 }
 
 func TestUserIndexesAreReusedLowestFirst(t *testing.T) {

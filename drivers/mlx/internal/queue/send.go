@@ -18,7 +18,8 @@ type SendConfig struct {
 	Ring     []byte
 	Record   *Record
 	Register *Register
-	// Address and Window find what the handles of a request stand for.
+	// Address and Window find what the handles of a request stand for. If Window
+	// succeeds, the bind is posted.
 	Address func(ah driver.Handle) *Address
 	Window  func(bind *driver.Bind) (Window, error)
 }
@@ -62,7 +63,7 @@ func (q *Send) Reset() {
 }
 
 // The device's opcodes. Both binding and invalidating edit a memory key.
-var opcodes = [16]uint8{
+var opcodes = [256]uint8{
 	driver.OpSendInv: 0x01, driver.OpWrite: 0x08, driver.OpWriteImm: 0x09, driver.OpSend: 0x0a, driver.OpSendImm: 0x0b,
 	driver.OpRead: 0x10, driver.OpCompareSwap: 0x11, driver.OpFetchAdd: 0x12, driver.OpLocalInv: 0x25, driver.OpBindMW: 0x25,
 }
@@ -85,22 +86,24 @@ func (q *Send) Post(wrs []driver.SendWR) (n int, err error) {
 	for ; n < len(wrs); n++ {
 		wr := &wrs[n]
 		start := q.next * segmentsPerBlock
-		end, imm, fence := start+1, wr.Imm, uint32(0)
-		if wr.Op == driver.OpBindMW || wr.Op == driver.OpLocalInv {
+		traits := wr.Op.Traits()
+		var end, imm, fence uint32
+		if traits.Has(driver.TraitLocal) {
 			var refused error
-			if end, imm, refused = q.putKeyEdit(end, wr); refused != nil {
+			end, imm, refused = q.putKeyEdit(start+1, wr)
+			if refused != nil {
 				err = refused
 				break
 			}
 			fence = controlSmallFence
 		} else {
-			end = q.putTransfer(end, wr)
-			if wr.Op != driver.OpSendImm && wr.Op != driver.OpWriteImm && wr.Op != driver.OpSendInv {
-				imm = 0
+			end = q.putTransfer(start+1, wr)
+			if traits&(driver.TraitImm|driver.TraitInvalidate) != 0 {
+				imm = wr.Imm
 			}
 		}
 		last, size = start, end-start
-		q.at(start).set(pair(q.next&0xffff<<8|uint32(opcodes[wr.Op&15]), q.Num<<8|size), pair(q.controlFlags(wr.Flags), imm))
+		q.at(start).set(pair(q.next&0xffff<<8|uint32(opcodes[wr.Op]), q.Num<<8|size), pair(q.controlFlags(wr.Flags), imm))
 		q.slots[start&q.mask/segmentsPerBlock] = slot{wr.ID, serial + uint32(n), uint16(q.next), wr.Op}
 		q.next += blocksOf(size)
 		q.fence = fence

@@ -16,6 +16,14 @@ type Limits struct {
 	SendBlocks       int // basic blocks in a send queue
 }
 
+const (
+	// maxWQE is the size of the longest send WQE, whatever room the device has:
+	// the control segment has 6 bits for the number of segments.
+	maxWQE = 63 * segmentSize
+	// maxReadWQE is that of the longest read.
+	maxReadWQE = 512
+)
+
 // SendShape is the size of a send queue.
 type SendShape struct {
 	Blocks             int // a power of two
@@ -29,39 +37,56 @@ func (s SendShape) Bytes() int { return s.Blocks * blockSize }
 func headroom(kind driver.QPType) int {
 	switch kind {
 	case driver.UD:
-		return segmentSize + len(Address{})*segmentSize
+		return dataOffset(kind)
 	case xrc.TypeSend:
 		return segmentSize + bindSegments*segmentSize
 	}
 	return bindSegments * segmentSize
 }
 
+// dataOffset returns the most bytes that a request with data has before them.
+func dataOffset(kind driver.QPType) int {
+	switch kind {
+	case driver.UD:
+		return segmentSize + len(Address{})*segmentSize
+	case xrc.TypeSend:
+		return 3 * segmentSize // control, the SRQ, and the remote address
+	}
+	return 2 * segmentSize
+}
+
+// dataRoom returns the bytes for SGEs or inline data in a slot of that size.
+func dataRoom(kind driver.QPType, slot int) int {
+	return min(slot-headroom(kind), maxWQE-dataOffset(kind))
+}
+
 // SendShape returns the smallest send queue that has at least that size. Every
 // request gets room for the largest, so a queue is full by count alone.
 func (l Limits) SendShape(kind driver.QPType, size driver.QPCap) (SendShape, error) {
-	head, sges, depth := headroom(kind), max(size.SendSGE, 1), max(size.SendDepth, 1)
-	if most := (l.SendWQE - head) / segmentSize; sges > most {
+	sges, depth := max(size.SendSGE, 1), max(size.SendDepth, 1)
+	room := dataRoom(kind, l.SendWQE)
+	if most := room / segmentSize; sges > most {
 		return SendShape{}, fmt.Errorf("%w: SendSGE is %d, and the most is %d", driver.ErrLimit, sges, most)
 	}
-	if most := l.SendWQE - head - inlineHeader; size.Inline > most {
+	if most := room - inlineHeader; size.Inline > most {
 		return SendShape{}, fmt.Errorf("%w: Inline is %d, and the most is %d", driver.ErrLimit, size.Inline, most)
 	}
-	blocks := (head + max(sges*segmentSize, inlineHeader+size.Inline) + blockSize - 1) / blockSize
+	blocks := (headroom(kind) + max(sges*segmentSize, inlineHeader+size.Inline) + blockSize - 1) / blockSize
 	if most := l.SendBlocks / blocks; depth > most {
 		return SendShape{}, fmt.Errorf("%w: SendDepth is %d, and with SendSGE %d and Inline %d the most is %d",
 			driver.ErrLimit, depth, sges, size.Inline, most)
 	}
 	ring := powerOfTwo(depth * blocks)
-	return SendShape{Blocks: ring, Depth: ring / blocks, SGE: sges, Inline: blocks*blockSize - head - inlineHeader}, nil
+	return SendShape{Blocks: ring, Depth: ring / blocks, SGE: sges, Inline: dataRoom(kind, blocks*blockSize) - inlineHeader}, nil
 }
 
 // Describe cuts the limits of a device down to what every type of QP can have.
 // The kernel's own take no account of the headroom.
 func (l Limits) Describe(attr *driver.DeviceAttr) {
-	head := headroom(xrc.TypeSend)
-	attr.MaxInline = l.SendWQE - head - inlineHeader
-	attr.MaxSGE = min(attr.MaxSGE, (l.SendWQE-head)/segmentSize, l.RecvWQE/segmentSize)
-	attr.MaxReadSGE = min(attr.MaxReadSGE, attr.MaxSGE)
+	head, room := headroom(xrc.TypeSend), dataRoom(xrc.TypeSend, l.SendWQE)
+	attr.MaxInline = room - inlineHeader
+	attr.MaxSGE = min(attr.MaxSGE, room/segmentSize, l.RecvWQE/segmentSize)
+	attr.MaxReadSGE = min(attr.MaxReadSGE, attr.MaxSGE, (maxReadWQE-dataOffset(xrc.TypeSend))/segmentSize)
 	attr.MaxQPDepth = min(attr.MaxQPDepth, l.SendBlocks/((head+segmentSize+blockSize-1)/blockSize))
 	attr.MaxSRQSGE = min(attr.MaxSRQSGE, l.RecvWQE/segmentSize-1)
 	attr.MaxSRQDepth = min(attr.MaxSRQDepth, 1<<16-1) // a CQE has 16 bits for the index
