@@ -20,8 +20,10 @@ const driverID = 10 // RDMA_DRIVER_VMW_PVRDMA
 var kernel = &uverbs.Driver{
 	Name: "pvrdma", Description: "VMware paravirtual RDMA adapter", Rank: uverbs.RankNative,
 	ID: driverID, MinABI: device.ABIVersion, MaxABI: device.ABIVersion,
-	Match: func(d uverbs.Device) bool { return d.PCIVendor == device.PCIVendor && d.PCIDevice == device.PCIDevice },
-	Verbs: iface.V(1, 1), Open: open,
+	// A signal ends pvrdma_cmd_recv with ETIMEDOUT, while the device carries the command out.
+	BlockSignals: true,
+	Match:        func(d uverbs.Device) bool { return d.PCIVendor == device.PCIVendor && d.PCIDevice == device.PCIDevice },
+	Verbs:        iface.V(1, 1), Open: open,
 }
 
 func init() { registry.Register(kernel.Registration()) }
@@ -63,7 +65,7 @@ func describe(a *driver.DeviceAttr) {
 		a.Opcodes |= driver.Opcodes(driver.OpSendInv, driver.OpLocalInv)
 	}
 	// The kernel passes on the physical adapter's flags, but has no commands for these.
-	a.Caps &^= driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2A | driver.DeviceMemoryWindowType2B
+	a.Caps &^= driver.DeviceResizeQP | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2A | driver.DeviceMemoryWindowType2B
 	a.MaxMRSize = min(a.MaxMRSize, device.Offset(device.MaxPages, 0))
 	if a.TotalResponderResources == 0 { // the kernel does not say
 		a.TotalResponderResources = a.MaxQP * a.MaxResponderResources

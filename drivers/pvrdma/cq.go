@@ -22,7 +22,7 @@ type completionQueue struct {
 func (h *hca) createCQ(cq *uverbs.CQ) error {
 	depth := device.RoundUp(cq.Config.Depth)
 	cq.Config.Depth = depth
-	mem, err := h.alloc(device.PageSize + wholePages(depth*device.CQESize))
+	mem, err := h.alloc(device.PageSize+wholePages(depth*device.CQESize), device.MaxPages)
 	if err != nil {
 		return err
 	}

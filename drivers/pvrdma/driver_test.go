@@ -194,12 +194,22 @@ func TestSignalsFailNoCommand(t *testing.T) {
 // The kernel believes that a QP has made a move which the device has refused.
 func TestARefusedMoveCanBeTriedAgain(t *testing.T) {
 	onModel(t, latest, func(t *testing.T) {
-		s := newSide(t)
-		qp := s.newQP(t, verbs.QPConfig{})
-		attr := verbs.QPAttr{State: verbs.StateRTR, Path: qp.PathTo(qp.Endpoint()), MTU: driver.MTU1024, RemoteQPN: model.UnreachableQPN}
-		mask, _, _ := must(verbs.RC.Transport())(t).Transition(verbs.StateInit, verbs.StateRTR)
-		require.ErrorIs(t, qp.Modify(attr, verbs.AttrState|mask), verbs.ErrInvalid)
-		attr.RemoteQPN = qp.Num()
-		require.NoError(t, qp.Modify(attr, verbs.AttrState|mask))
+		// Through the table, since package verbs may query a QP before it moves it.
+		ref := must(iface.Query(openDevice(t), driver.Def, iface.V(1, 0)))(t)
+		defer ref.Release()
+		table := ref.Table
+		hca := must(table.OpenContext())(t)
+		cq := must(table.CreateCQ(hca, driver.CQConfig{Depth: 1}))(t).Handle
+		qp := must(table.CreateQP(must(table.AllocPD(hca))(t), driver.QPConfig{Type: driver.RC, SendCQ: cq, RecvCQ: cq}))(t)
+		path := driver.AHAttr{Port: 1, GID: must(table.QueryGIDs(hca, 1))(t)[0].GID}
+		move := func(to driver.QPState, peer uint32) error {
+			mask, _, _ := must(driver.RC.Transport())(t).Transition(to-1, to)
+			attr := driver.QPAttr{State: to, Port: 1, Path: path, MTU: driver.MTU1024, RemoteQPN: peer}
+			return table.ModifyQP(qp.Handle, attr, driver.AttrState|mask)
+		}
+		require.NoError(t, move(driver.StateInit, 0))
+		require.ErrorIs(t, move(driver.StateRTR, model.UnreachableQPN), driver.ErrInvalid)
+		require.NoError(t, move(driver.StateRTR, qp.Num))
+		require.NoError(t, table.CloseContext(hca))
 	})
 }

@@ -90,10 +90,13 @@ func (w *scriptWriter) putSGEs(n int) {
 const scriptAHs = 3
 
 func (w *scriptWriter) putSend(kind driver.QPType, maxSGE int) {
-	op, sges := driver.Opcode(w.IntN(7)), w.IntN(maxSGE+1)
-	if kind == driver.UD {
-		op = driver.OpSend + op%2
-	} else if op >= driver.OpCompareSwap {
+	// These are the opcodes that the C provider gets right.
+	ops := []driver.Opcode{driver.OpSend, driver.OpSendImm}
+	if kind == driver.RC {
+		ops = append(ops, driver.OpWrite, driver.OpWriteImm, driver.OpRead, driver.OpCompareSwap, driver.OpFetchAdd)
+	}
+	op, sges := ops[w.IntN(len(ops))], w.IntN(maxSGE+1)
+	if op.Traits().Has(driver.TraitAtomic) {
 		sges = 1
 	}
 	// The C provider leaves a Q_Key with its top bit set to the device, and the kernel's driver does not.

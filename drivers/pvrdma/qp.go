@@ -21,7 +21,7 @@ func (h *hca) createQP(qp *uverbs.QP) error {
 	}
 	sendSlot, recvSlot := device.WQESize(device.SendHeaderSize, size.SendSGE), device.WQESize(device.RecvHeaderSize, size.RecvSGE)
 	sendBytes, recvBytes := device.PageSize+wholePages(size.SendDepth*sendSlot), wholePages(size.RecvDepth*recvSlot)
-	mem, err := h.alloc(sendBytes + recvBytes)
+	mem, err := h.alloc(sendBytes+recvBytes, device.MaxQPPages)
 	if err != nil {
 		return err
 	}
@@ -67,6 +67,9 @@ func (h *hca) createQP(qp *uverbs.QP) error {
 	}
 	qp.Change = func(attr *driver.QPAttr, mask driver.AttrMask) error {
 		if err := qp.Modify(attr, mask, uverbs.UData{}); err != nil {
+			// The kernel has noted the move even if the device refused it, and would
+			// judge the next from there. A query gives it the device's state again.
+			_, _ = qp.Query()
 			return err
 		}
 		if mask&driver.AttrQKey != 0 {

@@ -41,7 +41,7 @@ func (h *hca) createSRQ(srq *uverbs.SRQ) error {
 	slot := device.WQESize(device.RecvHeaderSize, config.MaxSGE)
 	// The C provider gives the device twice the pages that the ring fills. No
 	// source says whether ESXi needs them, so it gets the same from us.
-	mem, err := h.alloc(device.PageSize + 2*wholePages(config.Depth*slot))
+	mem, err := h.alloc(device.PageSize+2*wholePages(config.Depth*slot), device.MaxPages)
 	if err != nil {
 		return err
 	}

@@ -98,8 +98,8 @@ func (r *ring) reset() {
 func wholePages(size int) int { return int(device.Offset(device.Pages(0, uint64(size)), 0)) }
 
 // alloc returns memory for the rings of one object, which share a page directory.
-func (h *hca) alloc(size int) ([]byte, error) {
-	if most := int(device.Offset(device.MaxPages, 0)); size > most {
+func (h *hca) alloc(size, maxPages int) ([]byte, error) {
+	if most := maxPages * device.PageSize; size > most {
 		return nil, fmt.Errorf("%w: the queues need %d bytes, and the most is %d", driver.ErrLimit, size, most)
 	}
 	return h.Alloc(size)

@@ -126,6 +126,12 @@ func TestInvalidatingRequests(t *testing.T) {
 	require.Equal(t, uint32(1<<30|5), *q.hca.qpDoorbell)
 }
 
+func TestAQPOfMorePagesThanItsCommandCanCountIsRefused(t *testing.T) {
+	const slot = 128 // of a send with one SGE
+	size := driver.QPCap{SendDepth: 1 << 16 * device.PageSize / slot}
+	require.ErrorIs(t, plainHCA().createQP(&uverbs.QP{Config: driver.QPConfig{Cap: size}}), driver.ErrLimit)
+}
+
 func TestQPTable(t *testing.T) {
 	table := newQPTable()
 	require.NoError(t, table.add(0, 0))

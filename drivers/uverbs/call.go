@@ -1,6 +1,8 @@
 package uverbs
 
 import (
+	"syscall"
+
 	"github.com/verbena/verbena/iface"
 	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
@@ -106,7 +108,12 @@ func (c *Call) run() error {
 		return err
 	}
 	c.context.fdLock.RLock()
-	errno := c.ioctl.Run(c.context.fd)
+	var errno syscall.Errno
+	if c.context.blockSignals {
+		errno = c.ioctl.RunWithoutSignals(c.context.fd)
+	} else {
+		errno = c.ioctl.Run(c.context.fd)
+	}
 	c.context.fdLock.RUnlock()
 	if errno != 0 {
 		return c.context.dev.Error(errno)

@@ -21,12 +21,13 @@ type Context struct {
 	// Private is the driver's.
 	Private any
 
-	dev      *core.Device
-	limits   core.Limits // from Create on
-	driverID uint32
-	hooks    Hooks
-	async    *core.EventFile
-	unwatch  func()
+	dev          *core.Device
+	limits       core.Limits // from Create on
+	driverID     uint32
+	blockSignals bool
+	hooks        Hooks
+	async        *core.EventFile
+	unwatch      func()
 
 	fdLock sync.RWMutex // held for reading while fd is in use
 	fd     int          // -1 once the context has let go of the device
@@ -45,6 +46,7 @@ func (d *Driver) openContext(dev *core.Device) (*Context, error) {
 		return nil, err
 	}
 	c := &Context{Device: newDevice(dev.Device), dev: dev, driverID: d.ID, fd: fd, channels: map[*core.EventFile]struct{}{}, mappings: map[*byte]mapping{}}
+	c.blockSignals = d.BlockSignals
 	c.unwatch = dev.OnRemoval(c.detach)
 	if c.hooks, err = d.Open(c); err != nil {
 		c.hooks = Hooks{}

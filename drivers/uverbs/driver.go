@@ -40,6 +40,9 @@ type Driver struct {
 	Match func(Device) bool
 	// MinABI and MaxABI bound the versions of its own commands that it speaks.
 	MinABI, MaxABI int
+	// BlockSignals keeps signals from a thread while it is in a command. It is for
+	// a kernel driver whose commands fail when one comes, as the Go runtime's do.
+	BlockSignals bool
 
 	// Verbs is the version of verbs that the driver was written for.
 	Verbs iface.Version

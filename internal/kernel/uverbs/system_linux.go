@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -41,6 +42,21 @@ func errnoName(errno syscall.Errno) string { return unix.ErrnoName(errno) }
 
 func ioctl(fd int, call unsafe.Pointer) syscall.Errno {
 	_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), abi.VerbsIoctl, uintptr(call))
+	return errno
+}
+
+// RunWithoutSignals is Run, with the thread's signals held back until it ends.
+func (c *Ioctl) RunWithoutSignals(fd int) syscall.Errno {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var all, before unix.Sigset_t
+	for i := range all.Val {
+		all.Val[i] = ^all.Val[i]
+	}
+	// Setting the mask fails only on bad arguments.
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, &before)
+	errno := c.Run(fd)
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
 	return errno
 }
 

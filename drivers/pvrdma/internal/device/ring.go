@@ -12,6 +12,10 @@ var PageSize = os.Getpagesize()
 // MaxPages is how many pages one directory holds, for a ring or a region.
 const MaxPages = 512 * 512
 
+// MaxQPPages is how many pages the rings of a QP may have. The device's command
+// has 16 bits for the count, and the kernel cuts a larger one without a word.
+const MaxQPPages = 1<<16 - 1
+
 // Pages returns how many pages a range touches.
 func Pages(addr, length uint64) uint64 {
 	_, within := Locate(addr)
