@@ -126,6 +126,14 @@ func TestInvalidatingRequests(t *testing.T) {
 	require.Equal(t, uint32(1<<30|5), *q.hca.qpDoorbell)
 }
 
+// Between two QPs of this driver, a wrong order would cancel itself out.
+func TestImmediateDataIsBigEndian(t *testing.T) {
+	q := &sendQueue{hca: plainHCA(), ring: plainRing(1, 128)}
+	_, err := q.post([]driver.SendWR{{Op: driver.OpSendImm, Imm: 0x01020304}})
+	require.NoError(t, err)
+	require.Equal(t, []byte{1, 2, 3, 4}, q.slots[24:28])
+}
+
 func TestAQPOfMorePagesThanItsCommandCanCountIsRefused(t *testing.T) {
 	const slot = 128 // of a send with one SGE
 	size := driver.QPCap{SendDepth: 1 << 16 * device.PageSize / slot}
