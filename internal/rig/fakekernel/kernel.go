@@ -38,7 +38,8 @@ type Kernel struct {
 	cookies  map[uint64]*Object
 	cookie   uint64
 	mappings map[pageKey]mapping
-	active   time.Time // of the last doorbell or completion
+	netlinks map[fileID]unix.Sockaddr // the sockets that stand for RDMA netlink
+	active   time.Time                // of the last doorbell or completion
 	removed  bool
 	wcs      [64]driver.WC
 }
@@ -50,6 +51,7 @@ func New(t testing.TB, config Config) *Kernel {
 	k := &Kernel{
 		t: t, config: config, sysfs: t.TempDir(), wake: make(chan struct{}, 1),
 		qps: map[uint32]*Object{}, cookies: map[uint64]*Object{}, mappings: map[pageKey]mapping{},
+		netlinks: map[fileID]unix.Sockaddr{},
 	}
 	verbs, err := iface.Query(config.Backend, driver.Def, iface.V(1, 0))
 	if err != nil {

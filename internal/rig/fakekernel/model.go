@@ -13,7 +13,7 @@ type Config struct {
 	Name       string // "mlx5_0"
 	DriverID   uint32 // what every ioctl must carry
 	ABIVersion int    // of the driver's private commands
-	Modalias   string // by which programs choose their driver
+	Modalias   string // by which, or by DriverID, programs choose their driver
 	// Sysfs adds to and replaces the files that the rig derives from the
 	// backend, by their path below class/infiniband/NAME.
 	Sysfs map[string]string

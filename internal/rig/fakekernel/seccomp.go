@@ -54,8 +54,8 @@ type supervisor struct {
 	stopped        chan struct{}
 }
 
-// filter traps the calls that may concern the device. It also hides the RDMA
-// netlink family, which would list the host's real devices.
+// filter traps the calls that may concern the device. Among them are those of
+// the RDMA netlink family, which would list the host's real devices.
 func filter() []unix.SockFilter {
 	const notify, allow = unix.SECCOMP_RET_USER_NOTIF, unix.SECCOMP_RET_ALLOW
 	const equals, hasBit = unix.BPF_JEQ, unix.BPF_JSET
@@ -78,8 +78,9 @@ func filter() []unix.SockFilter {
 	rule(notify, call(unix.SYS_NEWFSTATAT))
 	rule(notify, call(unix.SYS_FSTAT))
 	rule(notify, call(sysStat))
-	rule(unix.SECCOMP_RET_ERRNO|uint32(unix.EPROTONOSUPPORT),
-		call(unix.SYS_SOCKET), arg(0, equals, unix.AF_NETLINK), arg(2, equals, unix.NETLINK_RDMA))
+	rule(notify, call(unix.SYS_SOCKET), arg(0, equals, unix.AF_NETLINK), arg(2, equals, unix.NETLINK_RDMA))
+	rule(notify, call(unix.SYS_BIND), arg(2, equals, unix.SizeofSockaddrNetlink))
+	rule(notify, call(unix.SYS_SENDMSG), arg(2, equals, 0))
 	rule(allow)
 	return program
 }

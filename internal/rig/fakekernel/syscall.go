@@ -21,6 +21,9 @@ func (k *Kernel) syscall(c caller) (int, error) {
 		c.nr = unix.SYS_NEWFSTATAT
 		copy(c.args[1:], c.args[:2])
 	}
+	if c.nr == unix.SYS_SOCKET || c.nr == unix.SYS_BIND || c.nr == unix.SYS_SENDMSG {
+		return k.netlink(c)
+	}
 	if c.nr == unix.SYS_OPENAT || c.nr == unix.SYS_NEWFSTATAT {
 		switch path := c.shortString(c.args[1]); {
 		case path == "" && c.nr == unix.SYS_NEWFSTATAT && k.contextOf(c, c.args[0]) != nil:
