@@ -25,6 +25,7 @@ func (qp *QP) connected() {
 	defer qp.send.mu.Unlock()
 	if qp.send.refuse == errNotConnected { //nolint:errorlint // it is stored as it is
 		qp.send.refuse = nil
+		qp.wasReady = true
 	}
 }
 

@@ -105,9 +105,19 @@ func (h *hca) queryDevice() error {
 		MaxInitiatorDepth: int(a.max_qp_init_rd_atom), MaxResponderResources: int(a.max_qp_rd_atom), TotalResponderResources: int(a.max_res_rd_atom),
 		MaxSRQ: int(a.max_srq), MaxSRQDepth: int(a.max_srq_wr), MaxSRQSGE: int(a.max_srq_sge),
 		MaxMulticastGroups: int(a.max_mcast_grp), MaxMulticastQPsPerGroup: int(a.max_mcast_qp_attach), TotalMulticastAttachments: int(a.max_total_mcast_qp_attach),
-		CompletionVectors: int(h.c.num_comp_vectors), LocalACKDelay: uint8(a.local_ca_ack_delay),
+		CompletionVectors: max(int(h.c.num_comp_vectors), 1), LocalACKDelay: uint8(a.local_ca_ack_delay),
+		OnDemand: onDemandCaps(&ex),
 	}
+	h.Attr.PCIAddress, h.Attr.NUMANode = h.Location()
 	return h.ReadPorts(h.queryPort)
+}
+
+func onDemandCaps(ex *C.struct_ibv_device_attr_ex) driver.OnDemandCaps {
+	each := &ex.odp_caps.per_transport_caps
+	return uverbs.OnDemand(abi.ODPCaps{
+		GeneralCaps: uint64(ex.odp_caps.general_caps),
+		RC:          uint32(each.rc_odp_caps), UC: uint32(each.uc_odp_caps), UD: uint32(each.ud_odp_caps),
+	}, uint32(ex.xrc_odp_caps))
 }
 
 func (h *hca) queryPort(port uint8) (driver.PortAttr, error) {

@@ -22,35 +22,60 @@ import (
 type completionQueue struct {
 	*hca
 	cq      *C.struct_ibv_cq
-	theirs  *C.struct_ibv_comp_channel
+	theirs  *C.struct_ibv_comp_channel // nil on a device without interrupts
 	ours    *channel
+	polled  *polledCQ // nil on one with
 	scratch []C.struct_ibv_wc
 }
 
 func (h *hca) createCQ(config driver.CQConfig) (driver.CQ, error) {
-	err := h.CheckCQ(config)
-	if err != nil {
+	if err := h.CheckCQ(config); err != nil {
 		return driver.CQ{}, err
 	}
 	q := &completionQueue{hca: h}
-	q.theirs, err = create(h.device, func() (*C.struct_ibv_comp_channel, error) {
-		ch, errno := C.ibv_create_comp_channel(h.c)
+	err := q.createWithChannel(config)
+	if err == nil {
+		return driver.CQ{Handle: q, Depth: q.granted(), Poll: q.poll, Arm: q.arm, Wait: q.wait}, nil
+	}
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return driver.CQ{}, err
+	}
+	// The device has no interrupts.
+	q = &completionQueue{hca: h}
+	if err := q.create(config); err != nil {
+		return driver.CQ{}, err
+	}
+	q.polled = newPolledCQ(q.poll)
+	return driver.CQ{Handle: q, Depth: q.granted(), Poll: q.polled.poll, Arm: q.polled.arm, Wait: q.polled.wait}, nil
+}
+
+func (q *completionQueue) createWithChannel(config driver.CQConfig) (err error) {
+	q.theirs, err = create(q.device, func() (*C.struct_ibv_comp_channel, error) {
+		ch, errno := C.ibv_create_comp_channel(q.c)
 		return ch, errno
 	})
 	if err != nil {
-		return driver.CQ{}, fmt.Errorf("open the CQ's descriptor: %w", err)
+		return fmt.Errorf("open the CQ's descriptor: %w", err)
 	}
-	if q.ours, err = h.watch(q.theirs.fd); err != nil {
-		return driver.CQ{}, errors.Join(err, q.closeChannel())
+	q.ours, err = q.watch(q.theirs.fd)
+	if err == nil {
+		err = q.create(config)
 	}
-	q.cq, err = create(h.device, func() (*C.struct_ibv_cq, error) {
-		cq, errno := C.vb_create_cq(h.c, C.int(config.Depth), q.theirs, C.int(config.Vector), C.uint64_t(config.Cookie))
+	if err != nil {
+		return errors.Join(err, q.closeChannel())
+	}
+	return nil
+}
+
+func (q *completionQueue) create(config driver.CQConfig) (err error) {
+	q.cq, err = create(q.device, func() (*C.struct_ibv_cq, error) {
+		cq, errno := C.vb_create_cq(q.c, C.int(config.Depth), q.theirs, C.int(config.Vector), C.uint64_t(config.Cookie))
 		return cq, errno
 	})
 	if err != nil {
-		return driver.CQ{}, errors.Join(h.queueError(err, "a CQ", config.Depth), q.closeChannel())
+		return q.queueError(err, "a CQ", config.Depth)
 	}
-	return driver.CQ{Handle: q, Depth: q.granted(), Poll: q.poll, Arm: q.arm, Wait: q.wait}, nil
+	return nil
 }
 
 // granted returns the depth, and fits the scratch to it.
@@ -62,6 +87,10 @@ func (q *completionQueue) granted() int {
 func (q *completionQueue) resize(depth int) (int, error) {
 	if err := q.CheckCQ(driver.CQConfig{Depth: depth}); err != nil {
 		return 0, err
+	}
+	if q.polled != nil { // whose wait uses the scratch
+		q.polled.mu.Lock()
+		defer q.polled.mu.Unlock()
 	}
 	if err := q.call(func() (C.int, error) { code, errno := C.ibv_resize_cq(q.cq, C.int(depth)); return code, errno }); err != nil {
 		return 0, q.queueError(err, "a CQ", depth)
@@ -78,6 +107,9 @@ func (q *completionQueue) destroy() error {
 }
 
 func (q *completionQueue) closeChannel() error {
+	if q.theirs == nil {
+		return nil
+	}
 	if q.ours != nil {
 		q.ours.close()
 	}
@@ -118,7 +150,7 @@ func convert(wc *driver.WC, c *C.struct_ibv_wc) {
 		return
 	}
 	wc.Op, wc.Len = driver.WCOpcode(c.opcode), uint32(c.byte_len)
-	if wc.Op < driver.WCRecv {
+	if !wc.Op.IsReceive() {
 		return // the provider need not have written the rest
 	}
 	wc.SrcQPN, wc.SrcLID, wc.PKeyIndex = uint32(c.src_qp), uint16(c.slid), uint16(c.pkey_index)

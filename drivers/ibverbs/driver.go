@@ -2,7 +2,7 @@
 
 package ibverbs
 
-// #cgo LDFLAGS: -libverbs
+// #cgo LDFLAGS: -libverbs -ldl
 // #include "shim.h"
 import "C"
 
@@ -28,7 +28,9 @@ func init() { registry.Register(registry.Driver{Name: name, Devices: devices, Op
 // device is an open device, and what a first context found that it can do.
 type device struct {
 	*uverbs.Device
+	habits
 	abilities
+	createUnscattered C.vb_create_qp_fn // nil but on mlx5
 }
 
 // eachDevice calls visit with each device that has a provider. The pointer is
@@ -97,6 +99,7 @@ func open(ctx context.Context, spec string) (*registry.Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.recognize(first)
 	d.abilities = first.probe()
 	d.describe(&first.Attr)
 	offers := []iface.Offer{driver.Def.Offer(iface.V(1, 1), d.table(&first.Attr))}

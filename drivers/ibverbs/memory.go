@@ -12,7 +12,8 @@ import (
 
 type protectionDomain struct {
 	*hca
-	pd *C.struct_ibv_pd
+	pd         *C.struct_ibv_pd
+	receivable *receivable // nil unless the provider copies receives
 }
 
 func (h *hca) allocPD() (driver.Handle, error) {
@@ -20,7 +21,11 @@ func (h *hca) allocPD() (driver.Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &protectionDomain{h, pd}, nil
+	p := &protectionDomain{hca: h, pd: pd}
+	if h.copiesReceives {
+		p.receivable = &receivable{regions: map[uint32]extent{}}
+	}
+	return p, nil
 }
 
 func (p *protectionDomain) destroy() error {
@@ -30,13 +35,19 @@ func (p *protectionDomain) destroy() error {
 
 type region struct {
 	*device
-	mr     *C.struct_ibv_mr
-	config driver.MRConfig
+	mr         *C.struct_ibv_mr
+	config     driver.MRConfig
+	receivable *receivable // its PD's
 }
 
 func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error) {
 	if err := p.CheckMR(&config); err != nil {
 		return driver.MR{}, err
+	}
+	if p.receivable != nil {
+		if err := checkOwnAddress(&config); err != nil {
+			return driver.MR{}, err
+		}
 	}
 	mr, err := create(p.device, func() (mr *C.struct_ibv_mr, errno error) {
 		length, iova := C.size_t(config.Length), C.uint64_t(config.IOVA)
@@ -51,10 +62,20 @@ func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error)
 	if err != nil {
 		return driver.MR{}, uverbs.RegisterError(err, &config)
 	}
-	return driver.MR{Handle: &region{p.device, mr, config}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
+	if p.receivable != nil {
+		p.receivable.add(uint32(mr.lkey), &config)
+	}
+	return driver.MR{Handle: &region{p.device, mr, config, p.receivable}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
 }
 
 func (r *region) destroy() error {
+	if r.receivable != nil {
+		return r.receivable.remove(uint32(r.mr.lkey), r.deregister)
+	}
+	return r.deregister()
+}
+
+func (r *region) deregister() error {
 	code, errno := C.ibv_dereg_mr(r.mr)
 	return uverbs.DeregisterError(r.takeDown(code, errno))
 }

@@ -9,6 +9,8 @@ import "C"
 
 import (
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"runtime"
 	"unsafe"
 
@@ -93,6 +95,37 @@ type sendQueue struct {
 	poster[C.struct_ibv_send_wr]
 	qp       *C.struct_ibv_qp
 	datagram bool
+	flags    driver.SendFlags // those that the provider is given
+	wasReady bool             // the QP has been in RTS since it was last reset
+}
+
+func newSendQueue(d *device, qp *C.struct_ibv_qp, kind driver.QPType, size driver.QPCap) sendQueue {
+	q := sendQueue{
+		poster: newPoster[C.struct_ibv_send_wr](d, size.SendDepth, size.SendSGE),
+		qp:     qp, datagram: kind == driver.UD, flags: driver.FlagSignaled | driver.FlagInline,
+	}
+	// EFA loses nothing by this: it has no reads to fence, and no receiver waits for solicited sends only.
+	if !d.onlyPlainSends {
+		q.flags |= driver.FlagFence | driver.FlagSolicited
+	}
+	return q
+}
+
+// Posting does not allocate, even to refuse.
+var (
+	errNeverReady = fmt.Errorf("%w: the QP failed before it reached RTS, and takes no send until it has been reset and connected", driver.ErrInvalid)
+	errUnsignaled = fmt.Errorf("the device has no unsignaled sends: %w", errors.ErrUnsupported)
+)
+
+// explain returns the error about a send that the provider did not accept.
+func (q *sendQueue) explain(code C.int, wr *driver.SendWR) error {
+	switch {
+	case code == C.ENOMEM && q.fullUntilRTS && !q.wasReady:
+		return errNeverReady // whoever waited for room would wait for ever
+	case q.onlyPlainSends && wr.Flags&driver.FlagSignaled == 0:
+		return errUnsignaled
+	}
+	return q.refusal(code)
 }
 
 func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
@@ -117,7 +150,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 		posted := C.vb_post_send(q.qp, &q.wrs[0], C.int(len(batch)))
 		runtime.KeepAlive(batch) // for the inline data
 		if done += int(posted.accepted); posted.error != 0 {
-			return done, q.refusal(posted.error)
+			return done, q.explain(posted.error, &wrs[done])
 		}
 	}
 	return len(wrs), refused
@@ -126,7 +159,7 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 // fill translates a request. cgo shows C's unions as bytes, which the casts
 // give the type of one member: anon0 has the immediate data, and anon1 the bind.
 func (q *sendQueue) fill(c *C.struct_ibv_send_wr, sges []C.struct_ibv_sge, wr *driver.SendWR) {
-	c.wr_id, c.opcode, c.send_flags, c.sg_list = C.uint64_t(wr.ID), uint32(wr.Op), C.uint(wr.Flags), &sges[0]
+	c.wr_id, c.opcode, c.send_flags, c.sg_list = C.uint64_t(wr.ID), uint32(wr.Op), C.uint(wr.Flags&q.flags), &sges[0]
 	c.num_sge = putSGL(sges, wr.SGL)
 	if wr.Flags&driver.FlagInline != 0 && len(wr.Inline) > 0 {
 		// The data came through a table's function, so it is on the heap and stays put. C copies it during the call.
@@ -134,10 +167,10 @@ func (q *sendQueue) fill(c *C.struct_ibv_send_wr, sges []C.struct_ibv_sge, wr *d
 	}
 	binary.NativeEndian.PutUint32(c.qp_type[:], wr.RemoteSRQ)
 	var ex uint32
-	switch wr.Op {
-	case driver.OpSendImm, driver.OpWriteImm:
+	switch traits := wr.Op.Traits(); {
+	case traits.Has(driver.TraitImm):
 		ex = abi.BigEndian32(wr.Imm)
-	case driver.OpSendInv, driver.OpLocalInv:
+	case traits.Has(driver.TraitInvalidate):
 		ex = wr.Imm
 	}
 	binary.NativeEndian.PutUint32(c.anon0[:], ex)
@@ -147,7 +180,7 @@ func (q *sendQueue) fill(c *C.struct_ibv_send_wr, sges []C.struct_ibv_sge, wr *d
 		*(*C.vb_ud)(union) = C.vb_ud{ah: address(wr.AH.(*addressHandle).ah), remote_qpn: C.uint32_t(wr.RemoteQPN), remote_qkey: C.uint32_t(wr.QKey)}
 	case wr.Op == driver.OpCompareSwap:
 		*(*C.vb_atomic)(union) = C.vb_atomic{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey), compare_add: C.uint64_t(wr.Compare), swap: C.uint64_t(wr.Operand)}
-	case wr.Op == driver.OpFetchAdd:
+	case wr.Op == driver.OpFetchAdd, wr.Op == driver.OpAtomicWrite:
 		*(*C.vb_atomic)(union) = C.vb_atomic{remote_addr: C.uint64_t(wr.RemoteAddr), rkey: C.uint32_t(wr.RKey), compare_add: C.uint64_t(wr.Operand)}
 	case wr.Op == driver.OpBindMW:
 		var mr *C.struct_ibv_mr

@@ -50,7 +50,7 @@ func TestASuccessHasNoVendorErrorOfAnEarlierFailure(t *testing.T) {
 
 func TestADeviceWithOnlyUDHasOnlySends(t *testing.T) {
 	var attr driver.DeviceAttr
-	efa := &device{new(uverbs.Device), abilities{features: driver.FeatureUD}}
+	efa := &device{Device: new(uverbs.Device), abilities: abilities{features: driver.FeatureUD}}
 	efa.describe(&attr)
 	assert.Equal(t, driver.Opcodes(driver.OpSend, driver.OpSendImm), attr.Opcodes)
 }

@@ -6,6 +6,9 @@ package ibverbs
 import "C"
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
 	"github.com/verbena/verbena/verbs/driver"
@@ -29,6 +32,9 @@ func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config d
 		return driver.QP{}, err
 	}
 	size := config.Cap
+	if h.ignoresInline && size.Inline > 0 {
+		return driver.QP{}, fmt.Errorf("%w: Inline is %d, and the device sends no inline data; use SGL", driver.ErrLimit, size.Inline)
+	}
 	attr := C.struct_ibv_qp_init_attr_ex{qp_type: uint32(config.Type), xrcd: domain, cap: C.struct_ibv_qp_cap{
 		max_send_wr: C.uint32_t(size.SendDepth), max_recv_wr: C.uint32_t(size.RecvDepth),
 		max_send_sge: C.uint32_t(size.SendSGE), max_recv_sge: C.uint32_t(size.RecvSGE), max_inline_data: C.uint32_t(size.Inline),
@@ -43,8 +49,11 @@ func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config d
 	if s, ok := config.SRQ.(*sharedQueue); ok {
 		attr.srq = s.srq
 	}
+	if config.Type == driver.RC && h.Attr.Opcodes.Has(driver.OpAtomicWrite) {
+		attr.send_ops_flags = C.VB_QP_WITH_ATOMIC_WRITE
+	}
 	qp, err := create(h.device, func() (*C.struct_ibv_qp, error) {
-		qp, errno := C.vb_create_qp(h.c, &attr, C.uint64_t(config.Cookie))
+		qp, errno := C.vb_create_qp(h.c, &attr, C.uint64_t(config.Cookie), h.createUnscattered)
 		return qp, errno
 	})
 	if err != nil {
@@ -55,20 +64,25 @@ func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config d
 	made := driver.QP{Handle: q, Num: uint32(qp.qp_num)}
 	if config.Type != xrc.TypeRecv {
 		q.size.SendDepth, q.size.SendSGE, q.size.Inline = int(attr.cap.max_send_wr), int(attr.cap.max_send_sge), int(attr.cap.max_inline_data)
-		q.send = sendQueue{newPoster[C.struct_ibv_send_wr](h.device, q.size.SendDepth, q.size.SendSGE), qp, config.Type == driver.UD}
+		if h.ignoresInline {
+			q.size.Inline = 0
+		}
+		q.send = newSendQueue(h.device, qp, config.Type, q.size)
 		made.PostSend = q.send.post
 	}
 	if attr.recv_cq != nil && attr.srq == nil {
 		q.size.RecvDepth, q.size.RecvSGE = int(attr.cap.max_recv_wr), int(attr.cap.max_recv_sge)
 		q.recv = recvQueue{poster: newPoster[C.struct_ibv_recv_wr](h.device, q.size.RecvDepth, q.size.RecvSGE), qp: qp}
-		made.PostRecv = q.recv.post
+		made.PostRecv = pd.receivable.guard(q.recv.post)
 	}
 	made.Cap = q.size
 	return made, nil
 }
 
+func (q *queuePair) hasAtomicWrite() bool { return C.vb_has_atomic_write(q.qp) != 0 }
+
 func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
-	if err := q.CheckModify(&q.tracker, attr, mask, q.query); err != nil {
+	if err := q.CheckModify(&q.tracker, attr, mask, q.queryOrRecall); err != nil {
 		return err
 	}
 	c := C.struct_ibv_qp_attr{
@@ -89,6 +103,9 @@ func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 		return uverbs.ModifyError(err, attr, mask)
 	}
 	q.tracker.Modified(attr, mask)
+	if mask&driver.AttrState != 0 && attr.State != driver.StateError {
+		q.send.wasReady = attr.State >= driver.StateRTS
+	}
 	if mask&driver.AttrState != 0 && attr.State == driver.StateRTS && q.IsRXE() {
 		// Neither the kernel nor the provider starts on what waited in state SQD. This
 		// fails only on removal, which the next call reports.
@@ -97,10 +114,27 @@ func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 	return nil
 }
 
+// queryOrRecall is query for the check of a change. MANA's provider has no query,
+// so there the check goes by the last change.
+func (q *queuePair) queryOrRecall() (driver.QPAttr, error) {
+	attr, err := q.query()
+	if errors.Is(err, errors.ErrUnsupported) {
+		return driver.QPAttr{State: q.tracker.State, Port: q.tracker.Port}, nil
+	}
+	return attr, err
+}
+
+// datagramAttrs are all that a UD QP has. EFA refuses to be asked for others.
+const datagramAttrs = driver.AttrState | driver.AttrPKeyIndex | driver.AttrPort | driver.AttrQKey | driver.AttrSendPSN
+
 func (q *queuePair) query() (driver.QPAttr, error) {
+	mask := uverbs.AllAttrs
+	if q.send.datagram {
+		mask = datagramAttrs
+	}
 	var c C.struct_ibv_qp_attr
 	if err := q.call(func() (C.int, error) {
-		code, errno := C.vb_query_qp(q.qp, &c, C.int(uverbs.AllAttrs))
+		code, errno := C.vb_query_qp(q.qp, &c, C.int(mask))
 		return code, errno
 	}); err != nil {
 		return driver.QPAttr{}, err

@@ -3,6 +3,7 @@
 #include "shim.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #define SAME_PLACE(ours, field, theirs, member) \
 	_Static_assert(offsetof(ours, field) == offsetof(VB_MEMBER(theirs), member), #member)
@@ -105,13 +106,24 @@ struct ibv_srq *vb_create_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct i
 	return srq;
 }
 
-struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie)
+// The start of struct mlx5dv_qp_init_attr. Its mask says that no more is read.
+struct mlx5_qp_attr {
+	uint64_t comp_mask;
+	uint32_t create_flags;
+	uint64_t rest[16];
+};
+enum { MLX5_HAS_CREATE_FLAGS = 1 << 0, MLX5_NO_SCATTER_TO_CQE = 1 << 3 };
+
+struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie, vb_create_qp_fn mlx5)
 {
 	struct ibv_qp_init_attr_ex init = *attr;
+	struct mlx5_qp_attr own = {.comp_mask = MLX5_HAS_CREATE_FLAGS, .create_flags = MLX5_NO_SCATTER_TO_CQE};
 
 	init.qp_context = (void *)(uintptr_t)cookie;
 	init.comp_mask = init.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD;
-	struct ibv_qp *qp = ibv_create_qp_ex(context, &init);
+	if (init.send_ops_flags)
+		init.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+	struct ibv_qp *qp = mlx5 ? mlx5(context, &init, &own) : ibv_create_qp_ex(context, &init);
 	attr->cap = init.cap;
 	return qp;
 }
@@ -135,28 +147,80 @@ int vb_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	return ibv_query_qp(qp, attr, mask, &init);
 }
 
-// A provider takes the window's present key from the ibv_mw, and type 1 has a
-// call of its own. So a bind is posted alone.
-static int post_bind(struct ibv_qp *qp, struct ibv_send_wr *wr)
+// Type 1 has a call of its own, which gives the window its present key plus one.
+static int bind_type_1(struct ibv_qp *qp, struct ibv_send_wr *wr)
 {
 	struct ibv_mw *mw = wr->bind_mw.mw;
+	struct ibv_mw_bind bind = {.wr_id = wr->wr_id, .send_flags = wr->send_flags, .bind_info = wr->bind_mw.bind_info};
+	// An unbind has no region, but the providers for rxe, mlx4, irdma and ionic
+	// read one without looking. irdma reads on, into what it keeps behind it.
+	struct {
+		struct ibv_mr mr;
+		char providers[256];
+	} none = {.mr = {.context = mw->context, .pd = mw->pd}};
+
+	if (!bind.bind_info.mr)
+		bind.bind_info.mr = &none.mr;
+	mw->rkey = (wr->bind_mw.rkey & ~0xffu) | ((wr->bind_mw.rkey - 1) & 0xffu);
+	return ibv_bind_mw(qp, mw, &bind);
+}
+
+// A provider takes the window's present key from the ibv_mw, and for type 2 leaves
+// it to the caller to store the next.
+static int bind_type_2(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
 	struct ibv_send_wr *bad;
 
-	mw->rkey = (wr->bind_mw.rkey & ~0xffu) | ((wr->bind_mw.rkey - 1) & 0xffu);
-	if (mw->type == IBV_MW_TYPE_1) {
-		struct ibv_mw_bind bind = {.wr_id = wr->wr_id, .send_flags = wr->send_flags, .bind_info = wr->bind_mw.bind_info};
-		// An unbind has no region, but the providers for rxe, mlx4, irdma and ionic
-		// read one without looking. irdma reads on, into what it keeps behind it.
-		struct {
-			struct ibv_mr mr;
-			char providers[256];
-		} none = {.mr = {.context = mw->context, .pd = mw->pd}};
-		if (!bind.bind_info.mr)
-			bind.bind_info.mr = &none.mr;
-		return ibv_bind_mw(qp, mw, &bind);
-	}
 	wr->next = NULL;
-	return ibv_post_send(qp, wr, &bad);
+	int error = ibv_post_send(qp, wr, &bad);
+	if (!error)
+		wr->bind_mw.mw->rkey = wr->bind_mw.rkey;
+	return error;
+}
+
+typedef void atomic_write_fn(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, const void *value);
+
+// Only the extended calls have an atomic write. Its function follows wr_abort,
+// whatever headers built this.
+static atomic_write_fn *atomic_write_of(struct ibv_qp_ex *ex)
+{
+	atomic_write_fn *write = NULL;
+
+	if (ex)
+		memcpy(&write, (char *)ex + offsetof(struct ibv_qp_ex, wr_abort) + sizeof(ex->wr_abort), sizeof(write));
+	return write;
+}
+
+int vb_has_atomic_write(struct ibv_qp *qp)
+{
+	return atomic_write_of(ibv_qp_to_qp_ex(qp)) != NULL;
+}
+
+static int atomic_write(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
+	struct ibv_qp_ex *ex = ibv_qp_to_qp_ex(qp);
+	atomic_write_fn *write = atomic_write_of(ex);
+
+	if (!write)
+		return EOPNOTSUPP;
+	ibv_wr_start(ex);
+	ex->wr_id = wr->wr_id;
+	ex->wr_flags = wr->send_flags;
+	write(ex, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr, &wr->wr.atomic.compare_add);
+	int error = ibv_wr_complete(ex);
+	return error == ENOSPC ? ENOMEM : error; // which is how rxe says full here
+}
+
+static int posted_alone(const struct ibv_send_wr *wr)
+{
+	return wr->opcode == IBV_WR_BIND_MW || (int)wr->opcode == VB_WR_ATOMIC_WRITE;
+}
+
+static int post_alone(struct ibv_qp *qp, struct ibv_send_wr *wr)
+{
+	if (wr->opcode != IBV_WR_BIND_MW)
+		return atomic_write(qp, wr);
+	return wr->bind_mw.mw->type == IBV_MW_TYPE_1 ? bind_type_1(qp, wr) : bind_type_2(qp, wr);
 }
 
 // Providers refuse a post with an errno, or its negative. mthca returns -1 and
@@ -176,10 +240,10 @@ vb_posted vb_post_send(struct ibv_qp *qp, struct ibv_send_wr *wrs, int n)
 		int error;
 
 		last = first;
-		if (wrs[first].opcode == IBV_WR_BIND_MW) {
-			error = post_bind(qp, &wrs[first]);
+		if (posted_alone(&wrs[first])) {
+			error = post_alone(qp, &wrs[first]);
 		} else {
-			for (; last + 1 < n && wrs[last + 1].opcode != IBV_WR_BIND_MW; last++)
+			for (; last + 1 < n && !posted_alone(&wrs[last + 1]); last++)
 				wrs[last].next = &wrs[last + 1];
 			wrs[last].next = NULL;
 			error = ibv_post_send(qp, &wrs[first], &bad);

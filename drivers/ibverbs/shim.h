@@ -36,6 +36,17 @@ typedef struct {
 	uint64_t element; // a cookie or a port
 } vb_event;
 
+// The type of mlx5dv_create_qp.
+typedef struct ibv_qp *(*vb_create_qp_fn)(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, void *own);
+
+// The library that serves a context, or "".
+const char *vb_provider_file(struct ibv_context *context);
+// NULL unless that library is libmlx5.
+vb_create_qp_fn vb_find_mlx5_create_qp(struct ibv_context *context);
+
+// Headers before rdma-core 44 lack these.
+enum { VB_WR_ATOMIC_WRITE = 15, VB_QP_WITH_ATOMIC_WRITE = 1 << 12 };
+
 int vb_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr, uint32_t *speed);
 vb_event vb_next_event(struct ibv_context *context);
 int vb_take_notification(struct ibv_comp_channel *channel);
@@ -43,9 +54,11 @@ int vb_take_notification(struct ibv_comp_channel *channel);
 struct ibv_mr *vb_reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t length, uint64_t iova, unsigned int access);
 struct ibv_cq *vb_create_cq(struct ibv_context *context, int depth, struct ibv_comp_channel *channel, int vector, uint64_t cookie);
 struct ibv_srq *vb_create_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct ibv_cq *cq, struct ibv_srq_attr *attr, uint64_t cookie);
-struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie);
+struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie, vb_create_qp_fn mlx5);
 struct ibv_qp *vb_open_qp(struct ibv_context *context, struct ibv_xrcd *xrcd, uint32_t num, uint64_t cookie);
 int vb_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+// Whether a QP that was created with VB_QP_WITH_ATOMIC_WRITE can post one: 1 or 0.
+int vb_has_atomic_write(struct ibv_qp *qp);
 
 // These link the n requests, which is at least 1, and post them.
 vb_posted vb_post_send(struct ibv_qp *qp, struct ibv_send_wr *wrs, int n);

@@ -37,7 +37,7 @@ func (p *protectionDomain) createSRQ(config driver.SRQConfig, domain *C.struct_i
 			return xrc.SRQ{}, err
 		}
 	}
-	return xrc.SRQ{SRQ: driver.SRQ{Handle: s, Depth: depth, MaxSGE: sges, PostRecv: s.post}, Num: uint32(num)}, nil
+	return xrc.SRQ{SRQ: driver.SRQ{Handle: s, Depth: depth, MaxSGE: sges, PostRecv: p.receivable.guard(s.post)}, Num: uint32(num)}, nil
 }
 
 func (s *sharedQueue) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
