@@ -135,7 +135,7 @@ func (h *hca) queryPort(port uint8) (driver.PortAttr, error) {
 	return driver.PortAttr{
 		State: driver.PortState(a.state), PhysicalState: driver.PhysicalState(a.phys_state), LinkLayer: driver.LinkLayer(a.link_layer),
 		MaxMTU: driver.MTU(a.max_mtu), ActiveMTU: driver.MTU(a.active_mtu), Width: driver.LinkWidth(a.active_width), Speed: driver.LinkSpeed(speed),
-		Caps: driver.PortCaps(a.port_cap_flags), Caps2: driver.PortCaps2(a.port_cap_flags2), MaxMessage: uint32(a.max_msg_sz),
+		Caps: driver.PortCaps(a.port_cap_flags), Caps2: driver.PortCaps2(a.port_cap_flags2), MaxMessage: min(uint32(a.max_msg_sz), 1<<31),
 		GIDTableLen: int(a.gid_tbl_len), PKeyTableLen: int(a.pkey_tbl_len), GRHRequired: a.flags&C.IBV_QPF_GRH_REQUIRED != 0,
 		LID: uint16(a.lid), LMC: uint8(a.lmc), SMLID: uint16(a.sm_lid), SMServiceLevel: uint8(a.sm_sl), SubnetTimeout: uint8(a.subnet_timeout),
 		InitTypeReply: uint8(a.init_type_reply), MaxVLs: uint8(a.max_vl_num), BadPKeys: uint32(a.bad_pkey_cntr), BadQKeys: uint32(a.qkey_viol_cntr),

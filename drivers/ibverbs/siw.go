@@ -4,6 +4,8 @@ package ibverbs
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs/driver"
@@ -24,17 +26,30 @@ func (d *device) drainSiw(context.Context, driver.Handle) error {
 	return nil
 }
 
-// withEmptySGE returns post with one empty SGE in each request that has none. libsiw
-// refuses such a receive, and for such a read uses the SGE of an earlier request.
-func withEmptySGE[W driver.SendWR | driver.RecvWR](post func([]W) (int, error), listOf func(*W) *[]driver.SGE) func([]W) (int, error) {
-	empty := make([]driver.SGE, 1)
-	var changed []W // posts to one queue do not overlap
+// withSoundLists returns post with the empty SGEs left out, on one of which siw follows
+// a null pointer. A request with no other keeps one: libsiw refuses a receive without
+// an SGE, and for such a read uses the SGE of an earlier request.
+func withSoundLists[W driver.SendWR | driver.RecvWR](post func([]W) (int, error), listOf func(*W) *[]driver.SGE) func([]W) (int, error) {
+	// Posts to one queue do not overlap, so these serve them all.
+	var changed []W
+	var sges []driver.SGE
 	return func(wrs []W) (int, error) {
 		changed = append(changed[:0], wrs...)
+		sges = sges[:0]
 		for i := range changed {
-			if list := listOf(&changed[i]); len(*list) == 0 {
-				*list = empty
+			list, start := listOf(&changed[i]), len(sges)
+			var empty driver.SGE
+			for _, sge := range *list {
+				if sge.Length == 0 {
+					empty = sge
+				} else {
+					sges = append(sges, sge)
+				}
 			}
+			if len(sges) == start {
+				sges = append(sges, empty)
+			}
+			*list = sges[start:]
 		}
 		return post(changed)
 	}
@@ -45,19 +60,25 @@ func recvList(wr *driver.RecvWR) *[]driver.SGE { return &wr.SGL }
 
 // mendSiw works around Soft-iWARP and its provider.
 func (d *device) mendSiw(t *driver.Table) {
-	createQP, createSRQ := t.CreateQP, t.CreateSRQ
+	createQP, createSRQ, register := t.CreateQP, t.CreateSRQ, t.RegisterMR
+	t.RegisterMR = func(pd driver.Handle, config driver.MRConfig) (driver.MR, error) {
+		if config.Kind != driver.MemoryDMABuf && config.IOVA != uint64(uintptr(config.Addr)) {
+			return driver.MR{}, fmt.Errorf("siw would ignore the IOVA, and open the region at its real address: %w", errors.ErrUnsupported)
+		}
+		return register(pd, config)
+	}
 	t.DrainQP = d.drainSiw
 	t.CreateQP = func(pd driver.Handle, config driver.QPConfig) (driver.QP, error) {
 		qp, err := createQP(pd, config)
-		qp.PostSend = withEmptySGE(qp.PostSend, sendList)
+		qp.PostSend = withSoundLists(qp.PostSend, sendList)
 		if qp.PostRecv != nil {
-			qp.PostRecv = withEmptySGE(qp.PostRecv, recvList)
+			qp.PostRecv = withSoundLists(qp.PostRecv, recvList)
 		}
 		return qp, err
 	}
 	t.CreateSRQ = func(pd driver.Handle, config driver.SRQConfig) (driver.SRQ, error) {
 		srq, err := createSRQ(pd, config)
-		srq.PostRecv = withEmptySGE(srq.PostRecv, recvList)
+		srq.PostRecv = withSoundLists(srq.PostRecv, recvList)
 		return srq, err
 	}
 }

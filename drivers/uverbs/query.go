@@ -64,7 +64,7 @@ func (c *Context) queryPort(port uint8) (driver.PortAttr, error) {
 	return driver.PortAttr{
 		State: driver.PortState(r.State), PhysicalState: driver.PhysicalState(r.PhysState), LinkLayer: driver.LinkLayer(r.LinkLayer),
 		MaxMTU: driver.MTU(r.MaxMTU), ActiveMTU: driver.MTU(r.ActiveMTU), Width: driver.LinkWidth(r.ActiveWidth), Speed: driver.LinkSpeed(speed),
-		Caps: driver.PortCaps(r.PortCapFlags), Caps2: driver.PortCaps2(resp.PortCapFlags2), MaxMessage: r.MaxMsgSz,
+		Caps: driver.PortCaps(r.PortCapFlags), Caps2: driver.PortCaps2(resp.PortCapFlags2), MaxMessage: min(r.MaxMsgSz, 1<<31),
 		GIDTableLen: int(r.GIDTblLen), PKeyTableLen: int(r.PkeyTblLen), GRHRequired: r.Flags&abi.QPFGRHRequired != 0,
 		LID: r.LID, LMC: r.LMC, SMLID: r.SMLID, SMServiceLevel: r.SMSL, SubnetTimeout: r.SubnetTimeout, InitTypeReply: r.InitTypeReply,
 		MaxVLs: r.MaxVLNum, BadPKeys: r.BadPkeyCntr, BadQKeys: r.QkeyViolCntr,

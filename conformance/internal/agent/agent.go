@@ -42,7 +42,8 @@ type Agent struct {
 type kind uint8
 
 const (
-	kindMW kind = iota // one of type 2A keeps the QP that bound it from being destroyed
+	kindListener kind = iota
+	kindMW            // one of type 2A keeps the QP that bound it from being destroyed
 	kindQP
 	kindAH
 	kindSRQ

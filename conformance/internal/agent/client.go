@@ -27,7 +27,7 @@ func Dial(remote suite.Remote, limit time.Duration) (*Device, error) {
 	if _, err := c.exchange([]byte(beginRequest)); err != nil {
 		return nil, err
 	}
-	return &Device{Verbs: c.verbs(), XRC: c.xrc(), Alloc: c.alloc, Release: func() {}}, nil
+	return &Device{Verbs: c.verbs(), XRC: c.xrc(), Acceptor: c.acceptor(), Alloc: c.alloc, Release: func() {}}, nil
 }
 
 // exchange does not end with the case, whose objects must still be destroyed.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"unsafe"
 
+	cmdriver "github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/shmem"
 	"github.com/verbena/verbena/verbs/driver"
@@ -16,8 +17,10 @@ import (
 
 // Device is the tables of a device, and a way to the memory beside it.
 type Device struct {
-	Verbs *driver.Table
-	XRC   *xrcdriver.Table // nil if a device in this process has none
+	Verbs    *driver.Table
+	XRC      *xrcdriver.Table // nil if a device in this process has none
+	CM       *cmdriver.Table  // nil if the device has none, or is on another host
+	Acceptor Acceptor
 	// Alloc registers size bytes of new shared memory.
 	Alloc   func(pd driver.Handle, size int, access driver.Access) (*Memory, error)
 	Release func()
@@ -44,18 +47,34 @@ func Direct(provider iface.Provider) (*Device, error) {
 	}
 	d := &Device{Verbs: verbs.Table, Release: verbs.Release}
 	d.Alloc = d.allocShared
-	switch xrc, err := iface.Query(provider, xrcdriver.Def, iface.V(1, 0)); {
-	case err == nil:
-		d.XRC = xrc.Table
-		d.Release = func() {
-			xrc.Release()
-			verbs.Release()
-		}
-	case !errors.Is(err, iface.ErrNoInterface):
-		verbs.Release()
+	d.Acceptor = d.acceptor()
+	d.XRC, err = optional(d, provider, xrcdriver.Def)
+	if err == nil {
+		d.CM, err = optional(d, provider, cmdriver.Def)
+	}
+	if err != nil {
+		d.Release()
 		return nil, err
 	}
 	return d, nil
+}
+
+// optional returns the table of an interface, which d then holds, or nil if the device
+// has none.
+func optional[T any](d *Device, provider iface.Provider, def iface.Def[T]) (*T, error) {
+	ref, err := iface.Query(provider, def, iface.V(1, 0))
+	if errors.Is(err, iface.ErrNoInterface) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	releaseOthers := d.Release
+	d.Release = func() {
+		ref.Release()
+		releaseOthers()
+	}
+	return ref.Table, nil
 }
 
 func (d *Device) allocShared(pd driver.Handle, size int, access driver.Access) (*Memory, error) {

@@ -13,6 +13,9 @@ import (
 // slice is how long the agent lets a blocking call run before it answers.
 const slice = 2 * time.Millisecond
 
+// acceptLimit is how long it waits for a request to connect.
+const acceptLimit = 10 * time.Second
+
 // call is one request while it is served.
 type call struct {
 	*Agent
@@ -129,6 +132,9 @@ var handlers = map[string]handler{
 		}
 		return err
 	}},
+
+	"Listen": {[]kind{kindContext}, (*call).listen},
+	"Accept": {[]kind{kindListener, kindQP}, (*call).accept},
 
 	"OpenDomain": {[]kind{kindContext}, func(c *call, _ *request, o []*object) error {
 		if c.device.XRC == nil {

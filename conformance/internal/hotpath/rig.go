@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"runtime"
 
+	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/conformance/internal/suite"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs"
@@ -18,6 +20,7 @@ type Rig struct {
 	cq            *verbs.CQ
 	a, b          *verbs.QP
 	local, remote *verbs.MR
+	conns         [2]*cm.Conn // on iWARP
 
 	sgl [1]verbs.SGE
 	wrs [batch]verbs.SendWR
@@ -45,7 +48,43 @@ func (b Benchmark) Prepare(ctx context.Context, device iface.Provider, at suite.
 }
 
 // Close frees the rig.
-func (r *Rig) Close() error { return r.hca.Close() }
+func (r *Rig) Close() error {
+	var errs []error
+	for _, conn := range r.conns {
+		if conn != nil {
+			errs = append(errs, conn.Close())
+		}
+	}
+	return errors.Join(append(errs, r.hca.Close())...)
+}
+
+// dial connects the QPs through cm, with a as the side that may send first.
+func (r *Rig) dial() error {
+	facts, err := suite.Probe(r.hca, suite.Address{})
+	if err != nil {
+		return err
+	}
+	listener, err := cm.Listen(r.ctx, netip.AddrPortFrom(facts.Addr, 0).String(), cm.WithDevice(r.hca))
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	ctx, cancel := context.WithCancel(r.ctx)
+	defer cancel()
+	accepted := make(chan error, 1)
+	go func() {
+		request, err := listener.Next(ctx)
+		if err == nil {
+			r.conns[1], err = request.Accept(ctx, r.b)
+		}
+		accepted <- err
+	}()
+	r.conns[0], err = cm.Dial(ctx, listener.Addr().String(), cm.WithQP(r.a))
+	if err != nil {
+		cancel()
+	}
+	return errors.Join(err, <-accepted)
+}
 
 func (r *Rig) connect(at suite.Address, needs []verbs.Opcode) error {
 	attr, err := r.hca.QueryDevice()
@@ -72,12 +111,15 @@ func (r *Rig) connect(at suite.Address, needs []verbs.Opcode) error {
 	}
 	config := verbs.QPConfig{SendCQ: r.cq, SendDepth: 2 * batch, RecvDepth: batch, Port: at.Port, GIDIndex: at.GIDIndex}
 	var errs [4]error
-	r.local, errs[0] = pd.Alloc(large, verbs.LocalWrite)
+	r.local, errs[0] = pd.Alloc(large, verbs.LocalWrite|verbs.RemoteWrite) // which a read needs on iWARP
 	r.remote, errs[1] = pd.Alloc(large, access)
 	r.a, errs[2] = pd.CreateQP(config)
 	r.b, errs[3] = pd.CreateQP(config)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
+	}
+	if attr.Features&verbs.FeatureIWARP != 0 {
+		return r.dial()
 	}
 	return errors.Join(r.a.Connect(r.b.Endpoint()), r.b.Connect(r.a.Endpoint()))
 }

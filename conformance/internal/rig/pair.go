@@ -115,6 +115,10 @@ func (e *End) build(kind driver.QPType, setup *Setup, shared bool) {
 
 // Ready moves both QPs to RTS.
 func (p *Pair) Ready() *Pair {
+	if p.A.IWARP() {
+		p.dial()
+		return p
+	}
 	p.B.QP.Advance(driver.StateRTS)
 	p.A.QP.Advance(driver.StateRTS)
 	return p

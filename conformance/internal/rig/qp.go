@@ -28,7 +28,8 @@ type QP struct {
 	// Attr is what the moves up to RTS will set. A new QP is its own peer.
 	Attr driver.QPAttr
 
-	reached driver.QPState
+	reached    driver.QPState
+	connection *connection // on iWARP, once it has one
 }
 
 // DefaultCap returns modest queue sizes that the device has.
@@ -109,8 +110,12 @@ func (q *QP) Aim(peer *QP) {
 	q.Attr.ResponderResources = uint8(min(readDepth, ours.Device.MaxResponderResources))
 }
 
-// Advance moves the QP up to INIT, RTR, RTS or SQD, or through RTS to ERR.
+// Advance moves the QP up to INIT, RTR, RTS or SQD, or through RTS to ERR. On iWARP,
+// which has no RTR, it gets to RTS only with a peer that the case does not see.
 func (q *QP) Advance(to driver.QPState) *QP {
+	if q.host.IWARP() && to >= driver.StateRTS && q.reached < driver.StateRTS {
+		q.dialStranger()
+	}
 	for q.reached < min(to, driver.StateRTS) {
 		attr := q.Attr
 		attr.State = q.reached + 1
@@ -161,7 +166,12 @@ func (q *QP) Reaches(want driver.QPState) {
 }
 
 // Send posts requests, which must all be accepted.
-func (q *QP) Send(wrs ...driver.SendWR) { accepted(q.host, "PostSend", q.Raw.PostSend, wrs) }
+func (q *QP) Send(wrs ...driver.SendWR) {
+	if q.connection != nil {
+		q.connection.beforeSend(q)
+	}
+	accepted(q.host, "PostSend", q.Raw.PostSend, wrs)
+}
 
 // Recv posts receives, which must all be accepted.
 func (q *QP) Recv(wrs ...driver.RecvWR) { accepted(q.host, "PostRecv", q.Raw.PostRecv, wrs) }

@@ -294,6 +294,15 @@ func (x *Transfer) header() []byte {
 
 // Fails checks that the request completes with one of the statuses.
 func (x *Transfer) Fails(statuses ...driver.Status) {
+	byPeer := slices.ContainsFunc(statuses, func(s driver.Status) bool { return slices.Contains(remoteStatuses, s) })
+	if byPeer && x.pair.A.IWARP() {
+		x.terminates(statuses)
+		return
+	}
+	x.expect(statuses)
+}
+
+func (x *Transfer) expect(statuses []driver.Status) {
 	a := x.pair.A
 	x.Sent = a.SendCQ.Expect(x.WR.ID, statuses...)
 	suite.Equal(x.pair.T, a.name+"the QP number of the failed completion", a.QP.Num, x.Sent.QPN)

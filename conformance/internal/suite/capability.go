@@ -3,6 +3,7 @@ package suite
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"slices"
 
@@ -41,6 +42,8 @@ type Facts struct {
 	PortNum uint8
 	Port    driver.PortAttr
 	GID     driver.GIDEntry
+	// Addr is the IP address of an iWARP device, if it has one.
+	Addr netip.Addr
 }
 
 // Address chooses the port and the GID of a device.
@@ -68,6 +71,9 @@ func Probe(device iface.Provider, at Address) (facts *Facts, err error) {
 	defer func() { err = errors.Join(err, ref.Table.CloseContext(hca)) }()
 	if facts.Device, err = ref.Table.QueryDevice(hca); err != nil {
 		return nil, fmt.Errorf("QueryDevice: %w", err)
+	}
+	if facts.IWARP() {
+		facts.Addr = findAddr(device)
 	}
 	return facts, facts.choose(ref.Table, hca, at)
 }

@@ -28,11 +28,11 @@ func connectCases() []suite.Case {
 			Needs: []suite.Capability{{Name: "read-depth-4", Has: deepReads}},
 		},
 		{
-			ID: "cm/retries", Source: "package cm/driver, Params", Run: retries,
+			ID: "cm/retries", Source: "package cm/driver, Params", Run: retries, Needs: notOnIWARP("rnr-retry"),
 			Rule: "The request's retry count is for both QPs, and each side's RNR retry count is for the other's.",
 		},
 		{
-			ID: "cm/path-options", Source: "package cm/driver, RouteConfig", Run: pathOptions,
+			ID: "cm/path-options", Source: "package cm/driver, RouteConfig", Run: pathOptions, Needs: notOnIWARP("manual-connect"),
 			Rule: "The route's traffic class reaches both QPs on RoCE v2, and its timeout is that of the active QP.",
 		},
 		{
@@ -41,7 +41,7 @@ func connectCases() []suite.Case {
 		},
 		{
 			ID: "cm/srq", Source: "package cm/driver, Params.SRQ", Run: sharedReceives,
-			Rule:  "The caller's own QP, with an SRQ, can be connected, and the peer is told of the SRQ.",
+			Rule:  "The caller's own QP, with an SRQ, can be connected, and the peer is told of the SRQ, except on iWARP.",
 			Needs: []suite.Capability{{Name: "srq", Has: func(f *suite.Facts) bool { return f.Device.MaxSRQ > 0 }}},
 		},
 		{
@@ -49,6 +49,11 @@ func connectCases() []suite.Case {
 			Rule: "Requests that overlap each get their own reply.",
 		},
 	}
+}
+
+// notOnIWARP names something that the verbs cases know iWARP to lack.
+func notOnIWARP(name string) []suite.Capability {
+	return []suite.Capability{{Name: name, Has: func(f *suite.Facts) bool { return !f.IWARP() }}}
 }
 
 func deepReads(f *suite.Facts) bool {
@@ -61,8 +66,10 @@ func connectBothWays(t *suite.T) {
 	for _, pair := range [][2]*cm.Conn{{active, passive}, {passive, active}} {
 		own, other := f.attr(pair[0]), f.attr(pair[1])
 		suite.Equal(t, "the state", verbs.StateRTS, own.State)
-		suite.Equal(t, "RemoteQPN", pair[1].QP().Num(), own.RemoteQPN)
-		suite.Equal(t, "the peer's QPN", pair[1].QP().Num(), pair[0].Peer().QPN)
+		if !t.Facts().IWARP() { // where QP numbers stay on their host
+			suite.Equal(t, "RemoteQPN", pair[1].QP().Num(), own.RemoteQPN)
+			suite.Equal(t, "the peer's QPN", pair[1].QP().Num(), pair[0].Peer().QPN)
+		}
 		suite.Equal(t, "the MTU of the other end", own.MTU, other.MTU)
 		t.Must(pair[0].Err(), "Conn.Err")
 	}
@@ -97,9 +104,13 @@ func readDepths(t *suite.T) {
 	suite.Equal(t, "the request's initiator depth and responder resources", [2]uint8{4, 1}, depths(passive))
 	suite.Equal(t, "the reply's initiator depth and responder resources", [2]uint8{1, 2}, depths(active))
 
+	sinkRights := verbs.LocalWrite
+	if t.Facts().IWARP() {
+		sinkRights |= verbs.RemoteWrite
+	}
 	want, _ := f.data(64, 64)
 	source := got(passive.QP().PD().Alloc(len(want), verbs.RemoteRead))(t, "Alloc")
-	sink := got(active.QP().PD().Alloc(len(want), verbs.LocalWrite))(t, "Alloc")
+	sink := got(active.QP().PD().Alloc(len(want), sinkRights))(t, "Alloc")
 	copy(source.Bytes(), want)
 	const reads, size = 8, 8
 	for i := range reads {
@@ -140,20 +151,25 @@ func pathOptions(t *suite.T) {
 func earlyReceives(t *suite.T) {
 	f := listen(t)
 	noRNR := cm.WithRNRRetries(0)
-	sendAtOnce := func(conn *cm.Conn) {
+	sendAtOnce := func(conn *cm.Conn, mayStart bool) {
 		qp := conn.QP()
+		if !mayStart {
+			f.completion(qp.RecvCQ(), "the receive", verbs.StatusSuccess)
+		}
 		got(qp.PostSend(verbs.SendWR{Op: verbs.OpSend}))(t, "PostSend")
 		f.completion(qp.SendCQ(), "the send, which has no RNR retries", verbs.StatusSuccess)
-		f.completion(qp.RecvCQ(), "the receive", verbs.StatusSuccess)
+		if mayStart {
+			f.completion(qp.RecvCQ(), "the receive", verbs.StatusSuccess)
+		}
 	}
 	t.Parallel(func() {
 		route := kept(cm.Resolve(t.Deadline(), f.address, cm.WithDevice(f.hca)))(t, "Resolve")
 		f.expect(got(route.CreateQP(verbs.QPConfig{}))(t, "CreateQP"))
-		sendAtOnce(kept(route.Connect(t.Deadline(), nil, noRNR))(t, "Connect"))
+		sendAtOnce(kept(route.Connect(t.Deadline(), nil, noRNR))(t, "Connect"), true)
 	}, func() {
 		request := f.next()
 		f.expect(got(request.CreateQP(verbs.QPConfig{}))(t, "CreateQP"))
-		sendAtOnce(kept(request.Accept(t.Deadline(), nil, noRNR))(t, "Accept"))
+		sendAtOnce(kept(request.Accept(t.Deadline(), nil, noRNR))(t, "Accept"), !t.Facts().IWARP())
 	})
 }
 
@@ -164,9 +180,11 @@ func sharedReceives(t *suite.T) {
 	cq := got(f.hca.CreateCQ(verbs.CQConfig{}))(t, "CreateCQ")
 	qp := got(pd.CreateQP(verbs.QPConfig{SendCQ: cq, SRQ: srq, StayInReset: true}))(t, "CreateQP")
 	active, passive := f.connect(with(cm.WithQP(qp)), nil)
-	suite.Equal(t, "the request's SRQ flag", true, passive.Peer().SRQ)
+	suite.Equal(t, "the request's SRQ flag", !t.Facts().IWARP(), passive.Peer().SRQ)
 	suite.Equal(t, "the reply's SRQ flag", false, active.Peer().SRQ)
 	got(srq.PostRecv(verbs.RecvWR{}))(t, "PostRecv")
+	f.expect(passive.QP())
+	f.deliver(qp, passive.QP())
 	f.deliver(passive.QP(), qp)
 }
 

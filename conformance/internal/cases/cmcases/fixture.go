@@ -56,6 +56,9 @@ func listenOn(t *suite.T, hca *verbs.Context, options ...cm.Option) *fixture {
 
 // addresses returns those that may be the device's. A RoCE v2 GID is one.
 func addresses(t *suite.T, hca *verbs.Context) (addrs []netip.Addr) {
+	if addr := t.Facts().Addr; addr.IsValid() {
+		return []netip.Addr{addr}
+	}
 	for _, entry := range got(hca.QueryGIDs(t.Facts().PortNum))(t, "QueryGIDs") {
 		if addr := entry.GID.Addr(); entry.Index == t.Facts().GID.Index && entry.Type == verbs.GIDRoCEv2 {
 			if addr.IsLinkLocalUnicast() {
@@ -105,6 +108,12 @@ func (f *fixture) expect(qp *verbs.QP) { got(qp.PostRecv(verbs.RecvWR{}))(f.T, "
 
 // deliver sends a message to a QP that has a receive posted.
 func (f *fixture) deliver(from, to *verbs.QP) {
+	if f.Facts().IWARP() { // which has no immediate data
+		got(from.PostSend(verbs.SendWR{Op: verbs.OpSend}))(f.T, "PostSend")
+		f.completion(from.SendCQ(), "the send", verbs.StatusSuccess)
+		f.completion(to.RecvCQ(), "the receive", verbs.StatusSuccess)
+		return
+	}
 	got(from.PostSend(verbs.SendWR{Op: verbs.OpSendImm, Imm: from.Num()}))(f.T, "PostSend")
 	f.completion(from.SendCQ(), "the send", verbs.StatusSuccess)
 	suite.Equal(f.T, "the immediate data", from.Num(), f.completion(to.RecvCQ(), "the receive", verbs.StatusSuccess).Imm)

@@ -2,6 +2,7 @@ package cmcases
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/conformance/internal/suite"
@@ -15,7 +16,7 @@ func refusalCases() []suite.Case {
 		},
 		{
 			ID: "cm/closed-port", Source: "package cm/driver, ReasonNoListener", Run: closedPort,
-			Rule: "A request for a port that has no listener is rejected with reason 8.",
+			Rule: "A request for a port that has no listener is rejected, with reason 8 except on iWARP.",
 		},
 		{
 			ID: "cm/port-in-use", Source: "package cm/driver, ErrAddrInUse", Run: portInUse,
@@ -27,7 +28,7 @@ func refusalCases() []suite.Case {
 		},
 		{
 			ID: "cm/dial-cancelled", Source: "package cm/driver, Table.Close", Run: dialCancelled,
-			Rule: "A dial ends with its context, and accepting its request afterwards fails.",
+			Rule: "A dial ends with its context, and accepting its request afterwards fails, or on iWARP gives a connection that ends.",
 		},
 	}
 }
@@ -47,6 +48,10 @@ func closedPort(t *suite.T) {
 	f := listen(t)
 	t.Must(f.listener.Close(), "closing the listener")
 	_, err := f.dial()
+	if t.Facts().IWARP() { // where a rejection has no reason
+		t.Refused(err, "Dial", syscall.ECONNREFUSED)
+		return
+	}
 	f.rejection(err, cm.ReasonNoListener)
 }
 
@@ -57,7 +62,9 @@ func portInUse(t *suite.T) {
 		kept(second, err)(t, "Listen")
 	}
 	t.Refused(err, "a second listener", cm.ErrAddrInUse)
-	kept(cm.Listen(t.Deadline(), f.address, cm.WithDevice(f.hca), cm.WithProtocol(cm.ProtocolUDP)))(t, "Listen for lookups on that port")
+	if !t.Facts().IWARP() {
+		kept(cm.Listen(t.Deadline(), f.address, cm.WithDevice(f.hca), cm.WithProtocol(cm.ProtocolUDP)))(t, "Listen for lookups on that port")
+	}
 	t.Must(f.listener.Close(), "closing the listener")
 	f.listener = kept(cm.Listen(t.Deadline(), f.address, cm.WithDevice(f.hca)))(t, "Listen on the port again")
 	f.connect(nil, nil)
@@ -87,6 +94,10 @@ func dialCancelled(t *suite.T) {
 	conn, err := request.Accept(wait, nil)
 	if err == nil {
 		kept(conn, err)(t, "Accept")
+	}
+	if err == nil && t.Facts().IWARP() { // where nothing withdraws a request
+		f.ended(conn, "the connection", cm.ErrDisconnected)
+		return
 	}
 	t.That(err != nil && wait.Err() == nil, "Accept", "a failure that does not wait for the deadline", err)
 }

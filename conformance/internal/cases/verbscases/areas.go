@@ -24,7 +24,7 @@ func Areas() []suite.Area {
 		area("ah", "Address handles", addressHandles),
 		area("cq", "Completion queues", completionQueues, resizing, overruns),
 		area("qp", "Creating QPs and posting to them", queuePairs, posting),
-		area("state", "QP states and attributes", moves, attributes, statesInUse),
+		area("state", "QP states and attributes", moves, attributes, statesInUse, iwarpStates),
 		area("rc", "Reliable connection", opcodesOn(rc), connected),
 		area("uc", "Unreliable connection", opcodesOn(uc), unreliableConnection),
 		area("ud", "Unreliable datagram", opcodesOn(ud), datagrams),
@@ -72,7 +72,7 @@ func (l *list) add(name, rule string, twoEnded bool, run func(*suite.T), needs [
 			all = append(all, n)
 		}
 	}
-	l.Cases = append(l.Cases, suite.Case{ID: l.Name + "/" + name, Rule: rule, Source: l.source, Needs: all, TwoEnded: twoEnded, Run: run})
+	l.Cases = append(l.Cases, withIWARPLacks(suite.Case{ID: l.Name + "/" + name, Rule: rule, Source: l.source, Needs: all, TwoEnded: twoEnded, Run: run}))
 }
 
 // plain adds a case that sets itself up.
@@ -177,6 +177,11 @@ func (op operation) need() need {
 		return hasAtomics
 	}
 	return hasOpcode(op.slug, op.code)
+}
+
+// operationsOf returns those of the transport's operations that both ends have.
+func (on transport) operationsOf(p *rig.Pair) []operation {
+	return slices.DeleteFunc(on.operations(), func(op operation) bool { return !op.need().Has(p.A.Facts) || !op.need().Has(p.B.Facts) })
 }
 
 // operations returns those of the transport that move a payload of any size.

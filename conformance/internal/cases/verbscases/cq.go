@@ -16,6 +16,7 @@ func queued(p *rig.Pair, n int) []*rig.Transfer {
 	for _, x := range xs {
 		x.CheckSent()
 	}
+	p.Arrived()
 	// An acknowledgement may overtake a completion, but the next one on that QP does not.
 	back := p.Reverse()
 	answer := back.Plan(driver.OpSend, 0)

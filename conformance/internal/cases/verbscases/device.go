@@ -112,11 +112,9 @@ func deviceQueries(l *list) {
 	l.loop("contexts/close-one", "Closing a context does not affect the traffic of others.", rc, func(_ *suite.T, p *rig.Pair) {
 		other := p.A.Sibling()
 		rc.between(other, other).Ready().Works()
-		x := stalled(p)
+		x := halfway(p)
 		other.Close()
-		p.PostRecvs(x)
-		p.Finish(x)
-		p.Verify()
+		otherHalf(p, x)
 	})
 }
 

@@ -137,6 +137,7 @@ func flushing(l *list) {
 		for _, x := range xs {
 			x.CheckSent()
 		}
+		p.Arrived()
 		// A send the other way is received only after those receives have completed.
 		back := p.Reverse()
 		answer := back.Plan(driver.OpSend, 8)

@@ -39,8 +39,16 @@ func regions(l *list) {
 		{send, 0, driver.LocalWrite}, {write, 0, driver.LocalWrite | driver.RemoteWrite},
 		{read, driver.LocalWrite, driver.RemoteRead}, {fetchAdd, driver.LocalWrite, driver.LocalWrite | driver.RemoteAtomic},
 	} {
-		l.pair("least-rights/"+c.op.slug, capital(c.op.name)+" needs only the rights "+c.local.String()+" locally and "+c.remote.String()+" at the peer.", rc, func(_ *suite.T, p *rig.Pair) {
-			p.Do(p.Over(c.op.code, p.A.Alloc(8, c.local).At(0, 8), p.B.Alloc(8, c.remote).At(0, 8)))
+		rule := capital(c.op.name) + " needs only the rights " + c.local.String() + " locally and " + c.remote.String() + " at the peer"
+		if c.op == read {
+			rule += ", and on iWARP RemoteWrite locally"
+		}
+		l.pair("least-rights/"+c.op.slug, rule+".", rc, func(_ *suite.T, p *rig.Pair) {
+			local := c.local
+			if c.op == read {
+				local = sinkRights(p.A.Facts)
+			}
+			p.Do(p.Over(c.op.code, p.A.Alloc(8, local).At(0, 8), p.B.Alloc(8, c.remote).At(0, 8)))
 		}, c.op.need())
 	}
 	for _, op := range []operation{send, write, read} {

@@ -183,7 +183,7 @@ func connected(l *list) {
 	l.pair("both-ways", "Both ends of an RC connection can send, write and read at the same time.", rc.memory(128<<10), func(_ *suite.T, p *rig.Pair) {
 		back := p.Reverse()
 		var there, here []*rig.Transfer
-		for _, op := range rc.operations() {
+		for _, op := range rc.operationsOf(p) {
 			there, here = append(there, p.Plan(op.code, long(p))), append(here, back.Plan(op.code, long(p)))
 		}
 		p.PostRecvs(there...)
@@ -192,7 +192,7 @@ func connected(l *list) {
 		p.Finish(there...)
 		back.Finish(here...)
 		p.Verify()
-	}, hasWrite, hasWriteImm, sendImm.need(), hasRead)
+	}, hasWrite, hasRead)
 	l.pair("ping-pong", "An RC connection carries a long exchange with one message outstanding.", rc, func(_ *suite.T, p *rig.Pair) {
 		for range 40 {
 			x := p.Plan(driver.OpSend, 64)

@@ -11,11 +11,11 @@ func ordering(l *list) {
 	roomy := rc.memory(96 << 10)
 	l.pair("completions", "Requests of every opcode complete in the order posted, the short after the long.", roomy, func(_ *suite.T, p *rig.Pair) {
 		var xs []*rig.Transfer
-		for _, op := range rc.operations() {
+		for _, op := range rc.operationsOf(p) {
 			xs = append(xs, p.Plan(op.code, long(p)), p.Plan(driver.OpWrite, 1))
 		}
 		p.Do(xs...)
-	}, hasWrite, hasWriteImm, sendImm.need(), hasRead)
+	}, hasWrite, hasRead)
 	l.pair("receives", "Sends and writes with immediate data take receives in the order posted.", rc, func(_ *suite.T, p *rig.Pair) {
 		p.Do(p.Plan(driver.OpSend, long(p)), p.Plan(driver.OpWriteImm, 5), p.Plan(driver.OpSendImm, 1), p.Plan(driver.OpWriteImm, 0), p.Plan(driver.OpSend, 9))
 	}, hasWriteImm, sendImm.need())

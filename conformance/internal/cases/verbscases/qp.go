@@ -19,11 +19,15 @@ func queuePairs(l *list) {
 	for _, kind := range qpTypes {
 		l.host(kind.slug+"/new", capital(kind.name)+" starts in RESET, with a number of 24 bits that is not a special one.", func(t *suite.T, h *rig.Host) {
 			q := h.NewQP(kind.code)
-			t.That(q.Num > 1 && q.Num < driver.MulticastQPN, "the QP number", "from 2 to 0xfffffe", q.Num)
+			special := q.Num == 0 || q.Num == 1 && !h.IWARP() // which has no management QP
+			t.That(!special && q.Num < driver.MulticastQPN, "the QP number", "from 2 (on iWARP 1) to 0xfffffe", q.Num)
 			q.IsIn(driver.StateReset)
 		}, kind.needs...)
 		l.host(kind.slug+"/destroy", capital(kind.name)+" can be destroyed in any state.", func(t *suite.T, h *rig.Host) {
 			for _, state := range steadyStates {
+				if state == driver.StateRTR && h.IWARP() {
+					continue
+				}
 				t.Step("%v", state)
 				h.NewQP(kind.code).Advance(state).Close()
 			}
@@ -106,12 +110,10 @@ func queuePairs(l *list) {
 		p.A.Verify()
 	}, hasRead)
 	l.pair("destroy/other-qps", "Destroying a QP does not affect the traffic of another.", rc, func(_ *suite.T, p *rig.Pair) {
-		other, x := p.Another(driver.RC, rig.Setup{}), stalled(p)
+		other, x := p.Another(driver.RC, rig.Setup{}), halfway(p)
 		other.A.QP.Close()
 		other.B.QP.Close()
-		p.PostRecvs(x)
-		p.Finish(x)
-		p.Verify()
+		otherHalf(p, x)
 	})
 }
 

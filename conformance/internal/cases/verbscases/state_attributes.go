@@ -79,7 +79,7 @@ func attributes(l *list) {
 	}{
 		{"port-zero", "port 0", driver.StateInit, func(_ *rig.Host, a *driver.QPAttr) { a.Port = 0 }},
 		{"port", "a port that the device lacks", driver.StateInit, func(h *rig.Host, a *driver.QPAttr) { a.Port = h.Device.Ports + 1 }},
-		{"pkey-index", "a P_Key index beyond the table", driver.StateInit, func(h *rig.Host, a *driver.QPAttr) { a.PKeyIndex = uint16(h.Port.PKeyTableLen) }},
+		{"pkey-index", "a P_Key index beyond the table", driver.StateInit, func(h *rig.Host, a *driver.QPAttr) { a.PKeyIndex = uint16(max(h.Port.PKeyTableLen, 1)) }},
 		{"access", "a right that only regions have", driver.StateInit, func(_ *rig.Host, a *driver.QPAttr) { a.Access |= driver.OnDemand }},
 		{"mtu-zero", "an MTU code of 0", driver.StateRTR, func(_ *rig.Host, a *driver.QPAttr) { a.MTU = 0 }},
 		{"mtu", "an MTU code above that of 4096", driver.StateRTR, func(_ *rig.Host, a *driver.QPAttr) { a.MTU = driver.MTU4096 + 1 }},

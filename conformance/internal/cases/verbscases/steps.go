@@ -107,6 +107,28 @@ func stalled(p *rig.Pair) *rig.Transfer {
 	return x
 }
 
+// halfway posts a send without its receive or, where no send can wait for one, the
+// receive without its send.
+func halfway(p *rig.Pair) *rig.Transfer {
+	if !p.A.IWARP() {
+		return stalled(p)
+	}
+	x := p.Plan(driver.OpSend, 32)
+	p.PostRecvs(x)
+	return x
+}
+
+// otherHalf finishes what halfway began.
+func otherHalf(p *rig.Pair, x *rig.Transfer) {
+	if p.A.IWARP() {
+		p.PostSends(x)
+	} else {
+		p.PostRecvs(x)
+	}
+	p.Finish(x)
+	p.Verify()
+}
+
 // badLKey returns a transfer whose local key is wrong.
 func badLKey(p *rig.Pair, op driver.Opcode) *rig.Transfer {
 	x := p.Plan(op, 32)

@@ -136,7 +136,8 @@ func walks(l *list) {
 			}
 			switch i := r.IntN(len(live)); action {
 			case 1:
-				waiting(live[i], 2)
+				halfway(live[i])
+				halfway(live[i])
 				live[i].A.QP.Close()
 				live[i].B.QP.Close()
 				live = slices.Delete(live, i, i+1)
@@ -145,7 +146,9 @@ func walks(l *list) {
 				live[i].B.Mem.Close()
 				live[i].B.Mem = b.Alloc(live[i].B.Mem.Len, b.AllRights())
 			case 3:
-				live[i].Reconnect()
+				if !a.IWARP() { // where a QP serves one connection
+					live[i].Reconnect()
+				}
 			default:
 				live[i] = live[i].Reverse()
 				xs := newWalker(live[i], rc).burst(2)

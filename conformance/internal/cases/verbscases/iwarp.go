@@ -1,0 +1,95 @@
+package verbscases
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"github.com/verbena/verbena/conformance/internal/rig"
+	"github.com/verbena/verbena/conformance/internal/suite"
+	"github.com/verbena/verbena/verbs/driver"
+)
+
+// lack is something of InfiniBand's that iWARP does not have, and that no attribute
+// of a device tells. What an attribute does tell is in needs.go.
+type lack struct {
+	name string
+	// cases are regular expressions for the whole IDs of the cases that need it.
+	cases []string
+}
+
+var iwarpLacks = []lack{
+	{"pkeys", []string{"port/pkey/table"}},
+	{"roce-gids", []string{"port/gids/type"}},
+	// The moves to RTR and RTS, and with them paths, PSNs, timeouts and changes in RTS.
+	{"manual-connect", []string{
+		"state/rc/((init-to-rtr|rtr|rts-to-rts).*|.*/illegal-moves|.*-in-rtr)",
+		"state/query/(path|mtu|timeout|retries|rnr-.*|.*-psn|remote-qpn)",
+		"state/range/(mtu.*|path-port|gid-index|remote-qpn|.*-psn|rnr-.*|timeout|retries|no-gid|largest)",
+		"state/(only-masked-fields|without-state|current-state|change-under-traffic|rights/(revoked|granted))",
+		"rc/(.*/(every-mtu|psn-wrap)|to-itself|traffic-class)",
+		"retry/(timeout/.*|late-peer/.*|psn-ahead|duplicate)",
+		"limit/(initiator-depth/.*|responder-resources/.*|no-responder-resources)",
+		"event/established", "walk/states/rc",
+	}},
+	{"qp-reset", []string{
+		"state/(rc/((init|rts|err)-to-(reset|err)|reuse)|reset/.*)", "flush/cause/first", "walk/errors",
+		"cq/shared/reset-keeps-others", "srq/(outlives-qp/reset|last-wqe/after-reset)",
+	}},
+	// A send that waits for a receive is also how a case keeps a request outstanding.
+	{"rnr-retry", []string{
+		"retry/rnr/(rc.*|[^/]*)", "order/(behind-a-stalled-send|other-qp-not-held)", "concurrent/(post-beside-poll|srq-refill)",
+		"qp/(destroy/outstanding|rc/send-queue-full|copies/(request|inline))",
+		"flush/(rc/sends|unsignaled-flush|full-queues|cause/none|drain/completions)",
+	}},
+	// A request completes before the peer has judged it.
+	{"acknowledgements", []string{"flush/rc/after-remote-error"}},
+	// The failure of a QP ends its TCP connection, and so the peer's QP.
+	{"lone-failure", []string{"flush/peer-of-local-error", "access/local/rc/write/both-keys"}},
+}
+
+// withIWARPLacks adds to a case's needs what it needs of those.
+func withIWARPLacks(c suite.Case) suite.Case {
+	for i, l := range iwarpLacks {
+		if lackPatterns[i].MatchString(c.ID) {
+			c.Needs = append(c.Needs, has(l.name, func(f *suite.Facts) bool { return !f.IWARP() }))
+		}
+	}
+	return c
+}
+
+var lackPatterns = func() (patterns []*regexp.Regexp) {
+	for _, l := range iwarpLacks {
+		patterns = append(patterns, regexp.MustCompile("^("+strings.Join(l.cases, "|")+")$"))
+	}
+	return patterns
+}()
+
+// sinkRights returns the rights that the destination of a read needs.
+func sinkRights(f *suite.Facts) driver.Access {
+	if f.IWARP() {
+		return driver.LocalWrite | driver.RemoteWrite
+	}
+	return driver.LocalWrite
+}
+
+// iwarpStates has the rule that takes the place of the moves which iWARP lacks.
+func iwarpStates(l *list) {
+	l.source = contract("FeatureIWARP")
+	l.host("moves-as-advertised", "An RC QP moves from INIT to RTR, and from ERR to RESET, unless the device is iWARP, which says that it cannot.", func(t *suite.T, h *rig.Host) {
+		for _, s := range []step{{driver.StateInit, driver.StateRTR}, {driver.StateError, driver.StateReset}} {
+			t.Step("from %v to %v", s.from, s.to)
+			q, attr := s.prepare(h, driver.RC)
+			mask := driver.AttrState
+			if s.to == driver.StateRTR {
+				mask = s.required(driver.RC)
+			}
+			if err := q.TryModify(attr, mask); h.IWARP() {
+				t.Refused(err, "ModifyQP", errors.ErrUnsupported)
+				q.IsIn(s.from)
+			} else {
+				t.Must(err, "ModifyQP")
+			}
+		}
+	}, rc.needs...)
+}
