@@ -40,7 +40,7 @@ func (pd *PD) createAH(attr driver.AHAttr) (driver.Handle, error) {
 		return nil, err
 	}
 	ah := &AH{Object: Object{Context: pd.Context}, PD: pd, Attr: attr, LinkLayer: pd.Context.limits.Ports[attr.Port-1].LinkLayer}
-	if err := createWith(pd.Context.hooks.CreateAH, ah); err != nil {
+	if err := runHook(pd.Context.hooks.CreateAH, ah); err != nil {
 		return nil, ah.abandon(err)
 	}
 	return ah, nil

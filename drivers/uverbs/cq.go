@@ -69,7 +69,7 @@ func (c *Context) createCQ(config driver.CQConfig) (driver.CQ, error) {
 		return driver.CQ{}, err
 	}
 	cq := &CQ{Object: Object{Context: c}, Config: config, channel: channel, channelFD: resp.FD}
-	if err := c.hooks.CreateCQ(cq); err != nil {
+	if err := createWith(c.hooks.CreateCQ, cq); err != nil {
 		defer c.drop(channel)
 		return driver.CQ{}, cq.abandon(err)
 	}

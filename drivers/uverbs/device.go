@@ -4,8 +4,8 @@ import "github.com/verbena/verbena/internal/kernel/sysfs"
 
 // Device is what the kernel says of a device without its being opened.
 type Device struct {
-	_    struct{}
-	Name string // "mlx5_0"
+	_    [0]func() // no ==, so that any field can be added
+	Name string    // "mlx5_0"
 	// ABIVersion is that of the commands of the device's kernel driver.
 	ABIVersion int
 	// PCIVendor and PCIDevice identify its PCI function. They are 0 if it has none.

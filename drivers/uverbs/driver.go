@@ -19,11 +19,11 @@ import (
 // with no active port comes after all that have one.
 const (
 	// RankNative is for a driver that has run on its hardware. It comes before libibverbs.
-	RankNative = core.RankNative
+	RankNative = 50
 	// RankUnproven is for one that has not. It comes after libibverbs.
-	RankUnproven = core.RankUnproven
+	RankUnproven = 30
 	// RankSoft is for a device in software. It comes after every adapter.
-	RankSoft = core.RankSoft
+	RankSoft = 20
 )
 
 // Driver describes a driver of one kind of kernel device.

@@ -21,14 +21,6 @@ func (pd *PD) Create(u UData) error {
 	return nil
 }
 
-// createWith runs a hook, or creates the object with no private bytes.
-func createWith[T interface{ Create(UData) error }](hook func(T) error, object T) error {
-	if hook == nil {
-		return object.Create(UData{})
-	}
-	return hook(object)
-}
-
 func (c *Context) allocPD() (driver.Handle, error) {
 	pd := &PD{Object{Context: c}}
 	if err := createWith(c.hooks.AllocPD, pd); err != nil {

@@ -2,6 +2,7 @@ package uverbs
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
@@ -50,3 +51,28 @@ func (o *Object) abandon(err error) error {
 
 // u32 converts a size that has been checked against the device's limits.
 func u32(n int) uint32 { return uint32(n) }
+
+func (o *Object) exists() bool { return o.undo != nil }
+
+// creatable is an object that a hook makes.
+type creatable interface {
+	Create(UData) error
+	exists() bool
+}
+
+// runHook runs a hook, or creates the object with no data of the driver's.
+func runHook[T creatable](hook func(T) error, object T) error {
+	if hook == nil {
+		return object.Create(UData{})
+	}
+	return hook(object)
+}
+
+// createWith is runHook for an object that the kernel must know.
+func createWith[T creatable](hook func(T) error, object T) error {
+	err := runHook(hook, object)
+	if err == nil && !object.exists() {
+		return fmt.Errorf("the driver's hook for a %T has not called Create", object)
+	}
+	return err
+}

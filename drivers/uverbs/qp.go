@@ -83,7 +83,7 @@ func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create f
 	qp.SendCQ, _ = config.SendCQ.(*CQ)
 	qp.RecvCQ, _ = config.RecvCQ.(*CQ)
 	qp.SRQ, _ = config.SRQ.(*SRQ)
-	if err := create(qp); err != nil {
+	if err := createWith(create, qp); err != nil {
 		return driver.QP{}, qp.abandon(c.limits.CreateQPError(err, &config))
 	}
 	return driver.QP{Handle: qp, Num: qp.Num, Cap: qp.Cap, PostSend: qp.PostSend, PostRecv: qp.PostRecv}, nil
@@ -105,7 +105,7 @@ func (qp *QP) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 	return err
 }
 
-// Modify has the kernel change the QP.
+// Modify has the kernel change the QP. It checks nothing itself.
 func (qp *QP) Modify(attr *driver.QPAttr, mask driver.AttrMask, u UData) error {
 	// The kernel, too, reads only what the mask names.
 	cmd := abi.ModifyQP{

@@ -56,7 +56,7 @@ func (pd *PD) createSRQ(config driver.SRQConfig, domain *XRCD, cq *CQ) (driver.S
 		return driver.SRQ{}, 0, err
 	}
 	s := &SRQ{Object: Object{Context: pd.Context}, PD: pd, XRCD: domain, CQ: cq, Config: config}
-	if err := pd.Context.hooks.CreateSRQ(s); err != nil {
+	if err := createWith(pd.Context.hooks.CreateSRQ, s); err != nil {
 		return driver.SRQ{}, 0, s.abandon(err)
 	}
 	return driver.SRQ{Handle: s, Depth: s.Depth, MaxSGE: s.MaxSGE, PostRecv: s.PostRecv}, s.Num, nil

@@ -8,14 +8,10 @@ import (
 	"github.com/verbena/verbena/verbs/driver"
 )
 
-// The ranks of kernel devices. Any adapter comes before a device in software. For
-// one device, a native driver that has run on the real thing comes before
-// libibverbs, and one that has not comes after.
+// The ranks of devices through libibverbs. They lie between those of the native
+// drivers, which are in drivers/uverbs.
 const (
-	RankNative      = 50
 	RankLibibverbs  = 40
-	RankUnproven    = 30
-	RankSoft        = 20
 	RankSoftViaLibs = 10
 )
 
