@@ -40,7 +40,7 @@ func TestDrivers(t *testing.T) {
 			{"sqd", lab.Cmd{}, "TestChangeInSQDStartsNoSecondDrain"},
 			{"dmabuf", lab.Cmd{}, "TestCoreParsesOurDMABufCall"},
 			{"removal", lab.Cmd{}, "TestRemovalUnderLoad TestConformanceOfRemoval TestPortEvents"},
-			{"gids", lab.Cmd{}, "TestGIDTableWithHolesAndANeighbour TestResetQPsFollowTheirGIDToANewIndex"},
+			{"gids", lab.Cmd{}, "TestGIDTableWithHolesAndANeighbour TestResetQPsFollowTheirGIDToANewIndex TestAHsFollowTheirGIDToANewIndex"},
 			{"memlock", lab.Cmd{PlainUser: true}, "TestPlainUserWithLowMemlock"},
 			{"allocations", lab.Cmd{}, "TestPostAndPollAllocateNothing"},
 		} {

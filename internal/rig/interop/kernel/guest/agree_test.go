@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,7 +32,6 @@ func TestNativeDriverIsChosen(t *testing.T) {
 func TestDriversDescribeTheDeviceAlike(t *testing.T) {
 	native, c := open(t, "rxe:rxe0"), open(t, "ibverbs:rxe0")
 	want, got := must(c.QueryDevice())(t), must(native.QueryDevice())(t)
-	want.Opcodes |= got.Opcodes & (1 << verbs.OpAtomicWrite) // which ibv_post_send does not take
 	require.Equal(t, want, got)
 	require.Equal(t, must(c.QueryPort(1))(t), must(native.QueryPort(1))(t))
 	require.Equal(t, must(c.QueryGIDs(1))(t), must(native.QueryGIDs(1))(t))
@@ -79,15 +79,26 @@ func TestDriversTalkToEachOther(t *testing.T) {
 }
 
 func TestAtomicWriteWhereTheKernelHasIt(t *testing.T) {
-	a, b := newPair(t, "rxe:rxe0", "ibverbs:rxe0")
-	wr := verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: b.mr.Remote().Slice(8, 8), Operand: 0x0102030405060708}
-	if strings.HasPrefix(string(must(os.ReadFile("/proc/sys/kernel/osrelease"))(t)), "6.1.") {
-		_, err := a.qp.PostSend(wr)
-		require.ErrorIs(t, err, errors.ErrUnsupported)
-		return
-	}
-	a.do(t, wr)
-	require.Equal(t, wr.Operand, binary.NativeEndian.Uint64(b.mr.Bytes()[8:]))
+	eachDriver(t, func(t *testing.T, prefix string) {
+		a, b := newPair(t, prefix+"rxe0", "ibverbs:rxe0")
+		wr := verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: b.mr.Remote().Slice(8, 8), Operand: 0x0102030405060708}
+		if strings.HasPrefix(string(must(os.ReadFile("/proc/sys/kernel/osrelease"))(t)), "6.1.") {
+			_, err := a.qp.PostSend(wr)
+			require.ErrorIs(t, err, errors.ErrUnsupported)
+			return
+		}
+		// libibverbs takes it through other calls than the requests around it.
+		write := verbs.SendWR{Op: verbs.OpWrite, Flags: verbs.Unsignaled, Inline: []byte("overwritten"), Remote: b.mr.Remote().Slice(4, 11)}
+		must(a.qp.PostSend(write, wr, verbs.SendWR{Op: verbs.OpWrite}))(t)
+		require.Equal(t, verbs.WCAtomicWrite, a.next(t).Op)
+		require.Equal(t, verbs.WCWrite, a.next(t).Op)
+		require.Equal(t, binary.NativeEndian.AppendUint64([]byte("over"), wr.Operand), b.mr.Bytes()[4:16])
+
+		require.NoError(t, a.qp.Modify(verbs.QPAttr{State: verbs.StateSQD}, verbs.AttrState))
+		n, err := a.qp.PostSend(slices.Repeat([]verbs.SendWR{wr}, a.qp.Cap().SendDepth+1)...)
+		require.ErrorIs(t, err, verbs.ErrQueueFull)
+		require.Equal(t, a.qp.Cap().SendDepth, n)
+	})
 }
 
 func TestWindowsAreNotOffered(t *testing.T) {

@@ -87,6 +87,25 @@ func TestResetQPsFollowTheirGIDToANewIndex(t *testing.T) {
 	})
 }
 
+func TestAHsFollowTheirGIDToANewIndex(t *testing.T) {
+	eachDriver(t, func(t *testing.T, prefix string) {
+		device, netdev := spareDevice(t)
+		awaitGID(t, device, "198.51.100.1", true)
+		a, b := newEnd(t, prefix+device, verbs.UD), newEnd(t, prefix+device, verbs.UD)
+		ah := must(a.pd.CreateAH(a.qp.PathTo(b.qp.Endpoint())))(t)
+		before := ah.Attr().GIDIndex
+		sh(t, "ip address delete 198.51.100.1/24 dev "+netdev)
+		awaitGID(t, device, "198.51.100.1", false)
+		sh(t, "ip address add 198.51.100.1/24 dev "+netdev)
+
+		// The handle itself holds the old entry, so the address cannot return there.
+		require.Eventually(t, func() bool { return ah.Attr().GIDIndex != before }, time.Minute, 20*time.Millisecond)
+		must(b.qp.PostRecv(verbs.RecvWR{SGL: b.sgl(0, 100)}))(t)
+		a.do(t, verbs.SendWR{Op: verbs.OpSend, Inline: []byte("moved"), AH: ah, RemoteQPN: b.qp.Num(), QKey: verbs.DefaultQKey})
+		require.Equal(t, "moved", string(b.mr.Bytes()[verbs.GRHLen:b.next(t).Len]))
+	})
+}
+
 // TestPlainUserWithLowMemlock is run without privilege, since root is exempt.
 func TestPlainUserWithLowMemlock(t *testing.T) {
 	eachDriver(t, func(t *testing.T, prefix string) {
