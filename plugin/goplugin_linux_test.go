@@ -65,7 +65,8 @@ func TestWhatIsPrintedBeforeAnExitIsKept(t *testing.T) {
 
 func TestAnExitAfterTheHandshakeLeavesNothing(t *testing.T) {
 	goroutines := goleak.IgnoreCurrent()
-	path := script(t, `echo "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|"`)
+	// Without its newline, the handshake is read only once the process has ended.
+	path := script(t, `printf "1|1|unix|$PLUGIN_UNIX_SOCKET_DIR/socket|grpc|"`)
 	for range 10 { // the exit races with the host's first calls
 		assert.ErrorIs(t, loadError(t, plugin.Options{Timeout: patience}, path), plugin.ErrNotPlugin)
 	}

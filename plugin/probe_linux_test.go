@@ -39,8 +39,6 @@ type probeTable struct {
 
 var (
 	probeDef = iface.Define[probeTable](uuid.MustParse("7c0e52a4-31d9-4b6f-8e27-5a9d1c4f60b3"), "probe", iface.V(1, 0))
-	// unbridgedDef is offered by the driver, and has no bridge.
-	unbridgedDef = iface.Define[struct{ _ struct{} }](uuid.MustParse("e19b7d36-84c2-4f0a-a5d1-03f6b28c97e4"), "unbridged", iface.V(1, 0))
 
 	errProbe = errors.New("the probe's own error")
 	// socketDir is where this process listens, if it is a plugin.
@@ -87,10 +85,16 @@ func probe(t testing.TB, dev iface.Provider) *probeTable {
 //	picky    refuses every send with immediate data, and every receive without SGEs
 //	greedy   grants absurd queues
 //	telling  sends a connection's peer its KeepAlive
+//	old      states version 1.0
+//	odd      has attributes, events and text that the userspace device has not
 //	none     has no device
 func testDriver(name string) registry.Driver {
 	inner := rxe.Driver()
 	info := registry.Info{Name: "rxe_user", Description: "served by " + name, Hardware: name == "high"}
+	if name == "odd" {
+		info.Description = oddText
+		info.Rank = oddRank
+	}
 	return registry.Driver{
 		Name: name, ForAddress: inner.ForAddress,
 		Devices: func(context.Context) ([]registry.Info, error) {
@@ -108,10 +112,16 @@ func testDriver(name string) registry.Driver {
 				return nil, err
 			}
 			wrappers := []iface.Wrapper{driver.Def.Wrap(spoil(name))}
-			if name == "telling" {
+			var provider iface.Provider = dev
+			switch name {
+			case "telling":
 				wrappers = append(wrappers, cmdriver.Def.Wrap(tellKeepAlive))
+			case "odd":
+				wrappers = append(wrappers, driver.Def.Wrap(tellMore), cmdriver.Def.Wrap(changeAddress))
+			case "old":
+				provider = stating10{dev}
 			}
-			return registry.NewDevice(info, probed(iface.Filter(dev, wrappers...)), dev), nil
+			return registry.NewDevice(info, probed(iface.Filter(provider, wrappers...)), dev), nil
 		},
 	}
 }
@@ -145,23 +155,6 @@ func refusing[WR any](post func([]WR) (int, error), refuse func(WR) bool) func([
 		}
 		return len(wrs), nil
 	}
-}
-
-// withProbe adds the interfaces of a Set to those of a device.
-type withProbe struct {
-	iface.Provider
-	extra *iface.Set
-}
-
-func (p withProbe) Interfaces() []iface.Header {
-	return append(p.Provider.Interfaces(), p.extra.Interfaces()...)
-}
-
-func (p withProbe) QueryInterface(guid uuid.UUID, want iface.Version) (iface.Interface, error) {
-	if answer, err := p.extra.QueryInterface(guid, want); !errors.Is(err, iface.ErrNoInterface) {
-		return answer, err
-	}
-	return p.Provider.QueryInterface(guid, want)
 }
 
 func probed(dev iface.Provider) iface.Provider {
@@ -201,7 +194,7 @@ func probed(dev iface.Provider) iface.Provider {
 		return nil
 	}
 	table := &probeTable{Do: do, Scribble: func(seed uint64) error { return scribble(seed, 1<<30) }, Calls: func() (int64, error) { return 0, nil }}
-	return withProbe{dev, iface.NewSet(nil, probeDef.Offer(iface.V(1, 0), table), unbridgedDef.Offer(iface.V(1, 0), new(struct{ _ struct{} })))}
+	return iface.Extend(dev, append(unbridgedOffers(), probeDef.Offer(iface.V(1, 0), table))...)
 }
 
 // scribble does what a stray pointer in a driver would, to this process's own

@@ -7,7 +7,18 @@ import (
 	"github.com/verbena/verbena/plugin/bridge"
 )
 
-// Carry an interface of one call. Both the host and the plugin run this, from an
+// Carry an interface whose calls are all control calls. Both the host and the plugin
+// run this, from an init function.
+func ExampleDerive() {
+	type Table struct {
+		_    struct{}
+		Read func(sensor int) (float64, error) `since:"1.0"`
+	}
+	def := iface.Define[Table](uuid.MustParse("83d2f6a9-1b7c-4e05-a4d8-5c9e0f3b7a16"), "thermometer", iface.V(1, 0))
+	bridge.Derive(def)
+}
+
+// Write the bridge of one call by hand. Both the host and the plugin run this, from an
 // init function.
 func ExampleRegister() {
 	type Table struct {

@@ -54,8 +54,8 @@ type call struct {
 // is a mistake in the source.
 func Must[T any, H ~uint64](name string, rules Rules) *Plan[T, H] {
 	plan := &Plan[T, H]{badHandle: rules.BadHandle}
-	for field := range reflect.TypeFor[T]().Fields() {
-		if !field.IsExported() || slices.Contains(rules.ByHand, field.Name) {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
+		if !field.IsExported() || field.Anonymous || slices.Contains(rules.ByHand, field.Name) {
 			continue
 		}
 		c, err := newCall(name, field, rules)

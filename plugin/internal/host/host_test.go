@@ -18,6 +18,15 @@ func TestRingLayoutMismatchNamesBoth(t *testing.T) {
 	assert.ErrorContains(t, err, "ring layout version 5, and this program has version 1")
 }
 
+func TestALaterPluginMustAgreeOnTheHostsVersion(t *testing.T) {
+	for minor := range uint32(2) {
+		assert.NoError(t, checkDescription(&protocol.DescribeReply{Driver: "acme", RingLayout: 1, MinorVersion: minor}))
+	}
+	err := checkDescription(&protocol.DescribeReply{Driver: "acme", RingLayout: 1, MinorVersion: 9})
+	assert.ErrorIs(t, err, ErrVersion)
+	assert.ErrorContains(t, err, "version 1.9, and this program has version 1.1")
+}
+
 func TestLastWordsAreThoseOfTheCrash(t *testing.T) {
 	w := logWriter{logger: slog.New(slog.DiscardHandler)}
 	for _, part := range []string{"starting\r\npan", "ic: oops\n\ngoroutine 1:\n", "main.main()"} {
