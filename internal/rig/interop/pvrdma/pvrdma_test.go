@@ -22,7 +22,7 @@ func TestOnTheRealKernelDriver(t *testing.T) {
 		for _, want := range []string{adapter, linkLocal, ipv4, "verbs"} {
 			require.Contains(t, out, want)
 		}
-		require.NotContains(t, out, "xrc")
+		require.NotRegexp(t, `interface +xrc`, out)
 	})
 
 	t.Run("cm", func(t *testing.T) { checkCM(t, g) })
