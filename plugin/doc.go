@@ -13,6 +13,9 @@
 // PD.Alloc are shared, so posting and polling make no RPC. PD.Register is not
 // supported, since the plugin cannot reach ordinary memory.
 //
+// A host and a plugin of different releases work together, at the lower version of
+// each interface.
+//
 // # Failure
 //
 // When a plugin crashes, breaks the protocol or does not answer in time, its open

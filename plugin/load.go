@@ -16,8 +16,8 @@ import (
 var (
 	// ErrNotPlugin means that a file is not a driver plugin.
 	ErrNotPlugin = host.ErrNotPlugin
-	// ErrVersion means that a plugin has another version of the protocol or of the
-	// ring layout. The error that wraps it names both versions.
+	// ErrVersion means that a plugin and this program have no version of the protocol
+	// or of the ring layout in common. The error that wraps it names both versions.
 	ErrVersion = host.ErrVersion
 	// ErrChecksum means that a binary has none of the pinned checksums. It was
 	// not run.

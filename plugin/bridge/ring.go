@@ -12,7 +12,7 @@ import (
 )
 
 // RingLayout is the version of the layout of a [Ring], which docs/plugins.md
-// describes.
+// describes. What its records hold follows [Client.Version].
 const RingLayout = 1
 
 // ErrRing means that a ring holds what no correct peer writes.

@@ -5,7 +5,8 @@
 //	go run ./internal/rig/scale [-size SHARE] [-run REGEXP] [-skip REGEXP] [-timeout D] [-list]
 //
 // It needs Linux, root or user namespaces, iproute2, and at full size about
-// 6 GiB of memory. The check "release" also needs the repository's history.
+// 6 GiB of memory. The checks "release" and "release/drivers" also need the
+// repository's history.
 //
 // Everything runs in a network namespace that has only loopback. The checks use
 // Verbena's public API in workers, which are this program again, and read what

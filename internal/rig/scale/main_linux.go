@@ -32,7 +32,11 @@ var checks = []check{
 	{"connections/one-process", 1000, 16, checkConnectionsOfOneProcess},
 	{"connections/many-processes", 100, 8, checkConnectionsOfManyProcesses},
 	{releaseCheck, 0, 0, checkRelease},
+	{driversCheck, 0, 0, checkDrivers},
 }
+
+// needsHistory reports whether the check runs the released build.
+func (c check) needsHistory() bool { return c.name == releaseCheck || c.name == driversCheck }
 
 // services returns the workers' sides of the checks.
 func services() []any {
@@ -94,7 +98,7 @@ func usage(problem string) {
 
 // runInNamespace first builds what the checks need, while there is a network.
 func runInNamespace(chosen []check) (int, error) {
-	if slices.ContainsFunc(chosen, func(c check) bool { return c.name == releaseCheck }) {
+	if slices.ContainsFunc(chosen, check.needsHistory) {
 		dir, err := os.MkdirTemp("", "verbena-scale")
 		if err != nil {
 			return 0, err
@@ -102,6 +106,11 @@ func runInNamespace(chosen []check) (int, error) {
 		defer func() { _ = os.RemoveAll(dir) }() // the verdict does not depend on it
 		if err := errors.Join(buildBoth(dir, releasedCommit), os.Setenv(buildsVariable, dir)); err != nil {
 			return 0, err
+		}
+		if slices.ContainsFunc(chosen, func(c check) bool { return c.name == driversCheck }) {
+			if err := buildDrivers(dir); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return netns.Rerun()

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 func TestEveryCheckRunsAtItsLeastSize(t *testing.T) {
 	restTime = 0
 	for _, c := range checks {
-		if c.name == releaseCheck {
+		if c.needsHistory() {
 			continue
 		}
 		t.Run(c.name, func(t *testing.T) {
