@@ -24,6 +24,7 @@ type proxy struct {
 	derived *driver.Table
 	out     outbox
 	ledgers ledgers
+	iwarp   atomic.Bool   // as QueryDevice has told
 	idle    atomic.Uint32 // counts calls of Progress
 
 	mu     sync.Mutex
@@ -107,6 +108,9 @@ func (p *proxy) listen() {
 func (p *proxy) queryDevice(hca any) (driver.DeviceAttr, error) {
 	attr, err := p.derived.QueryDevice(hca)
 	attr.Features &^= driver.FeatureRegister
+	if attr.Features&driver.FeatureIWARP != 0 {
+		p.iwarp.Store(true)
+	}
 	return attr, err
 }
 

@@ -140,7 +140,7 @@ func (p *proxy) newQP(c *bridge.Client, create object.Method[qpArg, driver.QP], 
 	}
 	send := &workQueue{ledger: newLedger(size.SendDepth, true), maxSGE: size.SendSGE, maxInline: size.Inline, datagram: config.Type == driver.UD}
 	recv := &workQueue{ledger: newLedger(size.RecvDepth, false), maxSGE: size.RecvSGE}
-	if config.Type == driver.UC || config.Type == driver.UD {
+	if config.Type == driver.UC || config.Type == driver.UD || p.iwarp.Load() {
 		for _, q := range append([]*workQueue{recv}, p.queuesOf(config.SRQ)...) {
 			q.unreliable.Store(true)
 		}
