@@ -12,6 +12,10 @@
 // any other build the driver has no devices, and opening "ibverbs:" says why.
 //
 // A post or a poll of up to 1,024 entries is one call into C.
+//
+// For a vendor's direct verbs, [Context] and its like give the C objects behind
+// the driver's handles. docs/libibverbs.md shows how, and lists the habits of
+// providers that the driver works around.
 package ibverbs
 
 const name = "ibverbs"

@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/verbena/verbena/internal/kernel/sysfs"
 	"github.com/verbena/verbena/internal/kernel/uverbs"
+	"github.com/verbena/verbena/internal/rig/sysfstest"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -53,4 +55,14 @@ func TestADeviceWithOnlyUDHasOnlySends(t *testing.T) {
 	efa := &device{Device: new(uverbs.Device), abilities: abilities{features: driver.FeatureUD}}
 	efa.describe(&attr)
 	assert.Equal(t, driver.Opcodes(driver.OpSend, driver.OpSendImm), attr.Opcodes)
+}
+
+func TestAProviderIsKnownByItsLibraryOrElseByTheKernel(t *testing.T) {
+	found, err := sysfs.Devices(sysfstest.Write(t, sysfstest.RXE()))
+	require.NoError(t, err)
+	rxe, unknown := &device{Device: &uverbs.Device{Device: found[0]}}, &device{Device: new(uverbs.Device)}
+	assert.Equal(t, providers["mlx5"], unknown.habitsOf("/opt/ofed-5.8/lib/libmlx5.so.1"))
+	assert.Equal(t, providers["bnxt_re"], unknown.habitsOf("libbnxt_re-rdmav34.so"))
+	assert.Equal(t, providers["rxe"], rxe.habitsOf("./linked-statically"))
+	assert.Zero(t, unknown.habitsOf("libacme-rdmav65.so"))
 }

@@ -79,7 +79,8 @@ type Table struct {
 	// DrainQP is called in state ERR. It returns once every request posted so
 	// far has its completion in the CQ and the device touches none of their
 	// buffers. Without it, verbs posts marker requests and waits for their
-	// flush, and on a QP with an SRQ for EventLastWQE.
+	// flush, and on a QP with an SRQ for EventLastWQE. If a marker is refused, it
+	// stops the QP by moving it through RESET.
 	DrainQP func(ctx context.Context, qp Handle) error `since:"1.0,optional"`
 	// DestroyQP may discard the QP's completions that were not polled. A device
 	// with DeviceMemoryWindowType2A may refuse with ErrBusy while a type 2 window

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"math/bits"
 	"math/rand/v2"
 
@@ -146,16 +147,29 @@ func (q *QP) TryModify(attr driver.QPAttr, mask driver.AttrMask) error {
 	return err
 }
 
-// Query returns the QP's attributes.
+// Query returns the QP's attributes. On a device that cannot tell, it skips the case.
 func (q *QP) Query() driver.QPAttr {
-	attr, err := q.host.Verbs.QueryQP(q.Handle)
-	q.host.Must(err, "QueryQP")
+	attr, known := q.query()
+	if !known {
+		q.host.T.Skipf("%sthe device cannot query a QP", q.host.name)
+	}
 	return attr
 }
 
-// IsIn checks the QP's state.
+func (q *QP) query() (attr driver.QPAttr, known bool) {
+	attr, err := q.host.Verbs.QueryQP(q.Handle)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return attr, false
+	}
+	q.host.Must(err, "QueryQP")
+	return attr, true
+}
+
+// IsIn checks the QP's state, if the device can tell it.
 func (q *QP) IsIn(want driver.QPState) {
-	suite.Equal(q.host.T, q.host.name+"the state of the QP", want, q.Query().State)
+	if attr, known := q.query(); known {
+		suite.Equal(q.host.T, q.host.name+"the state of the QP", want, attr.State)
+	}
 }
 
 // Reaches waits until the device has moved the QP to a state.
