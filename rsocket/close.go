@@ -56,6 +56,9 @@ func (c *Conn) flush() error {
 	c.poll()
 	if c.broken == nil && !s.peerClosed {
 		_, err := s.confirmTail()
+		if s.iwarp != nil {
+			err = s.iwarp.confirm(s)
+		}
 		c.check(err)
 	}
 	// A peer that broke the protocol is not told that all went well.
@@ -63,9 +66,9 @@ func (c *Conn) flush() error {
 		c.check(s.control(controlDisconnect))
 	}
 	switch {
-	case c.waitFor(linger, func() bool { return s.inFlight.data == 0 || s.peerClosed }):
+	case c.waitFor(linger, func() bool { return s.delivered() || s.peerClosed }):
 		return nil
-	case c.qpFailed && s.dataArrived():
+	case c.qpFailed && s.iwarp == nil && s.dataArrived():
 		return nil
 	case c.broken != nil:
 		return fmt.Errorf("data may be lost: %w", c.broken)

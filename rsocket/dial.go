@@ -98,6 +98,11 @@ func (c Config) dial(ctx context.Context, remote netip.AddrPort) (*Conn, error) 
 		return nil, errors.Join(err, route.Close())
 	}
 	conn, err := route.Connect(ctx, s.qp, s.options()...)
+	if err != nil && s.iwarp != nil && ctx.Err() != nil {
+		// The kernel keeps the QP until it has given up too, seconds later.
+		go s.close() //nolint:errcheck // nobody is left to tell
+		return nil, errors.Join(err, route.Close())
+	}
 	if err != nil {
 		return nil, errors.Join(err, route.Close(), s.close())
 	}
@@ -113,7 +118,11 @@ func (c Config) dial(ctx context.Context, remote netip.AddrPort) (*Conn, error) 
 // options are those that the protocol needs. Control messages spend no credits,
 // so a peer must wait for a receive for as long as it takes.
 func (s *stream) options() []cm.Option {
-	return []cm.Option{cm.WithPrivateData(s.hello()), cm.WithReadDepths(0, 0), cm.WithRNRRetries(verbs.RetryForever)}
+	reads := 0
+	if s.iwarp != nil {
+		reads = 1
+	}
+	return []cm.Option{cm.WithPrivateData(s.hello()), cm.WithReadDepths(reads, reads), cm.WithRNRRetries(verbs.RetryForever)}
 }
 
 // timeoutError gives an error the method by which net.OpError knows a timeout.

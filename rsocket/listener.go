@@ -127,10 +127,16 @@ func (l *Listener) handshake(request *cm.Request) accepted {
 	if err != nil {
 		return accepted{err: temporaryError{errors.Join(err, request.Close())}}
 	}
+	if s.iwarp != nil {
+		_ = s.cq.Arm(false) // if the device has gone, Accept fails too
+	}
 	conn, err := request.Accept(l.ended, s.qp, s.options()...)
 	if err != nil {
 		_, _ = request.Close(), s.close()
 		return accepted{}
+	}
+	if s.iwarp != nil {
+		s.awaitPeer(l.ended)
 	}
 	return accepted{conn: newConn(conn, s, peer, l.config.KeepAlive)}
 }

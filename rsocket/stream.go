@@ -62,6 +62,7 @@ type stream struct {
 	peer   hello
 	inline int
 	wcs    [pollBatch]verbs.WC
+	iwarp  *iwarp // nil on other devices
 
 	// The way in.
 	in                      inbox
@@ -76,6 +77,7 @@ type stream struct {
 	grants          []verbs.RemoteBuffer
 	peerSize        uint64 // of its receive buffer, to judge by its last grant
 	sent, limit     uint16
+	reserve         uint16   // credits that are left to control messages
 	pendingControls []uint32 // that wait for room in the queue
 
 	// A completion costs an ACK, and wakes a sleeping reader. So most requests are
@@ -107,6 +109,10 @@ func newStream(hca *verbs.Context, size int) (*stream, error) {
 		quiet:   true,
 		canBind: attr.Features&verbs.FeatureProbes != 0 && attr.Caps&verbs.DeviceMemoryWindow != 0,
 	}
+	if attr.Features&verbs.FeatureIWARP != 0 {
+		s.iwarp = new(iwarp)
+		s.depth = max(2, min(dataDepth, attr.MaxQPDepth/2-controlDepth-1))
+	}
 	s.memory, err = takeMemory(hca, size)
 	if err != nil {
 		return nil, err
@@ -123,6 +129,14 @@ func (s *stream) createQueues(hca *verbs.Context) (err error) {
 	config := verbs.QPConfig{
 		SendDepth: s.depth + controlDepth, RecvDepth: s.credits + spareRecvs,
 		SendSGE: 1, RecvSGE: 1, Access: new(verbs.RemoteWrite),
+	}
+	if s.iwarp != nil {
+		config.SendDepth = 2*config.SendDepth + 1 // two requests for a message, and the last read
+		*config.Access |= verbs.RemoteRead        // of no bytes, since no region allows more
+		s.iwarp.messages, err = s.memory.pd.Alloc(config.RecvDepth*messageLen, verbs.LocalWrite)
+		if err != nil {
+			return err
+		}
 	}
 	s.cq, err = hca.CreateCQ(verbs.CQConfig{Depth: config.SendDepth + config.RecvDepth})
 	if err != nil {
@@ -147,6 +161,9 @@ func (s *stream) close() error {
 	if s.window != nil {
 		errs = append(errs, s.window.Close())
 	}
+	if s.iwarp != nil && s.iwarp.messages != nil {
+		errs = append(errs, s.iwarp.messages.Close())
+	}
 	if s.cq != nil {
 		errs = append(errs, s.cq.Close())
 	}
@@ -155,6 +172,9 @@ func (s *stream) close() error {
 }
 
 func (s *stream) postReceives() error {
+	if s.iwarp != nil {
+		return s.iwarp.postReceives(s)
+	}
 	for s.unposted > 0 {
 		n, err := s.qp.PostRecv(receives[:min(s.unposted, len(receives))]...)
 		if err != nil {
@@ -176,6 +196,10 @@ func (s *stream) hello() []byte {
 func (s *stream) start(peer hello) error {
 	s.peer = peer
 	s.limit = peer.credits
+	if s.iwarp != nil {
+		// A C peer posts no more receives than it gives credits, and no send is repeated.
+		s.reserve = min(controlDepth, peer.credits/4)
+	}
 	s.addGrant(peer.first)
 	s.nextSlot, s.nextPeersSlot = 1, 1
 	return s.sendControls()
@@ -233,6 +257,11 @@ func (s *stream) complete(done load) error {
 
 // receive handles a message. Nothing in it is trusted.
 func (s *stream) receive(wc *verbs.WC) error {
+	if s.iwarp != nil {
+		if err := s.iwarp.translate(s, wc); err != nil {
+			return err
+		}
+	}
 	op, value := wc.Imm>>opShift, wc.Imm&valueMask
 	switch {
 	case wc.Op != verbs.WCRecvWriteImm:
@@ -257,8 +286,14 @@ func (s *stream) receive(wc *verbs.WC) error {
 	return nil
 }
 
+// nextGrant returns what is in the slot that the peer fills next.
+func (s *stream) nextGrant() verbs.RemoteBuffer {
+	return slot(s.memory.in.Bytes()[s.nextSlot*slotLen:], binary.LittleEndian)
+}
+
 func (s *stream) takeGrant() error {
-	grant := slot(s.memory.in.Bytes()[s.nextSlot*slotLen:], binary.LittleEndian)
+	grant := s.nextGrant()
+	clear(s.memory.in.Bytes()[s.nextSlot*slotLen:][:slotLen])
 	if grant.Length == 0 || len(s.grants) == slotCount {
 		return fmt.Errorf("%w: a grant of %d bytes, with %d of %d slots in use", ErrProtocol, grant.Length, len(s.grants), slotCount)
 	}

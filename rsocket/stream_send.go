@@ -20,7 +20,13 @@ func (s *stream) post(wr *verbs.SendWR, l load, signal bool) error {
 	if l.data > 0 {
 		wr.ID |= idData
 	}
-	if _, err := s.qp.PostSend(*wr); err != nil {
+	var err error
+	if s.iwarp != nil && wr.Op == verbs.OpWriteImm {
+		err = s.iwarp.post(s, wr)
+	} else {
+		_, err = s.qp.PostSend(*wr)
+	}
+	if err != nil {
 		return err
 	}
 	s.inFlight = s.inFlight.plus(l)
@@ -33,7 +39,7 @@ func (s *stream) post(wr *verbs.SendWR, l load, signal bool) error {
 }
 
 func (s *stream) writable() bool {
-	return len(s.grants) > 0 && s.sent != s.limit && s.inFlight.data < s.depth && !s.out.full()
+	return len(s.grants) > 0 && s.limit-s.sent > s.reserve && s.inFlight.data < s.depth && !s.out.full()
 }
 
 // put sends a part of p, which is not empty, on a stream that is writable.
@@ -166,4 +172,14 @@ func (s *stream) rest() error {
 func (s *stream) rested() bool { return s.tail.data == 0 && !s.out.ring.grown }
 
 // flushed reports whether all that was sent has arrived.
-func (s *stream) flushed() bool { return s.inFlight == load{} && len(s.pendingControls) == 0 }
+func (s *stream) flushed() bool {
+	if s.iwarp != nil && !s.iwarp.canRead && !s.peerClosed {
+		return false // to close the connection first could reset it, with data on its way
+	}
+	return s.inFlight == load{} && len(s.pendingControls) == 0
+}
+
+// delivered reports whether all data is known to have arrived, as far as that can be known.
+func (s *stream) delivered() bool {
+	return s.inFlight.data == 0 && (s.iwarp == nil || !s.iwarp.unconfirmed)
+}

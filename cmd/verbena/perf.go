@@ -64,6 +64,7 @@ Tests:
 	f.IntVarP(&c.MTU, "mtu", "m", 0, "the path MTU in `BYTES` (default the largest that both ports carry)")
 	f.BoolVar(&c.Verify, "verify", false, "check every byte of every message, which slows the test")
 	f.BoolVarP(&c.Events, "events", "e", false, "sleep until completions come, instead of polling")
+	f.BoolVarP(&c.CM, "cm", "R", false, "connect through the connection manager, as on iWARP it always does")
 	f.BoolVar(&p.listen, "listen", false, "be the server for one client")
 	f.StringVar(&p.peerDevice, "peer-device", "", "the device `NAME` for the peer that perf starts (default as --device)")
 	f.BoolVar(&p.ownPeer, ownPeerFlag, false, "")

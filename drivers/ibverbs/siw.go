@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs/driver"
@@ -55,6 +56,50 @@ func withSoundLists[W driver.SendWR | driver.RecvWR](post func([]W) (int, error)
 	}
 }
 
+// inOrder returns post with fences that keep the completions in order. siw completes a
+// send or a write ahead of an earlier read, and stalls at a read that has a fence, which
+// it does not need. The requests must be the driver's own copy.
+func inOrder(post func([]driver.SendWR) (int, error)) func([]driver.SendWR) (int, error) {
+	return func(wrs []driver.SendWR) (int, error) {
+		for i := range wrs {
+			if wrs[i].Op == driver.OpRead {
+				wrs[i].Flags &^= driver.FlagFence
+			} else {
+				wrs[i].Flags |= driver.FlagFence
+			}
+		}
+		return post(wrs)
+	}
+}
+
+// coverBadOffset gives each context a CQ whose mapping spans the offset 1 MiB. libsiw
+// takes that offset for a failure, so no queue could be made once the others had
+// reached it: after some 50 QPs.
+func coverBadOffset(t *driver.Table) {
+	const depth = 1 << 20 / 32 // entries of 32 bytes, and a control word follows them
+	open, closeContext := t.OpenContext, t.CloseContext
+	var covers sync.Map // a CQ's handle by its context's
+	t.OpenContext = func() (driver.Handle, error) {
+		hca, err := open()
+		if err != nil {
+			return nil, err
+		}
+		cq, err := t.CreateCQ(hca, driver.CQConfig{Depth: depth})
+		if err != nil {
+			return nil, errors.Join(err, closeContext(hca))
+		}
+		covers.Store(hca, cq.Handle)
+		return hca, nil
+	}
+	t.CloseContext = func(hca driver.Handle) error {
+		var err error
+		if cq, ok := covers.LoadAndDelete(hca); ok {
+			err = t.DestroyCQ(cq)
+		}
+		return errors.Join(err, closeContext(hca))
+	}
+}
+
 func sendList(wr *driver.SendWR) *[]driver.SGE { return &wr.SGL }
 func recvList(wr *driver.RecvWR) *[]driver.SGE { return &wr.SGL }
 
@@ -68,9 +113,10 @@ func (d *device) mendSiw(t *driver.Table) {
 		return register(pd, config)
 	}
 	t.DrainQP = d.drainSiw
+	coverBadOffset(t)
 	t.CreateQP = func(pd driver.Handle, config driver.QPConfig) (driver.QP, error) {
 		qp, err := createQP(pd, config)
-		qp.PostSend = withSoundLists(qp.PostSend, sendList)
+		qp.PostSend = withSoundLists(inOrder(qp.PostSend), sendList)
 		if qp.PostRecv != nil {
 			qp.PostRecv = withSoundLists(qp.PostRecv, recvList)
 		}

@@ -93,6 +93,5 @@ func (x *Transfer) terminates(statuses []driver.Status) {
 	x.expect(allowed)
 	if !slices.Contains(statuses, driver.StatusSuccess) {
 		x.pair.A.QP.Reaches(driver.StateError)
-		x.pair.B.QP.Reaches(driver.StateError)
 	}
 }

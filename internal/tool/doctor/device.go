@@ -62,6 +62,9 @@ func (e *examination) checkPorts(d sysfs.Device) {
 			if ethernet && d.NodeType == sysfs.NodeCA {
 				e.checkGIDs(d, port, subject)
 			}
+			if d.NodeType == sysfs.NodeRNIC {
+				e.checkIWARP(d, port, subject)
+			}
 		case ethernet:
 			e.add(severity, "port", subject, message, "run `ip link set "+netdev(d, port)+" up`, and check the cable")
 		case state == "INIT" || state == "ARMED":
@@ -71,6 +74,23 @@ func (e *examination) checkPorts(d sysfs.Device) {
 		default:
 			e.add(severity, "port", subject, message, "check the cable and the port at its other end")
 		}
+	}
+}
+
+// checkIWARP looks for what an iWARP port needs for its only way to connect.
+func (e *examination) checkIWARP(d sysfs.Device, port int, subject string) {
+	const only = "is iWARP, which connects only through cm"
+	name := netdev(d, port)
+	addrs, err := e.LinkAddrs(name)
+	switch {
+	case !e.hasCM:
+		e.add(Fail, "iwarp", subject, only+", and this user cannot use rdma_cm", "mend the warning about rdma_ucm or /dev/infiniband/rdma_cm")
+	case err != nil:
+		e.add(Warn, "iwarp", subject, only+", and its interface is not known here: "+err.Error(), "see with `rdma link` that the interface is in this network namespace, and has an IP address")
+	case !slices.ContainsFunc(addrs, netip.Addr.IsGlobalUnicast):
+		e.add(Fail, "iwarp", subject, only+", and "+name+" has no IP address", "run `ip address add ADDRESS/PREFIX dev "+name+"`")
+	default:
+		e.ok("iwarp", subject, "%s, by the addresses of %s and to other iWARP devices; pingpong and QP.Connect do not work on it", only, name)
 	}
 }
 

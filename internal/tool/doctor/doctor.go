@@ -26,6 +26,8 @@ type Host struct {
 	TryNode func(path string) error
 	// Addrs lists the IP addresses of this network namespace.
 	Addrs func() ([]netip.Addr, error)
+	// LinkAddrs lists those of one interface.
+	LinkAddrs func(name string) ([]netip.Addr, error)
 	// UID is the user who asks.
 	UID int
 	// ReceiveLimit is net.core.rmem_max, up to what is enough; 0 if unknown.
@@ -36,7 +38,7 @@ type Host struct {
 
 // Local returns the host on which this process runs.
 func Local(drivers *registry.Registry) Host {
-	host := Host{Sysfs: sysfs.Root(), Proc: "/proc", Registry: drivers, TryNode: tryNode, Addrs: localAddrs, UID: os.Geteuid()}
+	host := Host{Sysfs: sysfs.Root(), Proc: "/proc", Registry: drivers, TryNode: tryNode, Addrs: localAddrs, LinkAddrs: linkAddrs, UID: os.Geteuid()}
 	host.askNetwork()
 	return host
 }
@@ -49,8 +51,17 @@ func tryNode(path string) error {
 	return f.Close()
 }
 
-func localAddrs() ([]netip.Addr, error) {
-	nets, err := net.InterfaceAddrs()
+func localAddrs() ([]netip.Addr, error) { return addrsOf(net.InterfaceAddrs()) }
+
+func linkAddrs(name string) ([]netip.Addr, error) {
+	link, err := net.InterfaceByName(name)
+	if err != nil {
+		return nil, err
+	}
+	return addrsOf(link.Addrs())
+}
+
+func addrsOf(nets []net.Addr, err error) ([]netip.Addr, error) {
 	var addrs []netip.Addr
 	for _, n := range nets {
 		if prefix, err := netip.ParsePrefix(n.String()); err == nil {
@@ -64,6 +75,7 @@ type examination struct {
 	Host
 	Report
 	defaultIsHardware bool // a program that names no device gets a kernel device
+	hasCM             bool // this user can open rdma_cm
 }
 
 func (e *examination) ok(check, subject, format string, args ...any) {

@@ -67,9 +67,10 @@ func (p *patient) examine(t *testing.T) doctor.Report {
 	root := sysfstest.Write(t, p.tree)
 	return doctor.Examine(t.Context(), doctor.Host{
 		Sysfs: root, Proc: filepath.Join(root, "proc"), Registry: drivers,
-		TryNode: func(path string) error { return p.nodes[filepath.Base(path)] },
-		Addrs:   func() ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr(p.addr)}, nil },
-		UID:     1000, ReceiveLimit: p.receiveLimit, Segmenting: p.segmenting,
+		TryNode:   func(path string) error { return p.nodes[filepath.Base(path)] },
+		Addrs:     func() ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr(p.addr)}, nil },
+		LinkAddrs: func(string) ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr(p.addr)}, nil },
+		UID:       1000, ReceiveLimit: p.receiveLimit, Segmenting: p.segmenting,
 	})
 }
 
@@ -89,6 +90,7 @@ func TestEachTroubleIsFoundWithItsRemedy(t *testing.T) {
 			p.tree[port+"link_layer"], p.tree[port+"state"], p.tree[port+"phys_state"] = "InfiniBand", state, phys
 		}
 	}
+	iwarp := func(p *patient) { p.tree["class/infiniband/rxe0/node_type"] = "4: RNIC" }
 	// Each want is "STATUS CHECK|part of the message|part of the remedy".
 	for name, c := range map[string]struct {
 		spoil func(*patient)
@@ -112,8 +114,12 @@ func TestEachTroubleIsFoundWithItsRemedy(t *testing.T) {
 			[]string{"fail module|not loaded|modprobe ib_uverbs", "fail node|no uverbs node|modprobe ib_uverbs"}},
 		"ancient kernel": {func(p *patient) { p.tree["class/infiniband_verbs/abi_version"] = "4" },
 			[]string{"fail module|ABI version 4|Linux"}},
-		"no rdma_ucm": {func(p *patient) { p.tree.Delete("class/misc") }, []string{"warn module|by IP address|modprobe rdma_ucm"}},
-		"no ib_umad":  {func(p *patient) { p.tree.Delete("class/infiniband_mad") }, []string{"warn module|fabric|modprobe ib_umad"}},
+		"no rdma_ucm":   {func(p *patient) { p.tree.Delete("class/misc") }, []string{"warn module|by IP address|modprobe rdma_ucm"}},
+		"healthy iWARP": {iwarp, nil},
+		"iWARP without rdma_ucm": {func(p *patient) { iwarp(p); p.tree.Delete("class/misc") },
+			[]string{"warn module||modprobe rdma_ucm", "fail iwarp|only through cm|rdma_ucm"}},
+		"iWARP without an address": {func(p *patient) { iwarp(p); p.addr = "fe80::1" }, []string{"fail iwarp|eth0 has no IP address|dev eth0"}},
+		"no ib_umad":               {func(p *patient) { p.tree.Delete("class/infiniband_mad") }, []string{"warn module|fabric|modprobe ib_umad"}},
 		"node not passed in": {func(p *patient) { p.nodes["uverbs0"] = syscall.ENOENT },
 			[]string{"fail node|does not exist|--device /dev/infiniband/uverbs0"}},
 		"node for root only": {func(p *patient) { p.nodes["uverbs0"] = syscall.EACCES }, []string{"fail node|may not|chmod 666"}},

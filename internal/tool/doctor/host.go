@@ -27,7 +27,7 @@ func (e *examination) checkModules() {
 		e.add(Fail, "module", "ib_uverbs", fmt.Sprintf("ABI version %d, and %d is needed", version, abi.Version), "boot Linux 5.16 or later")
 	}
 	if e.checkModule("rdma_ucm", "class/misc/rdma_cm", "connecting by IP address") {
-		e.checkNode("/dev/infiniband/rdma_cm", Warn)
+		e.hasCM = e.checkNode("/dev/infiniband/rdma_cm", Warn)
 	}
 	e.checkModule("ib_umad", "class/infiniband_mad", "management datagrams and `verbena fabric`")
 }

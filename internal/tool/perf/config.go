@@ -83,6 +83,8 @@ type Config struct {
 	MTU    int  `json:"mtu"`    // bytes; 0 is the largest that both ports carry
 	Verify bool `json:"verify"` // give each message its own bytes, and compare them all
 	Events bool `json:"events"` // wait with CQ.Wait, where the default is to poll
+	// CM connects the QPs through package cm. On iWARP that is the only way, and needs no asking.
+	CM bool `json:"cm,omitempty"`
 }
 
 // Validate returns an error that names the first bad field.
@@ -110,6 +112,8 @@ func (c Config) Validate() error {
 		return fmt.Errorf("%s has one message in flight: depth, batch, signal and queue pairs do not apply", c.Test)
 	case c.Test == WriteLat && c.Events:
 		return errors.New("write-lat watches memory, so it has no event to wait for")
+	case c.MTU != 0 && c.CM:
+		return errors.New("the connection manager chooses the MTU itself")
 	case c.MTU != 0 && verbs.MTUFor(c.MTU).Bytes() != c.MTU:
 		return fmt.Errorf("MTU %d is none of 256, 512, 1024, 2048 and 4096", c.MTU)
 	}

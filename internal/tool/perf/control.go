@@ -26,12 +26,18 @@ const (
 //	server: nothing more, to say that all was well
 //	client: Result
 //
+// With Config.CM the server's answer has the Address that the client dials. On iWARP a
+// stream of sends has Credits from the client, and Receives from the server.
+//
 // Either end may send Error at any time, and then leaves.
 type message struct {
 	Version   int              `json:"verbena_perf"`
 	Config    *Config          `json:"config,omitempty"`
 	Endpoints []verbs.Endpoint `json:"endpoints,omitempty"`
 	Buffer    []byte           `json:"buffer,omitempty"`
+	Address   string           `json:"address,omitempty"`
+	Credits   []byte           `json:"credits,omitempty"`
+	Receives  int              `json:"receives,omitempty"`
 	Sent      int64            `json:"sent,omitempty"`
 	Result    *Result          `json:"result,omitempty"`
 	Error     string           `json:"error,omitempty"`
@@ -131,12 +137,12 @@ func (c *control) place(hca *verbs.Context, s rendezvous.Source) rendezvous.Sour
 	return s
 }
 
-// join connects e to the end that m describes.
+// join connects e to the end that m describes. Through cm, a server accepts later.
 func (c *control) join(e *end, m message) error {
 	if len(m.Endpoints) != len(e.qps) {
 		return fmt.Errorf("the peer has %d queue pairs, not %d", len(m.Endpoints), len(e.qps))
 	}
-	if conn, ok := c.conn.(net.Conn); ok {
+	if conn, ok := c.conn.(net.Conn); ok && !e.iwarp {
 		if err := rendezvous.CheckReach(conn, e.qps[0].Endpoint().GID, m.Endpoints[0].GID); err != nil {
 			return err
 		}
@@ -144,13 +150,35 @@ func (c *control) join(e *end, m message) error {
 	if err := e.remote.UnmarshalBinary(m.Buffer); err != nil {
 		return fmt.Errorf("the peer's buffer: %w", err)
 	}
-	return e.connect(m.Endpoints)
+	e.ping.request[0] = e.request(e.Test.opcode(), 0)
+	switch {
+	case !e.needsCredits():
+	case e.server:
+		if err := e.credits.remote.UnmarshalBinary(m.Credits); err != nil {
+			return fmt.Errorf("the peer's word for credits: %w", err)
+		}
+	default:
+		e.creditLimit().Store(uint32(m.Receives))
+	}
+	switch {
+	case !e.CM:
+		return e.connect(m.Endpoints)
+	case e.server:
+		return nil
+	case m.Address == "":
+		return errors.New("the server cannot connect through cm; run the same version of verbena on both hosts")
+	}
+	return e.dial(c.ctx, m.Address)
 }
 
 // describe returns the message that lets the peer join e.
 func describe(e *end) message {
 	var m message
 	m.Buffer, _ = e.mr.Remote().MarshalBinary() // never fails
+	if e.needsCredits() {
+		m.Credits, _ = e.credits.word.Remote().MarshalBinary()
+		m.Receives = len(e.receives)
+	}
 	for _, qp := range e.qps {
 		m.Endpoints = append(m.Endpoints, qp.Endpoint())
 	}

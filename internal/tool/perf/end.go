@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/internal/tool/rendezvous"
 	"github.com/verbena/verbena/verbs"
 )
@@ -26,11 +27,13 @@ const (
 type end struct {
 	Config
 	server bool
+	iwarp  bool
 
 	pd     *verbs.PD
 	cq     *verbs.CQ
 	mr     *verbs.MR
 	qps    []*verbs.QP
+	conns  []*cm.Conn
 	remote verbs.RemoteBuffer
 
 	postRecv func(...verbs.RecvWR) (int, error)
@@ -42,6 +45,7 @@ type end struct {
 
 	ping    ping
 	inbox   inbox
+	credits credits
 	arrived int64 // messages from the peer
 }
 
@@ -97,6 +101,8 @@ func (e *end) access() verbs.Access {
 	switch op := e.Test.opcode(); {
 	case e.Test == WriteLat:
 		return verbs.LocalWrite | verbs.RemoteWrite
+	case !e.server && e.iwarp && (op == verbs.OpRead || op == verbs.OpWrite && e.Verify):
+		return verbs.LocalWrite | verbs.RemoteWrite // which the destination of a read needs
 	case !e.server || op == verbs.OpSend:
 		return verbs.LocalWrite
 	case op == verbs.OpFetchAdd:
@@ -115,8 +121,19 @@ func (e *end) open(hca *verbs.Context, source rendezvous.Source) error {
 	if op := e.Test.opcode(); !device.Opcodes.Has(op) {
 		return fmt.Errorf("%s needs %v, which the device lacks: %w", e.Test, op, errors.ErrUnsupported)
 	}
+	e.iwarp = device.Features&verbs.FeatureIWARP != 0
+	e.CM = e.CM || e.iwarp && !e.server
+	if err := e.Validate(); err != nil {
+		return err
+	}
 	if e.pd, err = hca.AllocPD(); err != nil {
 		return err
+	}
+	if e.needsCredits() {
+		e.credits.word, err = e.pd.Alloc(creditLen, verbs.LocalWrite|verbs.RemoteWrite)
+		if err != nil {
+			return err
+		}
 	}
 	if e.mr, err = e.pd.Alloc(e.slots()*e.stride(), e.access()); err != nil {
 		return err
@@ -173,12 +190,14 @@ func (e *end) connect(peers []verbs.Endpoint) error {
 			return err
 		}
 	}
-	e.ping.request[0] = e.request(e.Test.opcode(), 0)
 	return nil
 }
 
 // close drops errors: the outcome is known by now.
 func (e *end) close() {
+	for _, conn := range e.conns {
+		_ = conn.Close()
+	}
 	if e.pd != nil {
 		_ = e.pd.Close()
 	}

@@ -45,7 +45,7 @@ func serveOne(c *control, hca *verbs.Context, source rendezvous.Source, request 
 	if err := c.join(e, request); err != nil {
 		return err
 	}
-	if err := c.send(describe(e)); err != nil {
+	if err := c.reply(hca, e); err != nil {
 		return err
 	}
 	if err := e.answerUntilTold(c); err != nil {
@@ -63,6 +63,24 @@ func serveOne(c *control, hca *verbs.Context, source rendezvous.Source, request 
 	}
 	report(*last.Result)
 	return nil
+}
+
+// reply describes e to the client, and through cm accepts its connections.
+func (c *control) reply(hca *verbs.Context, e *end) error {
+	m := describe(e)
+	if !e.CM {
+		return c.send(m)
+	}
+	listener, err := c.listen(hca)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	m.Address = listener.Addr().String()
+	if err := c.send(m); err != nil {
+		return err
+	}
+	return e.accept(c.ctx, listener)
 }
 
 // errFinished is why a server's loop ends when all is well.

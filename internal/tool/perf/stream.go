@@ -138,6 +138,11 @@ func (s *stream) post() error {
 		s.prepare(g)
 	}
 	g.requests[len(g.requests)-1].ID = uint64(id)
+	if s.credits.word != nil {
+		if err := s.spendCredits(s.Signal); err != nil {
+			return err
+		}
+	}
 	qp := s.qps[g.qp]
 	for rest := g.requests; len(rest) > 0; rest = rest[s.perPost:] {
 		if _, err := qp.PostSend(rest[:s.perPost]...); err != nil {
@@ -226,6 +231,9 @@ func (e *end) sink(total int64) error {
 		if err != nil {
 			return err
 		}
+		if e.credits.word != nil {
+			wcs = e.takeCreditCompletion(wcs)
+		}
 		for i := range wcs {
 			wc := &wcs[i]
 			if int(wc.Len) != e.Size || wc.ID >= uint64(len(e.receives)) {
@@ -242,6 +250,11 @@ func (e *end) sink(total int64) error {
 		e.arrived += int64(len(wcs))
 		if _, err := e.postRecv(in.again[:len(wcs)]...); err != nil {
 			return err
+		}
+		if e.credits.word != nil {
+			if err := e.giveCredits(wcs); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -46,6 +46,7 @@ type Result struct {
 
 // link is a QP that has one request in flight, and one receive posted.
 type link struct {
+	conn     *cm.Conn
 	qp       *verbs.QP
 	messages *verbs.MR // the one received, then the one sent
 	data     *verbs.MR
@@ -84,7 +85,20 @@ func (l link) do(ctx context.Context, wr verbs.SendWR) error {
 	if _, err := l.qp.PostSend(wr); err != nil {
 		return err
 	}
+	// Some devices never complete a request that is posted after the end.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-l.conn.Done():
+			cancel(l.conn.Err())
+		case <-ctx.Done():
+		}
+	}()
 	_, err := l.wait(ctx, l.qp.SendCQ())
+	if errors.Is(err, context.Canceled) {
+		return context.Cause(ctx)
+	}
 	return err
 }
 
@@ -126,6 +140,7 @@ func Client(ctx context.Context, address string, config Config, options ...cm.Op
 		return result, err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
+	l.conn = conn
 
 	source, sink := l.data.Bytes()[:config.Size], l.data.Bytes()[config.Size:]
 	for ; config.Count == 0 || result.Pings < config.Count; result.Pings++ {
@@ -169,7 +184,15 @@ func report(onPing func([]byte), data []byte) {
 func Serve(ctx context.Context, request *cm.Request, onPing func(text []byte)) (result Result, err error) {
 	defer request.Close()
 	result.Peer = request.RemoteAddr().String()
-	l, err := newLink(request.CreateQP, MaxSize, verbs.LocalWrite)
+	device, err := request.Context().QueryDevice()
+	if err != nil {
+		return result, err
+	}
+	access := verbs.LocalWrite
+	if device.Features&verbs.FeatureIWARP != 0 {
+		access |= verbs.RemoteWrite // which the destination of a read needs
+	}
+	l, err := newLink(request.CreateQP, MaxSize, access)
 	if err != nil {
 		return result, err
 	}
@@ -178,6 +201,7 @@ func Serve(ctx context.Context, request *cm.Request, onPing func(text []byte)) (
 		return result, err
 	}
 	defer func() { err = errors.Join(err, conn.Close()) }()
+	l.conn = conn
 	for {
 		source, err := l.receive(ctx)
 		if err == nil {

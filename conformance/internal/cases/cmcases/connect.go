@@ -102,7 +102,11 @@ func readDepths(t *suite.T) {
 	active, passive := f.connect(with(cm.WithReadDepths(4, 1)), with(cm.WithReadDepths(4, 2)))
 	depths := func(c *cm.Conn) [2]uint8 { return [2]uint8{c.Peer().InitiatorDepth, c.Peer().ResponderResources} }
 	suite.Equal(t, "the request's initiator depth and responder resources", [2]uint8{4, 1}, depths(passive))
-	suite.Equal(t, "the reply's initiator depth and responder resources", [2]uint8{1, 2}, depths(active))
+	replies := [][2]uint8{{1, 2}}
+	if t.Facts().IWARP() { // whose responder may grant all that was asked for (RFC 6581, 9.1)
+		replies = append(replies, [2]uint8{1, 4})
+	}
+	suite.OneOf(t, "the reply's initiator depth and responder resources", depths(active), replies...)
 
 	sinkRights := verbs.LocalWrite
 	if t.Facts().IWARP() {

@@ -1,0 +1,98 @@
+package rsocket
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/verbena/verbena/verbs"
+)
+
+// iWARP has no immediate data. As in the C rsocket, a message is a send of those four
+// bytes, after a write if it has a payload.
+const messageLen = 4
+
+// firstMessageWait is how long the side that accepted holds back for a peer that does
+// not send first. By then the peer has surely had the reply.
+const firstMessageWait = 500 * time.Millisecond
+
+// iwarp is what a stream needs besides on such a device.
+type iwarp struct {
+	// messages has a place for each receive. They are posted and complete in turn.
+	messages         *verbs.MR
+	posted, received int
+	// canRead says that the peer answers reads, which a C client does not. Only a read
+	// shows that data has arrived: other requests complete when TCP has taken them.
+	canRead     bool
+	unconfirmed bool // data was written since the last read
+}
+
+func (w *iwarp) place(n int) (offset int) { return n * messageLen % len(w.messages.Bytes()) }
+
+// postReceives posts the receives that the stream owes.
+func (w *iwarp) postReceives(s *stream) error {
+	for ; s.unposted > 0; s.unposted-- {
+		sgl := [1]verbs.SGE{w.messages.Slice(w.place(w.posted), messageLen)}
+		if _, err := s.qp.PostRecv(verbs.RecvWR{ID: idReceive, SGL: sgl[:]}); err != nil {
+			return err
+		}
+		w.posted = w.place(w.posted+1) / messageLen
+	}
+	return nil
+}
+
+// post sends a write with immediate data as iWARP can.
+func (w *iwarp) post(s *stream, wr *verbs.SendWR) error {
+	var message [messageLen]byte
+	if s.peer.order == binary.BigEndian {
+		binary.BigEndian.PutUint32(message[:], wr.Imm)
+	} else {
+		binary.LittleEndian.PutUint32(message[:], wr.Imm)
+	}
+	send := verbs.SendWR{ID: wr.ID, Op: verbs.OpSend, Flags: wr.Flags, Inline: message[:]}
+	if len(wr.SGL)+len(wr.Inline) == 0 {
+		// The peer must not learn of the end, and close, before it has answered a read.
+		send.Flags |= verbs.Fence
+		_, err := s.qp.PostSend(send)
+		return err
+	}
+	write := *wr
+	write.Op = verbs.OpWrite
+	write.Flags = verbs.Unsignaled
+	w.unconfirmed = w.unconfirmed || w.canRead && wr.ID&idData != 0
+	_, err := s.qp.PostSend(write, send)
+	return err
+}
+
+// translate turns the completion of a receive into that of a write with immediate data.
+func (w *iwarp) translate(s *stream, wc *verbs.WC) error {
+	if wc.Len != messageLen {
+		return fmt.Errorf("%w: a message of %d bytes", ErrProtocol, wc.Len)
+	}
+	wc.Op = verbs.WCRecvWriteImm
+	wc.Imm = binary.LittleEndian.Uint32(w.messages.Bytes()[w.place(w.received):])
+	w.received = w.place(w.received+1) / messageLen
+	// Only the slot tells whether a grant was written.
+	wc.Len = uint32(s.nextGrant().Length)
+	return nil
+}
+
+// confirm posts a read of nothing, which counts as data until the peer has answered.
+func (w *iwarp) confirm(s *stream) error {
+	if !w.unconfirmed {
+		return nil
+	}
+	w.unconfirmed = false
+	sink := s.memory.in.Slice(0, 1) // some devices check the key even so
+	sink.Length = 0
+	return s.post(&verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{sink}, Remote: s.peer.slots}, load{data: 1}, true)
+}
+
+// awaitPeer waits for the first message of the side that dialled, which must come
+// before ours. The CQ was armed before the request was accepted.
+func (s *stream) awaitPeer(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, firstMessageWait)
+	defer cancel()
+	_ = s.cq.WaitNotification(ctx) // a failure shows again at the first poll
+}
