@@ -6,6 +6,8 @@ package ibverbs
 import "C"
 
 import (
+	"errors"
+
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
@@ -42,7 +44,9 @@ func (p *protectionDomain) createSRQ(config driver.SRQConfig, domain *C.struct_i
 
 func (s *sharedQueue) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
 	now, err := s.query()
-	if err != nil {
+	if errors.Is(err, errors.ErrUnsupported) { // then the kernel alone judges the limit
+		now.Depth = s.hca.Attr.MaxSRQDepth
+	} else if err != nil {
 		return err
 	}
 	if err := s.hca.CheckModifySRQ(now.Depth, attr, mask); err != nil {

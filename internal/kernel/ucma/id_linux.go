@@ -31,6 +31,7 @@ type id struct {
 	mu        sync.Mutex
 	ch        *channel
 	listening bool
+	twin      *uint32 // the number of a second listener in ch; see listenOnIPv4
 	// requests were taken from the kernel ahead of NextEvent; see renew.
 	requests []driver.Event
 }
@@ -91,7 +92,11 @@ func (i *id) renew() error {
 	if err != nil {
 		return fmt.Errorf("after a change of credentials: %w", err)
 	}
-	if err := ch.adopt(i.num, old); err != nil {
+	err = ch.adopt(i.num, old)
+	if err == nil && i.twin != nil {
+		err = ch.adopt(*i.twin, old)
+	}
+	if err != nil {
 		ch.close()
 		return err
 	}

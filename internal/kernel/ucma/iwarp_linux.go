@@ -3,6 +3,7 @@ package ucma
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"runtime"
 	"slices"
 	"sync"
@@ -13,10 +14,34 @@ import (
 
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/kernel/sysfs"
 )
 
 // On iWARP a request and its reply are the first messages of a TCP connection
 // (RFC 5044, 7.1), and nothing confirms the reply. The kernel takes the QP to RTS.
+
+// hostHasIWARP reports whether a wildcard listener would be on an iWARP device too.
+func (d *device) hostHasIWARP() bool {
+	devices, _ := sysfs.Devices(d.root) // this device was found there
+	return slices.ContainsFunc(devices, func(d sysfs.Device) bool { return d.NodeType == sysfs.NodeRNIC })
+}
+
+// listenOnIPv4 gives a wildcard listener for IPv6 a twin for IPv4, whose events come
+// with its own. On iWARP one listener cannot serve both: the kernel would refuse the
+// requests of the other version.
+func (i *id) listenOnIPv4(c *channel, port uint16, backlog int) error {
+	in, num := createID{UID: anyUID, PS: portSpaceBase + uint16(i.protocol)}, new(uint32)
+	if err := call(c, cmdCreateID, &in, &in.Response, num); err != nil {
+		return err
+	}
+	i.twin = num
+	address := bind{ID: *num}
+	address.AddrSize, _ = address.Addr.set(netip.AddrPortFrom(netip.IPv4Unspecified(), port)) // only a zone can be wrong
+	if err := send(c, cmdBind, &address); err != nil {
+		return err
+	}
+	return send(c, cmdListen, &listen{ID: *num, Backlog: uint32(backlog)})
+}
 
 // dial is a connect command that runs beside its caller. Soft-iWARP makes the TCP
 // connection within that command, which can take minutes.

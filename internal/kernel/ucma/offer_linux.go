@@ -23,6 +23,7 @@ const resolveTimeoutMS = 5000
 // device is the kernel device that IDs must be on. rdma_cm itself serves all.
 type device struct {
 	guid    uint64
+	root    string // of sysfs
 	index   func() (uint32, bool)
 	removed <-chan struct{}
 }
@@ -35,7 +36,7 @@ func Offer(dev sysfs.Device, removed <-chan struct{}) (iface.Offer, bool) {
 	if err != nil || dev.NodeType != sysfs.NodeCA && dev.NodeType != sysfs.NodeRNIC {
 		return iface.Offer{}, false
 	}
-	d := &device{guid: dev.GUID, index: sync.OnceValues(dev.Index), removed: removed}
+	d := &device{guid: dev.GUID, root: dev.Root(), index: sync.OnceValues(dev.Index), removed: removed}
 	return driver.Def.Offer(iface.V(1, 1), &driver.Table{
 		Listen:     d.listen,
 		Resolve:    d.resolve,
@@ -95,9 +96,13 @@ func (d *device) listen(config driver.ListenConfig) (listener driver.ID, err err
 		return listener, err
 	}
 	address.ID = i.num
+	var onlyIPv6 int32
+	if config.Local.Addr() == netip.IPv6Unspecified() && d.hostHasIWARP() {
+		onlyIPv6 = 1
+	}
 	err = i.do(func(c *channel) error {
 		if config.Local.Addr().Is6() {
-			if err := setIDOption(c, i.num, optionAFOnly, int32(0)); err != nil {
+			if err := setIDOption(c, i.num, optionAFOnly, onlyIPv6); err != nil {
 				return err
 			}
 		}
@@ -108,7 +113,11 @@ func (d *device) listen(config driver.ListenConfig) (listener driver.ID, err err
 			return err
 		}
 		listener.Remote, i.listening = netip.AddrPort{}, true
-		return send(c, cmdListen, &listen{ID: i.num, Backlog: uint32(config.Backlog)})
+		err := send(c, cmdListen, &listen{ID: i.num, Backlog: uint32(config.Backlog)})
+		if onlyIPv6 != 0 && (err == nil || errors.Is(err, unix.EAFNOSUPPORT)) {
+			return i.listenOnIPv4(c, listener.Local.Port(), config.Backlog)
+		}
+		return err
 	})
 	if err != nil {
 		i.close()

@@ -44,14 +44,18 @@ func Pattern(cases []conformance.Case) string {
 }
 
 // Run has a command in the guest run the cases, under those files of
-// drivers/rxe/waivers. The command is "verbena conform" and its device.
+// drivers/rxe/waivers, or paths from the repository's root. The command is "verbena
+// conform" and its device. It returns how many cases passed.
 //
 // The cases that must pass get time for emulation. Those that the kernel must
 // fail get little, since many fail by waiting.
-func Run(t *testing.T, g *lab.Guest, command []string, cases []conformance.Case, waiverFiles ...string) {
+func Run(t *testing.T, g *lab.Guest, command []string, cases []conformance.Case, waiverFiles ...string) int {
 	var expecting, skipping, waived []string
 	for _, name := range waiverFiles {
 		path := "../../../../drivers/rxe/waivers/" + name
+		if strings.Contains(name, "/") {
+			path = "../../../../" + name
+		}
 		waivers, err := conformance.ReadWaivers(path)
 		require.NoError(t, err)
 		for _, w := range waivers {
@@ -59,7 +63,7 @@ func Run(t *testing.T, g *lab.Guest, command []string, cases []conformance.Case,
 		}
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
-		skips := filepath.Join(t.TempDir(), name)
+		skips := filepath.Join(t.TempDir(), filepath.Base(name))
 		require.NoError(t, os.WriteFile(skips, []byte(strings.ReplaceAll(string(text), "expect: fail", "expect: skip")), 0o600))
 		expecting, skipping = append(expecting, "--waivers="+path), append(skipping, "--waivers="+skips)
 	}
@@ -72,6 +76,7 @@ func Run(t *testing.T, g *lab.Guest, command []string, cases []conformance.Case,
 	t.Logf("of %d cases, %d passed in %.0f s, and %d failed as expected in %.0f s",
 		len(cases), kept.Passed, kept.Seconds, broken.ExpectedFailures, broken.Seconds)
 	assert.NotRegexp(t, "BUG:|Oops", g.Console())
+	return kept.Passed
 }
 
 func conform(t *testing.T, g *lab.Guest, command []string) (report conformance.Report) {

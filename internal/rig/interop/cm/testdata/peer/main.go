@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	_ "github.com/verbena/verbena/drivers/ibverbs"
 	_ "github.com/verbena/verbena/drivers/pvrdma"
 	_ "github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/verbs"
@@ -23,6 +24,7 @@ var programs = map[string]func(ctx context.Context, address string){
 	"rstream-server": rstreamServer, "rstream-client": rstreamClient,
 	"credentials": credentials, "two-devices": twoDevices, "backlog": backlog, "silence": silence,
 	"tell-timeout": tellTimeout, "dial-endless": dialEndless,
+	"download": download, "abandon": abandon, "addr-change": addrChange,
 }
 
 func main() {

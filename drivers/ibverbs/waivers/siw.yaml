@@ -1,0 +1,77 @@
+# Where the Soft-iWARP of Linux 6.12 departs from the verbs, under any driver.
+# Functions are those of drivers/infiniband/sw/siw. See docs/iwarp.md.
+version: 1
+waivers:
+  - case: [mr/iova*, mr/private/iova]
+    expect: fail
+    reason: >-
+      siw_reg_user_mr ignores the IOVA, and opens the region at its real address.
+      The driver refuses such a region.
+
+  - case: access/remote/rc/*/qp-has-no-right
+    expect: fail
+    reason: >-
+      siw_qp_modify_nonstate stores the rights of a QP, and nothing reads them. Only
+      those of a region protect it.
+
+  - case: [state/query/access, state/rc/init-to-init/optional]
+    expect: fail
+    reason: siw_query_qp reports all rights, whatever was set.
+
+  - case:
+      - access/local/rc/send/*
+      - access/local/rc/write/*
+      - pd/other-context/local
+      - flush/rc/unsignaled-failure
+      - flush/rc/after-local-error
+      - flush/before-local-error
+      - flush/requester-receives
+    expect: fail
+    reason: >-
+      siw_qp_sq_process completes every send or write that fails with LocalQPOperation,
+      also for a wrong key.
+
+  - case:
+      - access/receive/rc*/unknown-key
+      - access/receive/rc*/past-end
+      - access/receive/rc*/other-pd
+      - access/receive/rc*/no-right
+      - access/receive/rc/key-of-other-region
+      - access/receive/rc/deregistered
+      - access/receive/rc/before-start
+      - pd/srq/qp-pd-is-no-good
+      - flush/responder-receives
+    expect: fail
+    reason: >-
+      siw_proc_send sets no status for a receive whose memory it may not use, and
+      siw_rdmap_complete makes that General.
+
+  - case: [flush/rc/*-in-error, flush/every-opcode]
+    expect: fail
+    reason: >-
+      The queues are flushed once, on the move to ERR. siw_post_send does not look at the
+      send queue in that state, and siw_qp_modify ignores a second move.
+
+  - case: notify/rc/solicited/send
+    expect: fail
+    reason: siw_rqe_complete does not pass the solicited flag to siw_cq_notify_now.
+
+  - case: notify/solicited/not-the-sender
+    expect: fail
+    reason: siw_sqe_complete passes the request's own solicited flag to siw_cq_notify_now.
+
+  - case: [notify/solicited/failure, notify/solicited/flush]
+    expect: fail
+    reason: siw_cq_notify_now does not look at the status of a completion.
+
+  - case: event/access-error/write
+    expect: fail
+    reason: siw_proc_write raises no event for a key that it does not know.
+
+  - case: event/access-error/read
+    expect: fail
+    reason: siw_qp_sq_process raises QPInvalidRequest for any read that it cannot answer.
+
+  - case: [srq/rc/last-wqe, srq/last-wqe/after-failure, event/own-context, event/many, event/asleep, event/destroy-unread]
+    expect: fail
+    reason: No function raises the last-WQE event.
