@@ -20,6 +20,9 @@
 // [Lookup] and [Request.Answer] find a UD service in the same way. Package
 // rsocket builds net.Conn on this package.
 //
+// On iWARP this package is the only way to connect, and the side that dialled must
+// send first: see [verbs.FeatureIWARP].
+//
 // All methods are safe for concurrent use. A context bounds only the call that
 // it is passed to.
 package cm

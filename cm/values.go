@@ -32,7 +32,8 @@ const (
 // QKey is the Q_Key that a UD QP needs in order to be looked up.
 const QKey = driver.QKey
 
-// The protocols. They only name a space of ports: no TCP or UDP port is taken.
+// The protocols. They only name a space of ports: no TCP or UDP port is taken,
+// except on iWARP.
 const (
 	ProtocolTCP  = driver.ProtocolTCP  // connections
 	ProtocolUDP  = driver.ProtocolUDP  // lookups

@@ -21,12 +21,20 @@ type buffers struct {
 }
 
 func newBuffers(hca *verbs.Context, size int) (*buffers, error) {
+	attr, err := hca.QueryDevice()
+	if err != nil {
+		return nil, err
+	}
+	access := inAccess
+	if attr.Features&verbs.FeatureIWARP != 0 {
+		access |= verbs.RemoteRead // see flagReadable; the peer finds only what it wrote
+	}
 	pd, err := hca.AllocPD()
 	if err != nil {
 		return nil, err
 	}
 	b := &buffers{pd: pd, size: size}
-	b.in, err = pd.Alloc(headerLen+size, inAccess)
+	b.in, err = pd.Alloc(headerLen+size, access)
 	if err == nil {
 		b.out, err = pd.Alloc(headerLen+size, 0)
 	}

@@ -51,9 +51,6 @@ func newConn(conn *cm.Conn, s *stream, peer hello, keepAlive time.Duration) *Con
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.setSwept(true)
-	if s.iwarp != nil {
-		s.iwarp.canRead = conn.Peer().ResponderResources > 0
-	}
 	c.check(s.start(peer))
 	if keepAlive > 0 {
 		c.keepAlive = time.AfterFunc(keepAlive, func() {

@@ -22,10 +22,9 @@ type iwarp struct {
 	// messages has a place for each receive. They are posted and complete in turn.
 	messages         *verbs.MR
 	posted, received int
-	// canRead says that the peer answers reads, which a C client does not. Only a read
-	// shows that data has arrived: other requests complete when TCP has taken them.
-	canRead     bool
-	unconfirmed bool // data was written since the last read
+	// unconfirmed says that data was written that a read has yet to confirm. Other
+	// requests complete when TCP has taken them. A C peer allows no read.
+	unconfirmed bool
 }
 
 func (w *iwarp) place(n int) (offset int) { return n * messageLen % len(w.messages.Bytes()) }
@@ -60,7 +59,7 @@ func (w *iwarp) post(s *stream, wr *verbs.SendWR) error {
 	write := *wr
 	write.Op = verbs.OpWrite
 	write.Flags = verbs.Unsignaled
-	w.unconfirmed = w.unconfirmed || w.canRead && wr.ID&idData != 0
+	w.unconfirmed = w.unconfirmed || s.peer.readable && wr.ID&idData != 0
 	_, err := s.qp.PostSend(write, send)
 	return err
 }
@@ -78,14 +77,14 @@ func (w *iwarp) translate(s *stream, wc *verbs.WC) error {
 	return nil
 }
 
-// confirm posts a read of nothing, which counts as data until the peer has answered.
+// confirm posts a read, which counts as data until the peer has answered. It has one
+// byte, since Soft-iWARP may fail a read of none.
 func (w *iwarp) confirm(s *stream) error {
 	if !w.unconfirmed {
 		return nil
 	}
 	w.unconfirmed = false
-	sink := s.memory.in.Slice(0, 1) // some devices check the key even so
-	sink.Length = 0
+	sink := s.memory.in.Slice(slotCount*slotLen, 1) // in the header, after the slots
 	return s.post(&verbs.SendWR{Op: verbs.OpRead, SGL: []verbs.SGE{sink}, Remote: s.peer.slots}, load{data: 1}, true)
 }
 

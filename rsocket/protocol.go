@@ -12,7 +12,8 @@ import (
 // two slots. It grants the peer one segment at a time, by writing its address, key
 // and length into the peer's next slot. Every message is an RDMA write whose
 // immediate data is an operation (3 bits) and a value (29 bits). Data messages
-// also spend credits, which count the receives that the peer has posted.
+// also spend credits, which count the receives that the peer has posted. For what
+// differs on iWARP, see iwarp.go.
 
 // The operations.
 const (
@@ -34,6 +35,7 @@ const (
 const (
 	protocolVersion = 1
 	flagBigEndian   = 1 << 0 // of the slots of the hello's sender
+	flagReadable    = 1 << 7 // the sender's slots may be read; the C library neither sets nor heeds it
 	helloLen        = 40
 	slotLen         = 16
 	slotCount       = 2
@@ -46,8 +48,10 @@ var ErrProtocol = errors.New("rsocket protocol error")
 type hello struct {
 	order   binary.ByteOrder
 	credits uint16
-	slots   verbs.RemoteBuffer // its Length counts slots
-	first   verbs.RemoteBuffer // the first grant, which stands for slot 0
+	// readable is set on iWARP, where only a read shows that data has arrived.
+	readable bool
+	slots    verbs.RemoteBuffer // its Length counts slots
+	first    verbs.RemoteBuffer // the first grant, which stands for slot 0
 }
 
 func (h hello) encode() []byte {
@@ -55,6 +59,9 @@ func (h hello) encode() []byte {
 	b[0] = protocolVersion
 	if h.order == binary.BigEndian {
 		b[1] = flagBigEndian
+	}
+	if h.readable {
+		b[1] |= flagReadable
 	}
 	binary.BigEndian.PutUint16(b[2:], h.credits)
 	putSlot(b[8:], binary.BigEndian, h.slots)
@@ -68,7 +75,7 @@ func decodeHello(b []byte) (hello, error) {
 	}
 	h := hello{
 		order: binary.LittleEndian, credits: binary.BigEndian.Uint16(b[2:]),
-		slots: slot(b[8:], binary.BigEndian), first: slot(b[24:], binary.BigEndian),
+		readable: b[1]&flagReadable != 0, slots: slot(b[8:], binary.BigEndian), first: slot(b[24:], binary.BigEndian),
 	}
 	if b[1]&flagBigEndian != 0 {
 		h.order = binary.BigEndian

@@ -132,7 +132,7 @@ func (s *stream) createQueues(hca *verbs.Context) (err error) {
 	}
 	if s.iwarp != nil {
 		config.SendDepth = 2*config.SendDepth + 1 // two requests for a message, and the last read
-		*config.Access |= verbs.RemoteRead        // of no bytes, since no region allows more
+		*config.Access |= verbs.RemoteRead
 		s.iwarp.messages, err = s.memory.pd.Alloc(config.RecvDepth*messageLen, verbs.LocalWrite)
 		if err != nil {
 			return err
@@ -189,7 +189,7 @@ func (s *stream) postReceives() error {
 func (s *stream) hello() []byte {
 	first, _ := s.in.grant() // only freeing a segment can fail, and there is none yet
 	slots := s.memory.in.Remote().Slice(0, slotCount)
-	return hello{order: binary.LittleEndian, credits: uint16(s.credits), slots: slots, first: first}.encode()
+	return hello{order: binary.LittleEndian, credits: uint16(s.credits), readable: s.iwarp != nil, slots: slots, first: first}.encode()
 }
 
 // start takes the peer's hello, once the QP is connected.

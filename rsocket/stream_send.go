@@ -173,7 +173,7 @@ func (s *stream) rested() bool { return s.tail.data == 0 && !s.out.ring.grown }
 
 // flushed reports whether all that was sent has arrived.
 func (s *stream) flushed() bool {
-	if s.iwarp != nil && !s.iwarp.canRead && !s.peerClosed {
+	if s.iwarp != nil && !s.peer.readable && !s.peerClosed {
 		return false // to close the connection first could reset it, with data on its way
 	}
 	return s.inFlight == load{} && len(s.pendingControls) == 0

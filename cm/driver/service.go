@@ -9,7 +9,7 @@ import (
 // Protocol is a space of 65,536 ports.
 type Protocol uint8
 
-// The protocols. They only name the space: no TCP or UDP port is taken.
+// The protocols. They only name the space: no TCP or UDP port is taken, except on iWARP.
 const (
 	ProtocolTCP  Protocol = 6   // connections
 	ProtocolUDP  Protocol = 17  // lookups of datagram services

@@ -75,3 +75,9 @@ waivers:
   - case: [srq/rc/last-wqe, srq/last-wqe/after-failure, event/own-context, event/many, event/asleep, event/destroy-unread]
     expect: fail
     reason: No function raises the last-WQE event.
+
+  - case: [walk/traffic/rc, walk/traffic/rc-srq]
+    expect: skip
+    reason: >-
+      A read of no bytes fails if it has to wait at the responder. siw_activate_tx leaves
+      it the SGE of the request before, and siw_qp_sq_proc_tx sends that.
