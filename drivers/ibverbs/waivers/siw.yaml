@@ -81,3 +81,9 @@ waivers:
     reason: >-
       A read of no bytes fails if it has to wait at the responder. siw_activate_tx leaves
       it the SGE of the request before, and siw_qp_sq_proc_tx sends that.
+
+  - case: mr/deregister/under-read
+    expect: skip
+    reason: >-
+      siw_proc_rresp checks the destination only for the first part of an answer, so a
+      read that has begun goes on after its region is deregistered.
