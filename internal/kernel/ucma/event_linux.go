@@ -91,7 +91,8 @@ func (i *id) keepRequest(raw *eventResp, owner *channel) (inOwner bool) {
 	if event.Request, err = request.describe(ch); err == nil {
 		err = request.readOffer(ch, raw, &event)
 	}
-	if err != nil { // the peer has given up already
+	// The peer has given up already, or has come over TCP to a wildcard for lookups.
+	if err != nil || request.iwarp && i.protocol == driver.ProtocolUDP {
 		ch.close()
 		return inOwner
 	}
