@@ -11,9 +11,6 @@ import (
 	"github.com/verbena/verbena/mad/driver"
 )
 
-// PortAttr describes a local port: its GUID, LID, number and state.
-type PortAttr = driver.PortAttr
-
 // QueryPorts lists the ports of a device.
 func QueryPorts(dev iface.Provider) ([]PortAttr, error) {
 	ref, err := iface.Query(dev, driver.Def, iface.V(1, 0))

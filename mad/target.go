@@ -14,9 +14,6 @@ type (
 	GUID = verbs.GUID
 	// GID is a port's global address. It is the same type as in verbs.
 	GID = verbs.GID
-	// Address is the other end of a datagram: its destination when it is sent,
-	// and its source when it is received.
-	Address = driver.Address
 )
 
 // MaxHops is the length of the longest directed route.

@@ -386,7 +386,6 @@ const (
 // zero value means nothing.
 //
 //	type OnDemandCaps struct {
-//
 //	    // Supported says that regions may have the right OnDemand.
 //	    Supported bool
 //	    // Implicit says that one such region can cover the whole address space.

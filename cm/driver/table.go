@@ -131,5 +131,6 @@ const (
 	MaxLookupReplyData = 136 // also of a rejected lookup
 )
 
-// QKey is the Q_Key of every service that is looked up by IP address.
+// QKey is the Q_Key of every service that is looked up by IP address. A UD QP
+// needs it in order to be looked up.
 const QKey = 0x01234567

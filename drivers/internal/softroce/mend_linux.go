@@ -89,7 +89,7 @@ func (m *mender) mendCompletion(wc *driver.WC) {
 	switch {
 	case wc.Status != driver.StatusSuccess:
 		m.faults.Add(1)
-	case wc.Op < driver.WCRecv:
+	case !wc.Op.IsReceive():
 		wc.Flags = 0 // the kernel marks the sender's completion as having immediate data
 	case wc.SrcQPN == 0:
 		wc.Flags &^= driver.WCWithGRH // and every receive as having a header, which only a datagram has

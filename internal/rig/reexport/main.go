@@ -148,7 +148,7 @@ func (f *face) writeType(t *doc.Type) error {
 		if err := config.Fprint(&text, f.files, part); err != nil {
 			return err
 		}
-		f.writeComment("//\t", text.String())
+		f.writeComment("//\t", strings.Replace(text.String(), "{\n\n", "{\n", 1)) // the blank field leaves a line
 	}
 	fmt.Fprintf(&f.out, "type %s = driver.%[1]s\n", t.Name)
 	for _, group := range t.Consts {
