@@ -197,7 +197,8 @@ func (t *Tracker) Modified(attr *driver.QPAttr, mask driver.AttrMask) {
 }
 
 // Complete returns what a query has answered in the terms of the table. iWARP has one
-// idle state for RESET and INIT, two more on the way to ERR, and no port.
+// idle state for RESET and INIT, two more on the way to ERR, and no port. For the
+// attributes that it lacks, siw answers with whatever was in the kernel's memory.
 func (t *Tracker) Complete(attr driver.QPAttr) driver.QPAttr {
 	if !t.Transport.IWARP {
 		return attr
@@ -209,9 +210,10 @@ func (t *Tracker) Complete(attr driver.QPAttr) driver.QPAttr {
 		attr.State = driver.StateError
 	default:
 	}
-	attr.CurrentState = attr.State
-	attr.Port = t.Port
-	return attr
+	return driver.QPAttr{
+		State: attr.State, CurrentState: attr.State, Port: t.Port, Cap: attr.Cap, Access: attr.Access, MTU: attr.MTU,
+		InitiatorDepth: attr.InitiatorDepth, ResponderResources: attr.ResponderResources,
+	}
 }
 
 // CheckModify checks a change of a QP. It calls query before it refuses a move,

@@ -68,3 +68,13 @@ func TestModifyAsksTheDeviceOnlyBeforeRefusing(t *testing.T) {
 	actual = driver.StateError
 	require.ErrorContains(t, move(driver.StateRTR), "from ERR to RTR")
 }
+
+func TestAnIWARPQPReportsOnlyWhatItHas(t *testing.T) {
+	tracker := Tracker{Transport: driver.Transport{IWARP: true}, Port: 1}
+	for kernel, want := range map[driver.QPState]driver.QPState{
+		driver.StateInit: driver.StateReset, driver.StateRTS: driver.StateRTS, driver.StateSQD: driver.StateError,
+	} {
+		got := tracker.Complete(driver.QPAttr{State: kernel, MTU: driver.MTU1024, Port: 77, PKeyIndex: 12328, Draining: true})
+		require.Equal(t, driver.QPAttr{State: want, CurrentState: want, MTU: driver.MTU1024, Port: 1}, got)
+	}
+}
