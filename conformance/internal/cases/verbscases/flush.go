@@ -14,6 +14,17 @@ func flushedSends(xs ...*rig.Transfer) {
 	}
 }
 
+// notReceived checks that no send has arrived. On iWARP the failure of A ends the
+// connection, which flushes their receives.
+func notReceived(p *rig.Pair, xs []*rig.Transfer) {
+	if p.B.IWARP() {
+		for _, x := range xs {
+			p.B.RecvCQ.Expect(x.Recv.ID, flushed)
+		}
+	}
+	p.B.RecvCQ.StaysEmpty()
+}
+
 // waiting posts n sends that stay outstanding, since no receive is posted.
 func waiting(p *rig.Pair, n int) []*rig.Transfer {
 	xs := p.Batch(n, driver.OpSend, 32)
@@ -43,7 +54,7 @@ func flushing(l *list) {
 			p.A.QP.Move(driver.StateError)
 			p.Post(xs...)
 			flushedSends(xs...)
-			p.B.RecvCQ.StaysEmpty()
+			notReceived(p, xs)
 			p.Verify()
 		})
 		l.pair(on.slug+"/unsignaled-failure", "On "+on.name+", a request that fails has a completion though it is not signaled.", on, func(_ *suite.T, p *rig.Pair) {
@@ -54,7 +65,7 @@ func flushing(l *list) {
 			p.Post(append([]*rig.Transfer{bad}, rest...)...)
 			bad.Fails(driver.StatusLocalProtection)
 			flushedSends(rest...)
-			p.B.RecvCQ.StaysEmpty()
+			notReceived(p, append([]*rig.Transfer{bad}, rest...))
 			p.Verify()
 		})
 	}
