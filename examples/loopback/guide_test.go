@@ -18,18 +18,18 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
-// TestGuide follows the guide: each listing must be in this module, and each
+// TestGuide follows the guide: each listing must be in the file that it names, and each
 // command must succeed here.
 func TestGuide(t *testing.T) {
 	guide := read(t, "../../docs/writing-a-driver.md")
 	words := func(s string) string { return strings.Join(strings.Fields(s), " ") }
 
-	listings := regexp.MustCompile("(?s)/loopback/(\\S+)\\):\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(guide, -1)
+	listings := regexp.MustCompile("(?s)/examples/(\\S+)\\):\n\n```\\w+\n(.*?)```").FindAllStringSubmatch(guide, -1)
 	if want := strings.Count(guide, "```") / 2; len(listings) != want || want == 0 {
 		t.Fatalf("%d of the %d listings name their file", len(listings), want)
 	}
 	for _, listing := range listings {
-		if !strings.Contains(words(read(t, listing[1])), words(listing[2])) {
+		if !strings.Contains(words(read(t, "../"+listing[1])), words(listing[2])) {
 			t.Errorf("%s does not have this listing:\n%s", listing[1], listing[2])
 		}
 	}

@@ -21,9 +21,14 @@ const Module = "github.com/verbena/verbena"
 type Program struct {
 	// Package is an import path, or a directory relative to the test's.
 	Package string
+	// Dir is where to build, for a package of another module. Package is then
+	// relative to it.
+	Dir string
 	// Test builds the package's test binary.
 	Test bool
 	Tags []string
+	// Env is added to the environment of the go command.
+	Env []string
 	// Cgo allows cgo. Without it the binary is static.
 	Cgo bool
 }
@@ -50,7 +55,8 @@ func (p Program) build(ctx context.Context) (string, error) {
 	return buildOnce(name, fmt.Sprint(p), func(path string) *exec.Cmd {
 		args = append(args, "-buildvcs=false", "-ldflags=-s", "-tags="+strings.Join(p.Tags, ","), "-o", path, p.Package)
 		cmd := exec.CommandContext(ctx, "go", args...)
-		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+		cmd.Dir = p.Dir
+		cmd.Env = append(append(os.Environ(), p.Env...), "CGO_ENABLED=0")
 		if p.Cgo {
 			cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 		}

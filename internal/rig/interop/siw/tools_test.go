@@ -22,15 +22,17 @@ func peer(t *testing.T) string    { return withLibibverbs(t, "/internal/rig/inte
 
 func plain(args ...string) lab.Cmd { return lab.Cmd{Args: args, PlainUser: true} }
 
-func TestRping(t *testing.T) {
+func TestRping(t *testing.T) { pingBothWays(t, 7100, verbena(t), "rping") }
+
+// pingBothWays runs our command against the C rping, on four ports from the first.
+func pingBothWays(t *testing.T, firstPort int, us ...string) {
 	const lastPing = "ping data: rdma-ping-4: EFGH"
 	g := guest(t)
 	args := func(role, host string, port int) []string {
 		return []string{role, "-a", host, "-p", strconv.Itoa(port), "-C", "5", "-S", "5000", "-v", "-V"}
 	}
-	us := []string{verbena(t), "rping"}
 	for i, host := range []string{g.IPv4.String(), g.IPv6.String()} {
-		port := 7100 + 2*i
+		port := firstPort + 2*i
 		server := g.Start(t, lab.Command("rping", args("-s", host, port)...))
 		server.AwaitListen(t, port)
 		ourPings := g.Start(t, plain(append(us, args("-c", host, port)...)...)).Success(t)
