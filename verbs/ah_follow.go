@@ -46,12 +46,14 @@ func (c *Context) followGIDs(ctx context.Context, changed <-chan struct{}) {
 
 // moveAHs reports whether every handle that had to move could.
 func (c *Context) moveAHs() bool {
-	all := true
+	ahs, all := c.movableAHs()
 	tables := map[uint8][]GIDEntry{}
-	for _, ah := range c.movableAHs() {
+	for _, ah := range ahs {
 		port := ah.Attr().Port
 		if _, known := tables[port]; !known {
-			tables[port], _ = c.QueryGIDs(port) // if the device has gone, nothing moves
+			gids, err := c.QueryGIDs(port)
+			tables[port] = gids
+			all = all && err == nil
 		}
 		err := c.use(func() error { return ah.move(tables[port]) }, ah)
 		all = all && (err == nil || errors.Is(err, ErrClosed))
@@ -59,17 +61,22 @@ func (c *Context) moveAHs() bool {
 	return all
 }
 
-// movableAHs leaves out those whose handle an adopted object may have kept.
-func (c *Context) movableAHs() []*AH {
+// movableAHs leaves out those whose handle an adopted object may have kept. All is
+// false if one is still being made, perhaps with the index from before the change.
+func (c *Context) movableAHs() (ahs []*AH, all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var ahs []*AH
+	all = true
 	for _, o := range c.objects {
-		if ah, ok := o.owner.(*AH); ok && o.state == lifeOpen && len(o.users) == 0 && !ah.source.GID.IsZero() {
+		switch ah, ok := o.owner.(*AH); {
+		case !ok:
+		case o.state != lifeOpen:
+			all = false
+		case len(o.users) == 0 && !ah.source.GID.IsZero():
 			ahs = append(ahs, ah)
 		}
 	}
-	return ahs
+	return ahs, all
 }
 
 // move gives the AH a new handle, if its source is now at another index.

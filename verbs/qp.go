@@ -76,6 +76,7 @@ type QP struct {
 	fixedPSN  bool
 	remote    GID
 	cause     *QPError
+	failures  int // failed completions, whoever polled them
 	lastWQE   bool
 	markers   int    // posted by Drain, and not yet flushed
 	resets    int    // tells one connection from the next

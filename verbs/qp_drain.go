@@ -18,9 +18,10 @@ var markerID = rand.Uint64() | 1<<63
 const (
 	// The device refuses it, as EFA, MANA and erdma do with any post in state ERR.
 	quietIfRefused = 20 * time.Millisecond
-	// The queue stays full. Unsignaled requests that have succeeded are not
-	// flushed, and only a later completion would free their slots.
-	quietIfFull = time.Second
+	// The queue stays full: unsignaled requests that have succeeded are not
+	// flushed, and only a later completion would free their slots. Or a UD marker
+	// has no destination. Either can happen on any device, however slow its flush.
+	quietIfHindered = time.Second
 )
 
 // Drain moves the QP to state ERR, and waits until the device touches none of
@@ -60,6 +61,7 @@ type drain struct {
 	qp          *QP
 	resets      int  // if another goroutine resets the QP, that ends the drain too
 	mayHaveSent bool // the QP has been in RTS
+	failures    int  // the QP's count, at the last look
 
 	send, recv markerState
 	ah         driver.Handle // of a UD marker
@@ -71,6 +73,7 @@ const (
 	markerDone    markerState = iota // posted, or not needed
 	markerWanted                     // not tried yet, or the queue was full
 	markerRefused                    // the device takes none
+	markerNoPath                     // no address handle could be made for it
 )
 
 func (d *drain) run(ctx context.Context) error {
@@ -124,14 +127,15 @@ func (d *drain) plan() {
 		// Even a send that will only be flushed needs a destination.
 		ah, err := qp.obj.hca.table.CreateAH(qp.pd.obj.handle, qp.PathTo(qp.Endpoint()))
 		if err != nil {
-			d.send = markerRefused // the port may have lost its address
+			d.send = markerNoPath // the port may have lost its address
 			return
 		}
 		d.ah = ah
 	}
 }
 
-// collect empties the QP's CQs, and reports whether any completion was the QP's.
+// collect empties the QP's CQs, and reports whether a completion of the QP has come
+// since the last call. Another goroutine may have polled it.
 func (d *drain) collect() (found bool, err error) {
 	for _, cq := range d.qp.cqs {
 		some, err := cq.collect(d.qp.Num())
@@ -140,6 +144,10 @@ func (d *drain) collect() (found bool, err error) {
 		}
 		found = found || some
 	}
+	d.qp.mu.Lock()
+	defer d.qp.mu.Unlock()
+	found = found || d.qp.failures != d.failures
+	d.failures = d.qp.failures
 	return found, nil
 }
 
@@ -153,8 +161,8 @@ func (d *drain) progress() (flushed, reset bool) {
 }
 
 func (d *drain) quietNeeded() time.Duration {
-	if d.send == markerWanted || d.recv == markerWanted {
-		return quietIfFull
+	if d.send == markerWanted || d.send == markerNoPath || d.recv == markerWanted {
+		return quietIfHindered
 	}
 	return quietIfRefused
 }
@@ -181,7 +189,7 @@ func (d *drain) postMarkers() error {
 		d.postMarker(&d.send, func() (int, error) {
 			return qp.send.post([]driver.SendWR{{ID: markerID, Op: OpSend, Flags: driver.FlagSignaled, AH: d.ah}})
 		})
-		if !d.mayHaveSent {
+		if !d.mayHaveSent && !qp.send.used {
 			// Nothing has run, and a ConnectX calls such a send queue full for ever.
 			d.send = markerDone
 		}

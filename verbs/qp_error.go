@@ -85,9 +85,6 @@ func (c *Context) noteFailure(wc WC) (marker bool) {
 		return false
 	}
 	marker = wc.ID == markerID
-	if wc.Status == StatusFlushed && !marker {
-		return false
-	}
 	c.mu.Lock()
 	qp := c.qps[wc.QPN]
 	c.mu.Unlock()
@@ -96,9 +93,11 @@ func (c *Context) noteFailure(wc WC) (marker bool) {
 	}
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
+	qp.failures++
 	switch {
 	case marker:
 		qp.markers = max(qp.markers-1, 0)
+	case wc.Status == StatusFlushed:
 	case qp.cause == nil || qp.cause.ID == nil:
 		qp.setCause(&QPError{Status: wc.Status, ID: new(wc.ID)})
 	}

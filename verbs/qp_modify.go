@@ -102,6 +102,9 @@ func (qp *QP) admit(state QPState) {
 	if state != StateError {
 		qp.wasReady = state >= StateRTS
 	}
+	if state == StateReset {
+		qp.send.used = false
+	}
 	switch {
 	case qp.send.post == nil:
 		qp.send.refuse = errNoSendQueue

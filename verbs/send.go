@@ -75,6 +75,7 @@ type sendQueue struct {
 	transport driver.Transport
 	opcodes   driver.OpcodeSet
 	flags     SendFlags
+	used      bool // a request has been posted since the last reset
 
 	wrs    []driver.SendWR
 	sges   []SGE
@@ -84,7 +85,10 @@ type sendQueue struct {
 }
 
 func (q *sendQueue) reserve(n int) {
-	q.wrs, q.sges, q.inline, q.binds = make([]driver.SendWR, n), make([]SGE, n*q.cap.SendSGE), make([]byte, n*q.cap.Inline), nil
+	q.wrs = make([]driver.SendWR, n)
+	q.sges = make([]SGE, n*q.cap.SendSGE)
+	q.inline = make([]byte, n*q.cap.Inline)
+	q.binds = nil
 }
 
 // PostSend posts requests in order, with one doorbell. It returns how many were
@@ -103,7 +107,8 @@ func (qp *QP) PostSend(wrs ...SendWR) (n int, err error) {
 			q.reserve(max(len(batch), min(2*len(q.wrs), q.cap.SendDepth)))
 		}
 		n, err := q.postBatch(batch)
-		if done += n; err != nil {
+		done += n
+		if err != nil {
 			return done, postFailed("PostSend", done, err)
 		}
 	}
@@ -118,11 +123,13 @@ func (q *sendQueue) postBatch(wrs []SendWR) (accepted int, err error) {
 		}
 		ready++
 	}
-	if accepted = ready; ready > 0 {
+	accepted = ready
+	if ready > 0 {
 		if n, postErr := q.post(q.wrs[:ready]); postErr != nil {
 			accepted, err = n, postErr
 		}
 	}
+	q.used = q.used || accepted > 0
 	if q.pinned {
 		q.unpin(wrs[:ready], accepted)
 	}
