@@ -160,7 +160,8 @@ func (mr *MR) base() *object {
 func (mr *MR) String() string { return mr.obj.String() }
 
 // Close deregisters the region. Once it has returned, no request, local or
-// remote, touches the memory.
+// remote, touches the memory. It fails with [ErrBusy] while a window is bound to
+// the region, and on hns adapters while a receive names it.
 func (mr *MR) Close() error { return mr.obj.close() }
 
 // Bytes returns the memory of the region; for a dma-buf, nil.

@@ -24,8 +24,9 @@ import (
 type hca struct {
 	*device
 	uverbs.Limits
-	c      *C.struct_ibv_context
-	events *channel
+	c          *C.struct_ibv_context
+	events     *channel
+	receivable *receivable // nil unless the provider copies receives
 }
 
 // channel lets Go's netpoller wait on a descriptor that libibverbs owns.
@@ -55,7 +56,11 @@ func (d *device) openContext() (*hca, error) {
 	if d.Check() {
 		return nil, iface.ErrRemoved
 	}
+	defer blockSignals()() // on any device, since only a context tells the provider
 	h := &hca{device: d}
+	if d.copiesReceives {
+		h.receivable = newReceivable()
+	}
 	var errno error = unix.ENODEV
 	err := eachDevice(func(name string, dev *C.struct_ibv_device) {
 		if name == d.Name {
@@ -68,7 +73,8 @@ func (d *device) openContext() (*hca, error) {
 	if h.c == nil {
 		return nil, fmt.Errorf("libibverbs cannot open %s: %w; `verbena doctor` may tell the remedy", d.Node(), d.Error(errnoOf(errno)))
 	}
-	if h.events, err = d.watch(h.c.async_fd); err == nil {
+	h.events, err = d.watch(h.c.async_fd)
+	if err == nil {
 		err = h.queryDevice()
 	}
 	if err != nil {

@@ -137,7 +137,11 @@ func (q *completionQueue) poll(wcs []driver.WC) (int, error) {
 		for i := range n {
 			convert(&wcs[total+i], &q.scratch[i])
 		}
-		if total += n; n < want || total == len(wcs) {
+		if n > 0 && q.receivable != nil {
+			q.receivable.polled(wcs[total:][:n])
+		}
+		total += n
+		if n < want || total == len(wcs) {
 			return total, nil
 		}
 	}

@@ -137,6 +137,9 @@ func (d *device) call(fn func() (C.int, error)) error {
 	if d.Gone() {
 		return iface.ErrRemoved
 	}
+	if d.failsOnSignals {
+		defer blockSignals()()
+	}
 	return d.status(fn())
 }
 
@@ -150,6 +153,9 @@ func (d *device) takeDown(code C.int, errno error) error {
 func create[T any](d *device, fn func() (*T, error)) (*T, error) {
 	if d.Gone() {
 		return nil, iface.ErrRemoved
+	}
+	if d.failsOnSignals {
+		defer blockSignals()()
 	}
 	object, errno := fn()
 	if object == nil {

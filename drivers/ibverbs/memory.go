@@ -12,8 +12,7 @@ import (
 
 type protectionDomain struct {
 	*hca
-	pd         *C.struct_ibv_pd
-	receivable *receivable // nil unless the provider copies receives
+	pd *C.struct_ibv_pd
 }
 
 func (h *hca) allocPD() (driver.Handle, error) {
@@ -21,11 +20,7 @@ func (h *hca) allocPD() (driver.Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &protectionDomain{hca: h, pd: pd}
-	if h.copiesReceives {
-		p.receivable = &receivable{regions: map[uint32]extent{}}
-	}
-	return p, nil
+	return &protectionDomain{hca: h, pd: pd}, nil
 }
 
 func (p *protectionDomain) destroy() error {
@@ -37,7 +32,7 @@ type region struct {
 	*device
 	mr         *C.struct_ibv_mr
 	config     driver.MRConfig
-	receivable *receivable // its PD's
+	receivable *receivable // its context's
 }
 
 func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error) {
@@ -63,7 +58,7 @@ func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error)
 		return driver.MR{}, uverbs.RegisterError(err, &config)
 	}
 	if p.receivable != nil {
-		p.receivable.add(uint32(mr.lkey), &config)
+		p.receivable.add(p, uint32(mr.lkey), &config)
 	}
 	return driver.MR{Handle: &region{p.device, mr, config, p.receivable}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
 }

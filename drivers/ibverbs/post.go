@@ -84,7 +84,8 @@ func (q *recvQueue) post(wrs []driver.RecvWR) (int, error) {
 			sges = sges[c.num_sge:]
 		}
 		posted := C.vb_post_recv(q.qp, q.srq, &q.wrs[0], C.int(len(batch)))
-		if done += int(posted.accepted); posted.error != 0 {
+		done += int(posted.accepted)
+		if posted.error != 0 {
 			return done, q.refusal(posted.error)
 		}
 	}
@@ -135,7 +136,8 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 	var refused error
 	for i := range wrs {
 		if wrs[i].Op == driver.OpBindMW {
-			if refused = checkBind(wrs[i].Bind); refused != nil {
+			refused = checkBind(wrs[i].Bind)
+			if refused != nil {
 				wrs = wrs[:i]
 				break
 			}
@@ -149,7 +151,8 @@ func (q *sendQueue) post(wrs []driver.SendWR) (int, error) {
 		}
 		posted := C.vb_post_send(q.qp, &q.wrs[0], C.int(len(batch)))
 		runtime.KeepAlive(batch) // for the inline data
-		if done += int(posted.accepted); posted.error != 0 {
+		done += int(posted.accepted)
+		if posted.error != 0 {
 			return done, q.explain(posted.error, &wrs[done])
 		}
 	}

@@ -35,6 +35,9 @@ type habits struct {
 	fullUntilRTS bool
 	// onlyPlainSends says that it refuses every flag but inline, and unsignaled sends.
 	onlyPlainSends bool
+	// failsOnSignals says that its kernel driver fails a command when a signal comes,
+	// as the Go runtime's do, although the device carries it out.
+	failsOnSignals bool
 }
 
 var providers = map[string]habits{
@@ -49,7 +52,7 @@ var providers = map[string]habits{
 	"mlx5":       {driverID: 1, resizes: true, copiesReceives: true, fullUntilRTS: true},
 	"mthca":      {driverID: 5, resizes: true},
 	"rxe":        {driverID: 14, resizes: true},
-	"vmw_pvrdma": {driverID: 10, lacks: driver.FeatureUC, ignoresInline: true},
+	"vmw_pvrdma": {driverID: 10, lacks: driver.FeatureUC, ignoresInline: true, failsOnSignals: true},
 }
 
 // recognize finds out which provider serves a first context.

@@ -73,7 +73,7 @@ func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config d
 	if attr.recv_cq != nil && attr.srq == nil {
 		q.size.RecvDepth, q.size.RecvSGE = int(attr.cap.max_recv_wr), int(attr.cap.max_recv_sge)
 		q.recv = recvQueue{poster: newPoster[C.struct_ibv_recv_wr](h.device, q.size.RecvDepth, q.size.RecvSGE), qp: qp}
-		made.PostRecv = pd.receivable.guard(q.recv.post)
+		made.PostRecv = pd.receivable.guard(pd, &q.recv, q.recv.post)
 	}
 	made.Cap = q.size
 	return made, nil
@@ -103,6 +103,9 @@ func (q *queuePair) modify(attr *driver.QPAttr, mask driver.AttrMask) error {
 		return uverbs.ModifyError(err, attr, mask)
 	}
 	q.tracker.Modified(attr, mask)
+	if mask&driver.AttrState != 0 && attr.State == driver.StateReset {
+		q.receivable.discard(&q.recv)
+	}
 	if mask&driver.AttrState != 0 && attr.State != driver.StateError {
 		q.send.wasReady = attr.State >= driver.StateRTS
 	}
@@ -160,6 +163,7 @@ func (q *queuePair) destroy() error {
 	if err := q.takeDown(code, errno); err != nil {
 		return err
 	}
+	q.receivable.discard(&q.recv)
 	q.send.free()
 	q.recv.free()
 	return nil

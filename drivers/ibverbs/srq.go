@@ -39,7 +39,8 @@ func (p *protectionDomain) createSRQ(config driver.SRQConfig, domain *C.struct_i
 			return xrc.SRQ{}, err
 		}
 	}
-	return xrc.SRQ{SRQ: driver.SRQ{Handle: s, Depth: depth, MaxSGE: sges, PostRecv: p.receivable.guard(s.post)}, Num: uint32(num)}, nil
+	post := p.receivable.guard(p, &s.recvQueue, s.post)
+	return xrc.SRQ{SRQ: driver.SRQ{Handle: s, Depth: depth, MaxSGE: sges, PostRecv: post}, Num: uint32(num)}, nil
 }
 
 func (s *sharedQueue) modify(attr driver.SRQAttr, mask driver.SRQAttrMask) error {
@@ -70,6 +71,7 @@ func (s *sharedQueue) destroy() error {
 	if err := s.takeDown(code, errno); err != nil {
 		return err
 	}
+	s.hca.receivable.discard(&s.recvQueue)
 	s.free()
 	return nil
 }

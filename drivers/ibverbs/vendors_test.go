@@ -9,8 +9,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 	"unsafe"
@@ -288,6 +291,64 @@ func TestHNSReceivesOnlyWhereItMayCopy(t *testing.T) {
 			assert.ErrorIs(t, err, verbs.ErrInvalid, name)
 		}
 	}
+}
+
+// The provider would copy into the region during a later poll, and checks no key.
+func TestHNSKeepsARegionWhileAReceiveNamesIt(t *testing.T) {
+	hca := hns().open(t)
+	if hca == nil {
+		return
+	}
+	pd, cq := must(hca.AllocPD()), must(hca.CreateCQ(verbs.CQConfig{}))
+	newQP := func() *verbs.QP { return must(pd.CreateQP(verbs.QPConfig{SendCQ: cq})) }
+	toReset, toClose, srq := newQP(), newQP(), must(pd.CreateSRQ(verbs.SRQConfig{}))
+	var regions []*verbs.MR
+	for _, post := range []func(...verbs.RecvWR) (int, error){toReset.PostRecv, toClose.PostRecv, srq.PostRecv, newQP().PostRecv} {
+		mr := must(pd.Register(make([]byte, 64), verbs.LocalWrite))
+		must(post(verbs.RecvWR{SGL: []verbs.SGE{mr.SGE()}}))
+		regions = append(regions, mr)
+	}
+	reset := func() error { return toReset.Modify(verbs.QPAttr{State: verbs.StateReset}, verbs.AttrState) }
+	for i, discard := range []func() error{reset, toClose.Close, srq.Close} {
+		require.ErrorIs(t, regions[i].Close(), verbs.ErrBusy)
+		require.NoError(t, discard())
+		require.NoError(t, regions[i].Close())
+	}
+	assert.NoError(t, pd.Close(), "it closes the last QP before that one's region")
+}
+
+// The kernel's driver fails a command whose wait for the device a signal ends.
+func TestPVRDMAGetsItsCommandsWithoutSignals(t *testing.T) {
+	s := pvrdma()
+	s.before = func(c *fakekernel.Command) error {
+		switch c.Cmd {
+		case abi.CmdGetContext, abi.CmdQueryPort, abi.CmdAllocPD, abi.CmdRegMR, abi.CmdCreateCQ,
+			abi.CmdCreateSRQ, abi.CmdQuerySRQ, abi.CmdCreateQP, abi.CmdModifyQP, abi.CmdQueryQP:
+			assert.True(t, blocksSignals(c.Thread()), "command %v", c.Cmd)
+		default:
+		}
+		return nil
+	}
+	hca := s.open(t)
+	if hca == nil {
+		return
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	qp := newQP(hca, verbs.QPConfig{})
+	must(qp.PD().Register(make([]byte, 64), verbs.LocalWrite))
+	must(must(qp.PD().CreateSRQ(verbs.SRQConfig{})).Query())
+	require.NoError(t, qp.Connect(qp.Endpoint()))
+	assert.False(t, blocksSignals(unix.Gettid()), "between commands")
+}
+
+// blocksSignals looks for those that any Go program gets.
+func blocksSignals(thread int) bool {
+	const usual = 1<<(unix.SIGURG-1) | 1<<(unix.SIGPROF-1) | 1<<(unix.SIGCHLD-1)
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", thread)))), "SigBlk:")
+	var blocked uint64
+	must(fmt.Sscanf(rest, "%x", &blocked))
+	return blocked&usual == usual
 }
 
 func TestADeviceTellsItsPlaceAndWhatItPagesOnDemand(t *testing.T) {

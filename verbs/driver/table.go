@@ -47,7 +47,7 @@ type Table struct {
 	RegisterMR func(pd Handle, config MRConfig) (MR, error) `since:"1.0"`
 	// DeregisterMR returns once the device no longer touches the memory, even
 	// if requests that name it are outstanding. It refuses with ErrBusy while a
-	// window is bound to the region.
+	// window is bound to the region, or if it cannot keep such a request away.
 	DeregisterMR func(mr Handle) error `since:"1.0"`
 
 	// Windows of both types are bound by posting OpBindMW.
