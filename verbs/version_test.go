@@ -89,7 +89,9 @@ func TestTheCallerChoosesAWindowsKey(t *testing.T) {
 
 func TestAnAbsentCallOfAQueueIsAnError(t *testing.T) {
 	h := newHost(t, func(table *driver.Table) {
-		createCQ, createQP, createSRQ := table.CreateCQ, table.CreateQP, table.CreateSRQ
+		createCQ := table.CreateCQ
+		createQP := table.CreateQP
+		createSRQ := table.CreateSRQ
 		table.CreateCQ = func(hca driver.Handle, config driver.CQConfig) (driver.CQ, error) {
 			cq, err := createCQ(hca, config)
 			return driver.CQ{Handle: cq.Handle, Depth: cq.Depth}, err

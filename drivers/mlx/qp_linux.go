@@ -63,7 +63,8 @@ func (c *context) createQP(qp *uverbs.QP) error {
 
 // serveQP gives a QP its hot path.
 func serveQP(qp *uverbs.QP, owner *queue.Owner, index uint32) {
-	device, send, recv := qp.Context, owner.Send, owner.Recv
+	device := qp.Context
+	send, recv := owner.Send, owner.Recv
 	qp.PostSend = func(wrs []driver.SendWR) (int, error) {
 		if device.Gone() {
 			return 0, iface.ErrRemoved

@@ -83,20 +83,7 @@ const (
 // WRError is the device's opcode for an operation that it does not have.
 const WRError = 16
 
-// Network is the kernel's name for the kind of header that a packet had.
-type Network uint8
-
-// The kinds of header.
-const (
-	NetworkRoCEv1 Network = 1
-	NetworkIPv4   Network = 2
-	NetworkIPv6   Network = 3
-)
-
-// WCWithNetwork is the flag of a CQE whose NetworkHdrType is set.
-const WCWithNetwork = 1 << 6
-
-// The conversions that the data path makes.
+// The conversions that the driver makes. The kernel makes the others.
 var (
 	WROpcode = same(append(upTo(driver.OpFetchAdd), OpMaskedCompareSwap, OpMaskedFetchAdd)...).
 			pair(7, OpLSO).pair(8, driver.OpSendInv).pair(9, OpReadInv).pair(10, driver.OpLocalInv).
@@ -104,30 +91,12 @@ var (
 	WCOpcode = same(append(upTo(driver.WCBindMW), driver.WCRecv, driver.WCRecvWriteImm)...).
 			pair(7, driver.WCLocalInv).pair(8, WCRegMR).pair(9, WCMaskedCompareSwap).pair(10, WCMaskedFetchAdd).
 			otherwise(0, driver.WCSend)
-	WCStatus    = same(upTo(driver.StatusGeneral)...).otherwise(uint32(driver.StatusGeneral), driver.StatusGeneral)
-	NetworkType = same[Network]().pair(0, NetworkRoCEv1).pair(1, NetworkIPv4).pair(2, NetworkIPv6).otherwise(2, NetworkIPv6)
+	WCStatus = same(upTo(driver.StatusGeneral)...).otherwise(uint32(driver.StatusGeneral), driver.StatusGeneral)
 
+	Access    = Mask[driver.Access]{0x7f}
 	SendFlags = Mask[driver.SendFlags]{0x1f}
 	// WCFlags leaves out the three flags for fields that a driver.WC lacks.
 	WCFlags = Mask[driver.WCFlags]{0xf}
-)
-
-// The conversions of the control path. The kernel's driver stands in between and
-// mostly casts, so they say what the device can be asked and what it can answer.
-var (
-	MTU       = same(driver.MTU256, driver.MTU512, driver.MTU1024, driver.MTU2048, driver.MTU4096)
-	PortState = same(upTo(driver.PortActiveDefer)...)
-	Width     = same(driver.Width1X, driver.Width4X, driver.Width8X, driver.Width12X)
-	Speed     = same(driver.SpeedSDR, driver.SpeedDDR, driver.SpeedQDR, driver.SpeedFDR10, driver.SpeedFDR, driver.SpeedEDR)
-	Migration = same(upTo(driver.MigrationArmed)...)
-	QPType    = same(append(upTo[driver.QPType](6), 8, 9, 10)...)
-	QPState   = same(upTo(driver.StateError)...)
-	// GIDType makes RoCE v1 of all but RoCE v2.
-	GIDType = same(driver.GIDRoCEv1, driver.GIDRoCEv2).otherwise(1, driver.GIDRoCEv1)
-
-	PortCaps = Mask[driver.PortCaps]{1<<32 - 1}
-	Access   = Mask[driver.Access]{0x7f}
-	QPAttrs  = Mask[driver.AttrMask]{0x1fffff}
 )
 
 // Immediate converts immediate data to and from the device's byte order, on a

@@ -54,22 +54,11 @@ func checkMask[V ~uint16 | ~uint32](m device.Mask[V], want uint32) func(*testing
 }
 
 func TestConversions(t *testing.T) {
-	t.Run("MTU", checkEnum(device.MTU, alike(1, 2, 3, 4, 5)))
-	t.Run("port state", checkEnum(device.PortState, alike(0, 1, 2, 3, 4, 5)))
-	t.Run("width", checkEnum(device.Width, alike(1, 2, 4, 8)))
-	t.Run("speed", checkEnum(device.Speed, alike(1, 2, 4, 8, 16, 32)))
-	t.Run("migration state", checkEnum(device.Migration, alike(0, 1, 2)))
-	t.Run("QP type", checkEnum(device.QPType, alike(0, 1, 2, 3, 4, 5, 6, 8, 9, 10)))
-	t.Run("QP state", checkEnum(device.QPState, alike(0, 1, 2, 3, 4, 5, 6)))
 	t.Run("WC status", checkEnum(device.WCStatus, alike(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21)))
 	t.Run("WR opcode", checkEnum(device.WROpcode, alike(0, 1, 2, 3, 4, 5, 6, 12, 13).and(values{7: 10, 8: 9, 9: 11, 10: 7, 11: 0x20, 15: 0x21})))
 	t.Run("WC opcode", checkEnum(device.WCOpcode, alike(0, 1, 2, 3, 4, 5, 128, 129).and(values{7: 6, 8: 10, 9: 11, 10: 12})))
-	t.Run("network type", checkEnum(device.NetworkType, values{0: 1, 1: 2, 2: 3}))
-	t.Run("GID type", checkEnum(device.GIDType, alike(1, 2)))
-	t.Run("port capabilities", checkMask(device.PortCaps, 0xffffffff))
 	t.Run("access", checkMask(device.Access, 0x7f))
 	t.Run("send flags", checkMask(device.SendFlags, 0x1f))
-	t.Run("QP attributes", checkMask(device.QPAttrs, 0x1fffff))
 	t.Run("WC flags", checkMask(device.WCFlags, 0xf))
 }
 
@@ -77,9 +66,7 @@ func first[T any](v T, _ bool) T { return v }
 
 func TestWhatTheOtherSideLacks(t *testing.T) {
 	assert.Equal(t, uint32(16), first(device.WROpcode.ToDevice(driver.OpBindMW)))
-	assert.Equal(t, uint32(1), first(device.GIDType.ToDevice(driver.GIDInfiniBand)))
 	assert.Equal(t, driver.WCSend, first(device.WCOpcode.FromDevice(6)))
-	assert.Equal(t, device.NetworkIPv6, first(device.NetworkType.FromDevice(9)))
 	assert.Equal(t, driver.StatusGeneral, first(device.WCStatus.FromDevice(256)), "not a success cut short")
 }
 

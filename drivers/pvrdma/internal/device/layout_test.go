@@ -17,8 +17,8 @@ func TestLayoutsMatchTheKernelHeader(t *testing.T) {
 		"PVRDMA_UAR_QP_OFFSET": device.QPDoorbell, "PVRDMA_UAR_CQ_OFFSET": device.CQDoorbell, "PVRDMA_UAR_SRQ_OFFSET": device.SRQDoorbell,
 		"PVRDMA_UAR_QP_SEND": device.QPSend, "(__u32)PVRDMA_UAR_QP_RECV": device.QPRecv, "PVRDMA_UAR_SRQ_RECV": device.SRQRecv,
 		"PVRDMA_UAR_CQ_ARM": device.CQArm, "PVRDMA_UAR_CQ_ARM_SOL": device.CQArmSolicited, "(__u32)PVRDMA_UAR_CQ_POLL": device.CQPoll,
-		"PVRDMA_WR_ERROR": device.WRError, "PVRDMA_WC_WITH_NETWORK_HDR_TYPE": device.WCWithNetwork,
-		"PVRDMA_WC_GRH": uint64(driver.WCWithGRH), "PVRDMA_WC_WITH_IMM": uint64(driver.WCWithImm),
+		"PVRDMA_WR_ERROR": device.WRError,
+		"PVRDMA_WC_GRH":   uint64(driver.WCWithGRH), "PVRDMA_WC_WITH_IMM": uint64(driver.WCWithImm),
 		"PVRDMA_WC_WITH_INVALIDATE": uint64(driver.WCWithInv), "PVRDMA_WC_IP_CSUM_OK": uint64(driver.WCChecksumOK),
 		"PVRDMA_WC_GENERAL_ERR": uint64(driver.StatusGeneral),
 	}
@@ -53,9 +53,6 @@ func TestLayoutsMatchTheKernelHeader(t *testing.T) {
 		"RECV": driver.WCRecv, "RECV_RDMA_WITH_IMM": driver.WCRecvWriteImm,
 	} {
 		constants["PVRDMA_WC_"+name] = uint64(first(device.WCOpcode.ToDevice(op)))
-	}
-	for name, network := range map[string]device.Network{"ROCE_V1": device.NetworkRoCEv1, "IPV4": device.NetworkIPv4, "IPV6": device.NetworkIPv6} {
-		constants["PVRDMA_NETWORK_"+name] = uint64(first(device.NetworkType.ToDevice(network)))
 	}
 	layout.Check(t, layout.Spec{
 		Headers: []string{"rdma/vmw_pvrdma-abi.h"},

@@ -30,9 +30,11 @@ func (m *model) doorbell(ctx *fakekernel.Context, store fakekernel.Store) {
 // what to do, and the rest is a handle.
 func (m *model) ring(ctx *fakekernel.Context, store fakekernel.Store) error {
 	const (
-		qpSend, qpRecv                = 0x40, 0x80
-		cqArmSolicited, cqArm, cqPoll = 0x20, 0x40, 0x80
-		srqRecv                       = 0x40
+		qpSend, qpRecv = 0x40, 0x80
+		cqArmSolicited = 0x20
+		cqArm          = 0x40
+		cqPoll         = 0x80
+		srqRecv        = 0x40
 	)
 	kind, ok := map[uint64]fakekernel.Kind{0: fakekernel.QP, 4: fakekernel.CQ, 8: fakekernel.SRQ}[store.Offset]
 	o := m.kinds[kind][uint32(store.Value)&0xffffff]

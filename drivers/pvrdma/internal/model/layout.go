@@ -151,8 +151,10 @@ var completionOpcodes = map[driver.WCOpcode]uint32{
 
 // The flags of a CQE.
 const (
-	withGRH, withImm, withInvalidate = 1, 2, 4
-	withNetwork                      = 64
+	withGRH        = 1
+	withImm        = 2
+	withInvalidate = 4
+	withNetwork    = 64
 )
 
 // newCompletion translates what needs no knowledge of the QP. The statuses have
