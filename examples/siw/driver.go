@@ -33,7 +33,6 @@ var kernel = &uverbs.Driver{
 
 func init() { registry.Register(kernel.Registration()) }
 
-
 // hca is the driver's part of a context.
 type hca struct {
 	// faults counts the failed completions that were polled. Each is a sign that

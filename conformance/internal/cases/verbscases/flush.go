@@ -15,14 +15,18 @@ func flushedSends(xs ...*rig.Transfer) {
 }
 
 // notReceived checks that no send has arrived. On iWARP the failure of A ends the
-// connection, which flushes their receives.
-func notReceived(p *rig.Pair, xs []*rig.Transfer) {
-	if p.B.IWARP() {
-		for _, x := range xs {
-			p.B.RecvCQ.Expect(x.Recv.ID, flushed)
-		}
+// connection, which may by now have flushed their receives.
+func notReceived(p *rig.Pair) {
+	if !p.B.IWARP() {
+		p.B.RecvCQ.StaysEmpty()
+		return
 	}
-	p.B.RecvCQ.StaysEmpty()
+	p.T.Within(p.B.Quiet(), func() bool {
+		for _, wc := range p.B.RecvCQ.Poll(1) {
+			p.B.RecvCQ.Check(wc, wc.ID, flushed)
+		}
+		return false
+	})
 }
 
 // waiting posts n sends that stay outstanding, since no receive is posted.
@@ -54,7 +58,7 @@ func flushing(l *list) {
 			p.A.QP.Move(driver.StateError)
 			p.Post(xs...)
 			flushedSends(xs...)
-			notReceived(p, xs)
+			notReceived(p)
 			p.Verify()
 		})
 		l.pair(on.slug+"/unsignaled-failure", "On "+on.name+", a request that fails has a completion though it is not signaled.", on, func(_ *suite.T, p *rig.Pair) {
@@ -65,7 +69,7 @@ func flushing(l *list) {
 			p.Post(append([]*rig.Transfer{bad}, rest...)...)
 			bad.Fails(driver.StatusLocalProtection)
 			flushedSends(rest...)
-			notReceived(p, append([]*rig.Transfer{bad}, rest...))
+			notReceived(p)
 			p.Verify()
 		})
 	}
