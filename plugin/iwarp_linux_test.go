@@ -1,6 +1,8 @@
 package plugin_test
 
 import (
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -10,10 +12,47 @@ import (
 
 	"github.com/verbena/verbena/drivers/rxe"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/shmem"
+	"github.com/verbena/verbena/plugin"
 	"github.com/verbena/verbena/plugin/internal/bridgetest"
 	"github.com/verbena/verbena/verbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
+
+// refuseOtherIOVAs runs in the plugin, and does what the drivers of Soft-iWARP do.
+func refuseOtherIOVAs(table *driver.Table) {
+	register := table.RegisterMR
+	table.RegisterMR = func(pd driver.Handle, config driver.MRConfig) (driver.MR, error) {
+		if config.IOVA != uint64(uintptr(config.Addr)) {
+			return driver.MR{}, fmt.Errorf("another IOVA: %w", errors.ErrUnsupported)
+		}
+		return register(pd, config)
+	}
+}
+
+func TestADriverThatTakesNoIOVA(t *testing.T) {
+	ref := must(iface.Query(load(t, plugin.Options{}, binary(t, "literal")).open(t, "plugin:"), driver.Def, iface.V(1, 0)))(t)
+	defer ref.Release()
+	table := ref.Table
+	pd := must(table.AllocPD(must(table.OpenContext())(t)))(t)
+	mem, fd, err := shmem.New("region", 1<<17)
+	require.NoError(t, err)
+	defer shmem.CloseFD(fd)
+	defer shmem.Unmap(mem)
+	register := func(iova, offset, length uint64) (driver.MR, error) {
+		return table.RegisterMR(pd, driver.MRConfig{Kind: driver.MemoryShared, FD: fd, IOVA: iova, Offset: offset, Length: length})
+	}
+	const free = 0x30_0000_0000 // far from all that a process maps by itself
+	whole := must(register(free, 0, 1<<17))(t)
+	part := must(register(free+1<<16, 1<<16, 100))(t)
+	for _, iova := range []uint64{free, 0} {
+		_, err = register(iova, 1<<16, 100)
+		assert.ErrorIs(t, err, errors.ErrUnsupported)
+		assert.ErrorContains(t, err, "the address is taken")
+	}
+	require.NoError(t, errors.Join(table.DeregisterMR(whole.Handle), table.DeregisterMR(part.Handle)))
+	assert.NoError(t, errorOf(register(free, 1<<16, 100)), "the address is free again")
+}
 
 // On iWARP a send that finds no receive ends the connection, and the caller may tell
 // its peer of the receive by any way.

@@ -85,6 +85,7 @@ func probe(t testing.TB, dev iface.Provider) *probeTable {
 //	picky    refuses every send with immediate data, and every receive without SGEs
 //	greedy   grants absurd queues
 //	telling  sends a connection's peer its KeepAlive
+//	literal  takes no IOVA but the memory's own address
 //	old      states version 1.0
 //	odd      has attributes, events and text that the userspace device has not
 //	none     has no device
@@ -118,6 +119,8 @@ func testDriver(name string) registry.Driver {
 				wrappers = append(wrappers, cmdriver.Def.Wrap(tellKeepAlive))
 			case "odd":
 				wrappers = append(wrappers, driver.Def.Wrap(tellMore), cmdriver.Def.Wrap(changeAddress))
+			case "literal":
+				wrappers = append(wrappers, driver.Def.Wrap(refuseOtherIOVAs))
 			case "old":
 				provider = stating10{dev}
 			}

@@ -80,28 +80,48 @@ func (st *stub) shutDown() {
 
 // registerMR maps the host's memory. Requests go on naming it by the host's
 // address, which is the region's IOVA.
-func (st *stub) registerMR(c object.Call, config driver.MRConfig) (_ driver.MR, err error) {
+func (st *stub) registerMR(c object.Call, config driver.MRConfig) (driver.MR, error) {
 	if len(c.Files) != 1 {
 		return driver.MR{}, errFiles
 	}
 	config.FD = c.Files[0]
-	var view shmem.View
 	switch {
 	case config.Kind == driver.MemoryDMABuf:
+		return st.registerView(c.Object, config, shmem.View{})
 	case config.Kind != driver.MemoryShared:
 		return driver.MR{}, fmt.Errorf("memory of kind %v: %w", config.Kind, errors.ErrUnsupported)
 	case config.Length == 0 || config.Length > math.MaxInt || config.Offset > math.MaxInt64 || config.Offset%uint64(os.Getpagesize()) != 0:
 		return driver.MR{}, fmt.Errorf("%w: %d bytes of shared memory at offset %d", driver.ErrInvalid, config.Length, config.Offset)
-	default:
-		view, err = st.views.Map(config.FD, int64(config.Offset), int(config.Length))
-		if errors.Is(err, unix.ENOMEM) {
-			return driver.MR{}, fmt.Errorf("%w: %w", driver.ErrLimit, err)
-		} else if err != nil {
-			return driver.MR{}, fmt.Errorf("%w: %w", driver.ErrInvalid, err)
-		}
-		config.Addr = unsafe.Pointer(&view.Mem[0]) // mapped until the region is deregistered
 	}
-	mr, err := st.table.RegisterMR(c.Object, config)
+	view, err := st.views.Map(config.FD, int64(config.Offset), int(config.Length))
+	if err != nil {
+		return driver.MR{}, mappingError(err)
+	}
+	mr, refusal := st.registerView(c.Object, config, view)
+	if !errors.Is(refusal, errors.ErrUnsupported) {
+		return mr, refusal
+	}
+	// Some devices, such as Soft-iWARP, can name memory only by its own address.
+	view, err = st.views.MapAt(config.FD, int64(config.Offset), int(config.Length), config.IOVA)
+	if errors.Is(err, shmem.ErrAddressTaken) {
+		return driver.MR{}, fmt.Errorf("%w; the plugin cannot move the region to its IOVA %#x either, as %w; if that is the cause, load the plugin again", refusal, config.IOVA, err)
+	} else if err != nil {
+		return driver.MR{}, mappingError(err)
+	}
+	return st.registerView(c.Object, config, view)
+}
+
+func mappingError(err error) error {
+	if errors.Is(err, unix.ENOMEM) {
+		return fmt.Errorf("%w: %w", driver.ErrLimit, err)
+	}
+	return fmt.Errorf("%w: %w", driver.ErrInvalid, err)
+}
+
+// registerView takes over the view, which a dma-buf lacks.
+func (st *stub) registerView(pd any, config driver.MRConfig, view shmem.View) (driver.MR, error) {
+	config.Addr = unsafe.Pointer(unsafe.SliceData(view.Mem)) // mapped until the region is deregistered
+	mr, err := st.table.RegisterMR(pd, config)
 	if err != nil {
 		if view.Mem != nil {
 			st.views.Unmap(view)
