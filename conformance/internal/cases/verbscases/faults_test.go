@@ -38,10 +38,11 @@ func TestSeededFaultsAreCaught(t *testing.T) {
 			t.Parallel()
 			var result suite.Result
 			// Many faults show as a wait in vain, so the first try is impatient. On a
-			// busy machine it may give up before it gets to the fault.
+			// busy machine it may give up, or stop watching, before it gets to the fault.
 			for _, patience := range []time.Duration{50 * time.Millisecond, time.Second, 10 * time.Second} {
 				env := &suite.Env{Device: f.breaks(open(t, "rxe:path=udp")), Spare: spares(f.breaks), Seed: 1, Patience: patience}
-				if result = suite.Run(t.Context(), env, caseNamed(t, f.caught)); result.Status != suite.Failed || strings.Contains(result.Message, f.says) {
+				result = suite.Run(t.Context(), env, caseNamed(t, f.caught))
+				if result.Status == suite.Failed && strings.Contains(result.Message, f.says) {
 					break
 				}
 			}
