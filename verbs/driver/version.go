@@ -3,8 +3,8 @@ package driver
 import "github.com/verbena/verbena/iface"
 
 const (
-	version10 iface.Version = 1<<8 | 0
-	version11 iface.Version = 1<<8 | 1
+	version10 iface.Version = 0x0100
+	version11 iface.Version = 0x0101
 )
 
 // Known holds the opcodes and flags that a version of the interface defines. A
