@@ -50,6 +50,11 @@ func (e *QPError) Unwrap() error { return e.Status }
 // is known once its completion has been polled or its event has arrived.
 func (qp *QP) Err() error {
 	c := qp.obj.hca
+	// An event that comes after the driver was asked must not stand in for its answer.
+	qp.mu.Lock()
+	noted := qp.cause
+	qp.mu.Unlock()
+
 	var told *QPError
 	err := c.use(func() error {
 		f, err := c.table.QueryFailure(qp.obj.handle)
@@ -64,10 +69,10 @@ func (qp *QP) Err() error {
 	qp.mu.Lock()
 	defer qp.mu.Unlock()
 	switch {
-	case told != nil && qp.cause != nil:
-		told.ID = qp.cause.ID
-	case qp.cause != nil:
-		told = new(*qp.cause)
+	case told != nil && noted != nil:
+		told.ID = noted.ID
+	case noted != nil:
+		told = new(*noted)
 	case told == nil:
 		return failed("Err", err)
 	}

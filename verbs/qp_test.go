@@ -1,7 +1,9 @@
 package verbs_test
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -199,4 +201,39 @@ func TestErrWithoutTheDriversHelp(t *testing.T) {
 	second := a.Endpoint().PSN
 	move(t, a, verbs.StateReset)
 	assert.False(t, first == second && second == a.Endpoint().PSN, "each connection starts at another PSN")
+}
+
+// The event says only that the QP has failed, and the driver says why.
+func TestErrDoesNotSettleForAnEventThatOvertookTheQuery(t *testing.T) {
+	events := make(chan driver.Event)
+	var cookie uint64
+	var failure driver.Failure
+	var afterQuery func()
+	h := newHost(t, func(table *driver.Table) {
+		create := table.CreateQP
+		table.CreateQP = func(pd driver.Handle, config driver.QPConfig) (driver.QP, error) {
+			cookie = config.Cookie
+			return create(pd, config)
+		}
+		table.NextEvent = func(ctx context.Context, _ driver.Handle) (driver.Event, error) {
+			select {
+			case event := <-events:
+				return event, nil
+			case <-ctx.Done():
+				return driver.Event{}, ctx.Err()
+			}
+		}
+		table.QueryFailure = func(driver.Handle) (driver.Failure, error) {
+			defer afterQuery()
+			return failure, nil
+		}
+	})
+	qp := h.qp(verbs.QPConfig{})
+	afterQuery = sync.OnceFunc(func() {
+		failure.Status = verbs.StatusRetryExceeded
+		events <- driver.Event{Type: verbs.EventQPFatal, Cookie: cookie}
+		h.awaitEvent(verbs.EventQPFatal)
+	})
+	assert.NoError(t, qp.Err(), "it had not failed when it was asked")
+	assert.ErrorIs(t, qp.Err(), verbs.StatusRetryExceeded)
 }
