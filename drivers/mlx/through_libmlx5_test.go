@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/verbena/verbena/drivers/mlx/internal/model"
-	"github.com/verbena/verbena/drivers/mlx/testdata/direct"
+	"github.com/verbena/verbena/examples/direct"
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/rig/fakekernel"
 	"github.com/verbena/verbena/internal/rig/rdmacore"
