@@ -1,6 +1,7 @@
 package cm_test
 
 import (
+	"context"
 	"errors"
 	"sync/atomic"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/verbena/verbena/cm"
 	"github.com/verbena/verbena/cm/driver"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/rig/dnstest"
 	"github.com/verbena/verbena/internal/rig/likeiwarp"
 	"github.com/verbena/verbena/registry"
 	"github.com/verbena/verbena/verbs"
@@ -61,6 +63,42 @@ func TestAnIWARPDialLeavesAPortThatTCPHas(t *testing.T) {
 	ln := listen(t, cm.WithDevice(hca))
 	connect(t, ln, ln.Addr().String(), cm.WithDevice(hca))
 	assert.EqualValues(t, 3, attempts.Load())
+}
+
+// Nothing withdraws a request, so its QP cannot go on to a name's next address.
+func TestAnIWARPRequestKeepsItsQPUntilItIsAnswered(t *testing.T) {
+	dnstest.Serve(t, dnstest.Names{"node.test": {"127.0.0.1", "127.0.0.3"}})
+	hca := openIWARP(t, driver.Def.Wrap(func(table *driver.Table) {
+		next := table.NextEvent
+		table.NextEvent = func(ctx context.Context, id verbsdriver.Handle) (driver.Event, error) {
+			_, limited := ctx.Deadline()
+			assert.False(t, limited, "the request has only a turn")
+			return next(ctx, id)
+		}
+	}))
+	ln := listen(t)
+	name := at(ln, "node.test")
+	for way, dial := range map[string]func() (*cm.Conn, error){
+		"Dial": func() (*cm.Conn, error) {
+			return cm.Dial(t.Context(), name, cm.WithQP(ownQP(t, hca, verbs.QPConfig{})))
+		},
+		"Connect": func() (*cm.Conn, error) {
+			return closing(cm.Resolve(t.Context(), name, cm.WithDevice(hca)))(t).Connect(t.Context(), nil)
+		},
+	} {
+		accepted := make(chan *cm.Conn, 1)
+		go func() {
+			defer close(accepted)
+			if request, err := ln.Next(t.Context()); err == nil {
+				conn, _ := request.Accept(t.Context(), nil)
+				accepted <- conn
+			}
+		}()
+		closing(dial())(t)
+		server := <-accepted
+		require.NotNil(t, server, way)
+		closing(server, nil)(t)
+	}
 }
 
 func TestADeviceThatCannotQueryAQPConnects(t *testing.T) {

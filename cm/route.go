@@ -18,11 +18,15 @@ import (
 //
 // It tries a name's addresses in turn, IPv4 first, until a program accepts or
 // rejects. One that is silent for a second, or for its share of ctx's deadline, is
-// tried again for longer after the others.
+// tried again for longer after the others. On iWARP, a QP from [WithQP] stays with
+// one address until that attempt has ended.
 func Dial(ctx context.Context, address string, options ...Option) (*Conn, error) {
 	var conn *Conn
-	_, err := eachRoute(ctx, address, options, func(ctx context.Context, e *end) (err error) {
-		conn, err = e.connect(ctx, nil, nil)
+	_, err := eachRoute(ctx, address, options, func(turn context.Context, e *end) (err error) {
+		if e.device.iwarp && e.settings.qp != nil {
+			turn = ctx // as in askEach
+		}
+		conn, err = e.connect(turn, nil, nil)
 		if err != nil {
 			return errors.Join(err, e.abandon())
 		}
@@ -137,7 +141,8 @@ func (r *Route) CreateQP(config verbs.QPConfig) (*verbs.QP, error) {
 // takes the one from CreateQP, or makes a default one.
 //
 // It tries a name's other addresses as [Dial] does, but only those that the route's
-// device leads to. The Conn tells which one answered.
+// device leads to. The Conn tells which one answered. On iWARP it waits for each
+// attempt to end, and goes on only if that has left the QP in INIT.
 //
 // After a wrong argument the Route can be used again. After any other error it
 // is closed. A QP of the caller's own is unchanged if the peer refused or did
@@ -174,13 +179,17 @@ func (e *end) connect(ctx context.Context, qp *verbs.QP, options []Option) (*Con
 // askEach is ask for each of the end's remotes, until one answers.
 func (e *end) askEach(ctx context.Context, o *offer) (reply driver.Event, err error) {
 	used := false
-	err = hostport.Try(ctx, e.remotes, func(ctx context.Context, remote netip.AddrPort) (final bool, err error) {
+	err = hostport.Try(ctx, e.remotes, func(turn context.Context, remote netip.AddrPort) (final bool, err error) {
+		if e.device.iwarp {
+			// Nothing withdraws a request, and a late reply would still connect the QP.
+			turn = ctx
+		}
 		if used {
-			err = e.reroute(ctx, remote, o.qp)
+			err = e.reroute(turn, remote, o.qp)
 		}
 		used = true
 		if err == nil {
-			reply, err = e.askFromFreePort(ctx, remote, o)
+			reply, err = e.askFromFreePort(turn, remote, o)
 		}
 		return isAnswer(err), err
 	})
