@@ -55,9 +55,11 @@ func (c *Conn) flush() error {
 	s := c.stream
 	c.poll()
 	if c.broken == nil && !s.peerClosed {
-		_, err := s.confirmTail()
+		var err error
 		if s.iwarp != nil {
 			err = s.iwarp.confirm(s)
+		} else {
+			_, err = s.confirmTail()
 		}
 		c.check(err)
 	}

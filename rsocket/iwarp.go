@@ -10,8 +10,12 @@ import (
 )
 
 // iWARP has no immediate data. As in the C rsocket, a message is a send of those four
-// bytes, after a write if it has a payload.
+// bytes, after a write if it has a payload. A C peer keeps them in its own byte order.
 const messageLen = 4
+
+// grantMark is set in a message of credits that follows a grant, if the peer has
+// flagReadable. Otherwise only the slot can tell, and it may be half written.
+const grantMark = 1 << 28
 
 // firstMessageWait is how long the side that accepted holds back for a peer that does
 // not send first. By then the peer has surely had the reply.
@@ -43,11 +47,15 @@ func (w *iwarp) postReceives(s *stream) error {
 
 // post sends a write with immediate data as iWARP can.
 func (w *iwarp) post(s *stream, wr *verbs.SendWR) error {
+	imm := wr.Imm
+	if s.peer.readable && imm>>opShift == opCredits && len(wr.SGL) > 0 {
+		imm |= grantMark
+	}
 	var message [messageLen]byte
 	if s.peer.order == binary.BigEndian {
-		binary.BigEndian.PutUint32(message[:], wr.Imm)
+		binary.BigEndian.PutUint32(message[:], imm)
 	} else {
-		binary.LittleEndian.PutUint32(message[:], wr.Imm)
+		binary.LittleEndian.PutUint32(message[:], imm)
 	}
 	send := verbs.SendWR{ID: wr.ID, Op: verbs.OpSend, Flags: wr.Flags, Inline: message[:]}
 	if len(wr.SGL)+len(wr.Inline) == 0 {
@@ -70,10 +78,16 @@ func (w *iwarp) translate(s *stream, wc *verbs.WC) error {
 		return fmt.Errorf("%w: a message of %d bytes", ErrProtocol, wc.Len)
 	}
 	wc.Op = verbs.WCRecvWriteImm
-	wc.Imm = binary.LittleEndian.Uint32(w.messages.Bytes()[w.place(w.received):])
+	wc.Imm = s.peer.order.Uint32(w.messages.Bytes()[w.place(w.received):])
 	w.received = w.place(w.received+1) / messageLen
-	// Only the slot tells whether a grant was written.
-	wc.Len = uint32(s.nextGrant().Length)
+	granted := wc.Imm&grantMark != 0
+	if !s.peer.readable {
+		granted = s.nextGrant().Length != 0
+	}
+	wc.Len = 0
+	if granted {
+		wc.Len = slotLen
+	}
 	return nil
 }
 

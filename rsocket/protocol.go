@@ -35,7 +35,7 @@ const (
 const (
 	protocolVersion = 1
 	flagBigEndian   = 1 << 0 // of the slots of the hello's sender
-	flagReadable    = 1 << 7 // the sender's slots may be read; the C library neither sets nor heeds it
+	flagReadable    = 1 << 7 // the sender's slots may be read, and it uses grantMark; the C library neither sets nor heeds it
 	helloLen        = 40
 	slotLen         = 16
 	slotCount       = 2

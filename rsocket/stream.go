@@ -148,6 +148,9 @@ func (s *stream) createQueues(hca *verbs.Context) (err error) {
 		return err
 	}
 	s.inline = s.qp.Cap().Inline
+	if s.iwarp != nil && s.inline < messageLen {
+		return fmt.Errorf("on iWARP rsocket needs %d bytes of inline data, and the device has %d: %w", messageLen, s.inline, errors.ErrUnsupported)
+	}
 	s.unposted = config.RecvDepth
 	return s.postReceives()
 }
