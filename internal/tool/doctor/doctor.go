@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/verbena/verbena/internal/kernel/sysfs"
 	"github.com/verbena/verbena/registry"
@@ -26,7 +27,7 @@ type Host struct {
 	TryNode func(path string) error
 	// Addrs lists the IP addresses of this network namespace.
 	Addrs func() ([]netip.Addr, error)
-	// LinkAddrs lists those of one interface.
+	// LinkAddrs lists those of one interface, and of the VLANs and bonds on it.
 	LinkAddrs func(name string) ([]netip.Addr, error)
 	// UID is the user who asks.
 	UID int
@@ -58,7 +59,27 @@ func linkAddrs(name string) ([]netip.Addr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return addrsOf(link.Addrs())
+	all, err := net.Interfaces()
+	if err != nil {
+		return nil, err
+	}
+	var nets []net.Addr
+	for _, each := range stackedOn(*link, all) {
+		own, err := each.Addrs()
+		if err != nil {
+			return nil, err
+		}
+		nets = append(nets, own...)
+	}
+	return addrsOf(nets, nil)
+}
+
+// stackedOn returns link and the interfaces above it, which have its MAC address.
+func stackedOn(link net.Interface, all []net.Interface) []net.Interface {
+	return slices.DeleteFunc(all, func(other net.Interface) bool {
+		sameMAC := len(link.HardwareAddr) > 0 && slices.Equal(other.HardwareAddr, link.HardwareAddr)
+		return other.Index != link.Index && !sameMAC
+	})
 }
 
 func addrsOf(nets []net.Addr, err error) ([]netip.Addr, error) {

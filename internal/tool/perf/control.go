@@ -35,6 +35,7 @@ type message struct {
 	Config    *Config          `json:"config,omitempty"`
 	Endpoints []verbs.Endpoint `json:"endpoints,omitempty"`
 	Buffer    []byte           `json:"buffer,omitempty"`
+	IWARP     bool             `json:"iwarp,omitempty"`
 	Address   string           `json:"address,omitempty"`
 	Credits   []byte           `json:"credits,omitempty"`
 	Receives  int              `json:"receives,omitempty"`
@@ -142,6 +143,9 @@ func (c *control) join(e *end, m message) error {
 	if len(m.Endpoints) != len(e.qps) {
 		return fmt.Errorf("the peer has %d queue pairs, not %d", len(m.Endpoints), len(e.qps))
 	}
+	if m.IWARP != e.iwarp {
+		return errors.New("only one of the two devices is iWARP, which talks to no other kind; choose another with --device")
+	}
 	if conn, ok := c.conn.(net.Conn); ok && !e.iwarp {
 		if err := rendezvous.CheckReach(conn, e.qps[0].Endpoint().GID, m.Endpoints[0].GID); err != nil {
 			return err
@@ -173,11 +177,14 @@ func (c *control) join(e *end, m message) error {
 
 // describe returns the message that lets the peer join e.
 func describe(e *end) message {
-	var m message
+	m := message{IWARP: e.iwarp}
 	m.Buffer, _ = e.mr.Remote().MarshalBinary() // never fails
-	if e.needsCredits() {
-		m.Credits, _ = e.credits.word.Remote().MarshalBinary()
+	switch {
+	case !e.needsCredits():
+	case e.server:
 		m.Receives = len(e.receives)
+	default:
+		m.Credits, _ = e.credits.word.Remote().MarshalBinary()
 	}
 	for _, qp := range e.qps {
 		m.Endpoints = append(m.Endpoints, qp.Endpoint())

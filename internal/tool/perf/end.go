@@ -130,7 +130,11 @@ func (e *end) open(hca *verbs.Context, source rendezvous.Source) error {
 		return err
 	}
 	if e.needsCredits() {
-		e.credits.word, err = e.pd.Alloc(creditLen, verbs.LocalWrite|verbs.RemoteWrite)
+		access := verbs.LocalWrite
+		if !e.server {
+			access |= verbs.RemoteWrite
+		}
+		e.credits.word, err = e.pd.Alloc(creditLen, access)
 		if err != nil {
 			return err
 		}

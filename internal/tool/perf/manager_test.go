@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	cmdriver "github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/rig/likeiwarp"
 	"github.com/verbena/verbena/internal/tool/rendezvous"
 	"github.com/verbena/verbena/registry"
@@ -34,13 +35,51 @@ func TestCMConnectsEveryQP(t *testing.T) {
 	assert.Equal(t, 3, dials)
 }
 
-func TestEveryTestOfIWARPRunsWithoutAsking(t *testing.T) {
+func openIWARP(t *testing.T, wrappers ...iface.Wrapper) *verbs.Context {
 	device, err := registry.Open(t.Context(), "rxe:")
 	require.NoError(t, err)
 	defer device.Close()
-	hca, err := verbs.Open(likeiwarp.Filter(device))
+	hca, err := verbs.Open(iface.Filter(likeiwarp.Filter(device), wrappers...))
 	require.NoError(t, err)
-	defer hca.Close()
+	t.Cleanup(func() { require.NoError(t, hca.Close()) })
+	return hca
+}
+
+// measureOnce runs one test, and returns the errors of both ends.
+func measureOnce(t *testing.T, clientHCA, serverHCA *verbs.Context, config Config) (clientErr, serverErr error) {
+	ours, theirs := net.Pipe()
+	served := make(chan error, 1)
+	go func() { served <- Serve(t.Context(), serverHCA, theirs, rendezvous.Source{}, func(Result) {}) }()
+	client := NewClient(t.Context(), clientHCA, ours, rendezvous.Source{})
+	_, clientErr = client.Measure(config)
+	require.NoError(t, client.Close())
+	return clientErr, <-served
+}
+
+func TestIWARPAtOneEndOnlyIsNamedAtBoth(t *testing.T) {
+	iwarp, roce := openIWARP(t), openHCA(t)
+	for _, ends := range [][2]*verbs.Context{{roce, iwarp}, {iwarp, roce}} {
+		clientErr, serverErr := measureOnce(t, ends[0], ends[1], Config{Test: SendBW, Size: 8, Iterations: 96})
+		require.ErrorContains(t, clientErr, "only one of the two devices is iWARP")
+		require.ErrorContains(t, serverErr, "only one of the two devices is iWARP")
+	}
+}
+
+func TestAServerOfSendsOnIWARPOpensNoMemory(t *testing.T) {
+	server := openIWARP(t, driver.Def.Wrap(func(table *driver.Table) {
+		register := table.RegisterMR
+		table.RegisterMR = func(pd driver.Handle, config driver.MRConfig) (driver.MR, error) {
+			assert.Zero(t, config.Access&(verbs.RemoteWrite|verbs.RemoteRead))
+			return register(pd, config)
+		}
+	}))
+	clientErr, serverErr := measureOnce(t, openIWARP(t), server, Config{Test: SendBW, Size: 8, Iterations: 96, Depth: 8})
+	require.NoError(t, clientErr)
+	require.NoError(t, serverErr)
+}
+
+func TestEveryTestOfIWARPRunsWithoutAsking(t *testing.T) {
+	hca := openIWARP(t)
 	ours, theirs := net.Pipe()
 	served := make(chan error, 1)
 	go func() { served <- Serve(t.Context(), hca, theirs, rendezvous.Source{}, func(Result) {}) }()
