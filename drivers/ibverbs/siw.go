@@ -105,7 +105,9 @@ func recvList(wr *driver.RecvWR) *[]driver.SGE { return &wr.SGL }
 
 // mendSiw works around Soft-iWARP and its provider.
 func (d *device) mendSiw(t *driver.Table) {
-	createQP, createSRQ, register := t.CreateQP, t.CreateSRQ, t.RegisterMR
+	createQP := t.CreateQP
+	createSRQ := t.CreateSRQ
+	register := t.RegisterMR
 	t.RegisterMR = func(pd driver.Handle, config driver.MRConfig) (driver.MR, error) {
 		if config.Kind != driver.MemoryDMABuf && config.IOVA != uint64(uintptr(config.Addr)) {
 			return driver.MR{}, fmt.Errorf("siw would ignore the IOVA, and open the region at its real address: %w", errors.ErrUnsupported)

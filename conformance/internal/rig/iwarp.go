@@ -26,7 +26,9 @@ func (p *Pair) dial() {
 	}
 	active.QP.Advance(driver.StateInit)
 	passive.QP.Advance(driver.StateInit)
-	t, acceptor, cm := p.T, passive.tables.Acceptor, active.tables.CM
+	t := p.T
+	acceptor := passive.tables.Acceptor
+	cm := active.tables.CM
 
 	listener, address, err := acceptor.Listen(passive.Context, passive.Addr)
 	passive.Must(err, "cm Listen")

@@ -33,7 +33,7 @@ var iwarpLacks = []lack{
 		"event/established", "walk/states/rc",
 	}},
 	{"qp-reset", []string{
-		"state/(rc/((init|rts|err)-to-(reset|err)|reuse)|reset/.*)", "flush/cause/first", "walk/errors",
+		"state/(rc/((init|rts|err)-to-reset|reuse)|reset/.*)", "flush/cause/first", "walk/errors",
 		"cq/shared/reset-keeps-others", "srq/(outlives-qp/reset|last-wqe/after-reset)",
 	}},
 	// A send that waits for a receive is also how a case keeps a request outstanding.
@@ -84,7 +84,8 @@ func iwarpStates(l *list) {
 			if s.to == driver.StateRTR {
 				mask = s.required(driver.RC)
 			}
-			if err := q.TryModify(attr, mask); h.IWARP() {
+			err := q.TryModify(attr, mask)
+			if h.IWARP() {
 				t.Refused(err, "ModifyQP", errors.ErrUnsupported)
 				q.IsIn(s.from)
 			} else {

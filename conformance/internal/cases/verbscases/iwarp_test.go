@@ -29,6 +29,9 @@ func TestADeviceLikeIWARPPassesOrSkipsEveryCase(t *testing.T) {
 		result := suite.Run(t.Context(), env, c)
 		assert.NotEqual(t, suite.Failed, result.Status, "%s: %s", c.ID, result.Message)
 		require.False(t, result.Hung)
+		if c.ID == "state/rc/init-to-err" || c.ID == "state/rc/rts-to-err" {
+			assert.Equal(t, suite.Passed, result.Status, "%s: iWARP has that move", c.ID)
+		}
 		if result.Status == suite.Passed {
 			passed++
 		}

@@ -96,7 +96,9 @@ func removal(l *list) {
 	}, rc.needs...)
 	l.plain("destroy", "Once the device has gone, every object can still be destroyed, with requests outstanding.", func(t *suite.T) {
 		p, _, remove := doomed(t, rc)
-		halfway(p)
+		for range 3 {
+			halfway(p)
+		}
 		receives(p.A, 3)
 		remove()
 		p.A.Close()

@@ -157,10 +157,17 @@ func otherMoves(l *list, kind qpType, from driver.QPState) {
 		if from == driver.StateReset && to == driver.StateError {
 			continue // among the illegal moves
 		}
-		l.host(name+"-to-"+stateSlug(to), fmt.Sprintf("%s moves from %v to %v, and from there can be brought up again.", capital(kind.name), from, to), func(_ *suite.T, h *rig.Host) {
+		rule := fmt.Sprintf("%s moves from %v to %v, and from there can be brought up again", capital(kind.name), from, to)
+		if kind.code == driver.RC && to == driver.StateError {
+			rule += ", except on iWARP"
+		}
+		l.host(name+"-to-"+stateSlug(to), rule+".", func(_ *suite.T, h *rig.Host) {
 			q := h.NewQP(kind.code).Advance(from)
 			q.Move(to)
 			q.IsIn(to)
+			if to == driver.StateError && h.IWARP() {
+				return
+			}
 			if to != driver.StateReset {
 				q.Move(driver.StateReset)
 			}
