@@ -79,3 +79,26 @@ func TestOnIWARPAReceiveIsInTheDeviceOncePosted(t *testing.T) {
 		require.EqualValues(t, i+1, posted.Load())
 	}
 }
+
+func TestARegionIsMovedOnlyIfItsIOVAWasRefused(t *testing.T) {
+	const free = 0x30_0000_0000
+	refusal := fmt.Errorf("no such rights: %w", errors.ErrUnsupported)
+	refusing := driver.Def.Wrap(func(table *driver.Table) {
+		table.RegisterMR = func(_ driver.Handle, config driver.MRConfig) (driver.MR, error) {
+			assert.NotEqual(t, uint64(free), uint64(uintptr(config.Addr)), "the region was moved")
+			return driver.MR{}, refusal
+		}
+	})
+	dev := must(rxe.Driver().Open(deadline(t), "rxe_user"))(t)
+	t.Cleanup(func() { assert.NoError(t, dev.Close()) })
+	table := must(iface.Query(bridgetest.Join(t, iface.Filter(dev, refusing), bridgetest.Options{}), driver.Def, iface.V(1, 0)))(t).Table
+	pd := must(table.AllocPD(must(table.OpenContext())(t)))(t)
+	mem, fd, err := shmem.New("region", 1<<16)
+	require.NoError(t, err)
+	defer shmem.CloseFD(fd)
+	defer shmem.Unmap(mem)
+	for _, iova := range []uint64{free, 0} {
+		_, err := table.RegisterMR(pd, driver.MRConfig{Kind: driver.MemoryShared, FD: fd, IOVA: iova, Length: 100})
+		assert.EqualError(t, err, refusal.Error())
+	}
+}

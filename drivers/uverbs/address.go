@@ -49,8 +49,12 @@ func (pd *PD) createAH(attr driver.AHAttr) (driver.Handle, error) {
 func toDest(path *driver.AHAttr) abi.QPDest {
 	d := abi.QPDest{DLID: path.LID, SL: path.ServiceLevel, SrcPathBits: path.PathBits, StaticRate: path.StaticRate, PortNum: path.Port}
 	if !path.GID.IsZero() {
-		d.IsGlobal, d.DGID, d.SGIDIndex = 1, path.GID, uint8(path.GIDIndex)
-		d.FlowLabel, d.HopLimit, d.TrafficClass = path.FlowLabel, path.HopLimit, path.TrafficClass
+		d.IsGlobal = 1
+		d.DGID = path.GID
+		d.SGIDIndex = uint8(path.GIDIndex)
+		d.FlowLabel = path.FlowLabel
+		d.HopLimit = path.HopLimit
+		d.TrafficClass = path.TrafficClass
 	}
 	return d
 }
@@ -59,7 +63,9 @@ func fromDest(d *abi.QPDest) driver.AHAttr {
 	path := driver.AHAttr{LID: d.DLID, ServiceLevel: d.SL, PathBits: d.SrcPathBits, StaticRate: d.StaticRate, Port: d.PortNum}
 	if d.IsGlobal != 0 {
 		path.GID, path.GIDIndex = d.DGID, int(d.SGIDIndex)
-		path.FlowLabel, path.HopLimit, path.TrafficClass = d.FlowLabel, d.HopLimit, d.TrafficClass
+		path.FlowLabel = d.FlowLabel
+		path.HopLimit = d.HopLimit
+		path.TrafficClass = d.TrafficClass
 	}
 	return path
 }

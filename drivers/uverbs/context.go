@@ -48,7 +48,8 @@ func (d *Driver) openContext(dev *core.Device) (*Context, error) {
 	c := &Context{Device: newDevice(dev.Device), dev: dev, driverID: d.ID, fd: fd, channels: map[*core.EventFile]struct{}{}, mappings: map[*byte]mapping{}}
 	c.blockSignals = d.BlockSignals
 	c.unwatch = dev.OnRemoval(c.detach)
-	if c.hooks, err = d.Open(c); err != nil {
+	c.hooks, err = d.Open(c)
+	if err != nil {
 		c.hooks = Hooks{}
 		return nil, errors.Join(fmt.Errorf("open a context on %s: %w", dev.Name, err), c.close())
 	}
@@ -95,10 +96,12 @@ func (c *Context) Create(u UData) error {
 		return err
 	}
 	var err error
-	if c.async, err = c.adopt(resp.AsyncFD); err != nil {
+	c.async, err = c.adopt(resp.AsyncFD)
+	if err != nil {
 		return err
 	}
-	if c.limits.Attr, err = c.QueryDevice(UData{}); err != nil {
+	c.limits.Attr, err = c.QueryDevice(UData{})
+	if err != nil {
 		return err
 	}
 	c.limits.Attr.CompletionVectors = int(resp.NumCompVectors)

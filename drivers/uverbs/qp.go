@@ -79,7 +79,9 @@ func (c *Context) createQP(qp *QP, config driver.QPConfig, viaXRC bool, create f
 	if err != nil {
 		return driver.QP{}, err
 	}
-	qp.Context, qp.Config, qp.tracker = c, config, core.Tracker{Transport: transport}
+	qp.Context = c
+	qp.Config = config
+	qp.tracker = core.Tracker{Transport: transport}
 	qp.SendCQ, _ = config.SendCQ.(*CQ)
 	qp.RecvCQ, _ = config.RecvCQ.(*CQ)
 	qp.SRQ, _ = config.SRQ.(*SRQ)

@@ -40,7 +40,9 @@ func (s *SRQ) Create(u UData) error {
 	if err := s.Context.command(cmd, in, Bytes(&resp), u); err != nil {
 		return err
 	}
-	s.Depth, s.MaxSGE, s.Num = int(resp.MaxWR), int(resp.MaxSGE), resp.SRQN
+	s.Depth = int(resp.MaxWR)
+	s.MaxSGE = int(resp.MaxSGE)
+	s.Num = resp.SRQN
 	s.created(resp.SRQHandle, abi.CmdDestroySRQ, Bytes(&abi.DestroySRQ{SRQHandle: resp.SRQHandle}), Bytes(&abi.DestroySRQResp{}))
 	return nil
 }

@@ -60,7 +60,8 @@ func (q *queuePair) postSend(wrs []driver.SendWR) (n int, err error) {
 	}
 	previous := q.send.slot(q.send.next - 1)
 	for n < len(wrs) {
-		if err = q.put(&wrs[n]); err != nil {
+		err = q.put(&wrs[n])
+		if err != nil {
 			break
 		}
 		n++

@@ -23,7 +23,7 @@ type fan struct {
 
 type fans struct {
 	_        struct{}
-	OpenFans func(names ...string) ([]fan, error)                   `since:"1.0"`
+	OpenFans func(names ...string) ([]fan, error)                   `since:"1.0" destroy:"CloseFan"`
 	Couple   func(first any, others []any, spare *fan) (int, error) `since:"1.0"`
 	Freeze   func(fan any) error                                    `since:"1.0"`
 	CloseFan func(fan any) error                                    `since:"1.0"`
@@ -106,9 +106,11 @@ type oneCall[F any] struct {
 	Call F `since:"1.0"`
 }
 
-func refusalOf[F any]() (refusal any) {
+func refusalOf[F any]() any { return refusalOfTable[oneCall[F]]() }
+
+func refusalOfTable[T any]() (refusal any) {
 	defer func() { refusal = recover() }()
-	bridge.Derive(iface.Define[oneCall[F]](uuid.Nil, "odd", iface.V(1, 0)))
+	bridge.Derive(iface.Define[T](uuid.Nil, "odd", iface.V(1, 0)))
 	return nil
 }
 

@@ -32,8 +32,11 @@ func Register[T any](def iface.Def[T], proxy func(*Client) (*T, error), stub fun
 //     may wait, as with [Method.Wait].
 //   - Every value of type any is a handle, also in a struct or a slice. Each one
 //     that a call returns stands for a new object.
-//   - A call destroys its object if it has the form func(any) error, and the first
-//     word of its name is Close, Destroy, Dealloc, Deregister or Free.
+//   - A call that returns a handle names the call that ends it in a tag, such as
+//     destroy:"CloseFan". Several handles have a name each, with commas between.
+//     The name "-" means that the table has no such call.
+//   - That destructor takes the handle first, after any context, and no other
+//     handle. It succeeds on a device that has gone. No other call ends a handle.
 //   - Arguments cross only to the plugin. A call that changes one fails.
 //
 // Each call is the [Method] of its own name. So one without handles, and with at

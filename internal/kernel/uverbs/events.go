@@ -66,7 +66,8 @@ func (f *EventFile) await(ctx context.Context, take func(fd int) error) error {
 	var taken error
 	var stop func() bool
 	err := f.conn.Read(func(fd uintptr) bool {
-		if taken = take(int(fd)); !errors.Is(taken, syscall.EAGAIN) || ctx.Err() != nil {
+		taken = take(int(fd))
+		if !errors.Is(taken, syscall.EAGAIN) || ctx.Err() != nil {
 			return true
 		}
 		if stop == nil && ctx.Done() != nil {

@@ -54,7 +54,10 @@ func Trim(t *driver.Table, attr *driver.DeviceAttr) {
 		t.ResizeCQ = nil
 	}
 	if attr.MaxSRQ == 0 {
-		t.CreateSRQ, t.ModifySRQ, t.QuerySRQ, t.DestroySRQ = nil, nil, nil, nil
+		t.CreateSRQ = nil
+		t.ModifySRQ = nil
+		t.QuerySRQ = nil
+		t.DestroySRQ = nil
 	}
 	if attr.MaxMulticastGroups == 0 {
 		t.AttachMulticast, t.DetachMulticast = nil, nil

@@ -38,6 +38,9 @@ type Handler func(ctx context.Context, body []byte, files []int) ([]byte, error)
 type Local struct {
 	Scope
 	Codec value.Codec
+	// Base is the number after which handles start. With one of its own, a device does
+	// not take another's handle for one of its objects.
+	Base uint64
 	// BeforeCall is filled while the stubs are made, and only read afterwards.
 	BeforeCall []func()
 
@@ -63,8 +66,9 @@ func (l *Local) Put(o Object) uint64 {
 		l.objects = map[uint64]Object{}
 	}
 	l.last++
-	l.objects[l.last] = o
-	return l.last
+	handle := l.Base + l.last
+	l.objects[handle] = o
+	return handle
 }
 
 // Get returns the object of a handle, which must be of that kind.

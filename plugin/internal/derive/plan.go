@@ -27,6 +27,9 @@ type Rules struct {
 	Takes map[string][]string
 	// Names has the keys of a call's arguments, where they are not V0, V1 and so on.
 	Names map[string][]string
+	// ByName finds the destructors by the first word of their names, and not by tags.
+	// It is for this module's tables, whose names keep to that.
+	ByName bool
 	// Destroys lists destructors whose names do not tell that they are.
 	Destroys []string
 	// BadHandle, if set, is wrapped by the error for a handle that does not exist.
@@ -54,15 +57,25 @@ type call struct {
 // is a mistake in the source.
 func Must[T any, H ~uint64](name string, rules Rules) *Plan[T, H] {
 	plan := &Plan[T, H]{badHandle: rules.BadHandle}
+	check := func(field reflect.StructField, err error) {
+		if err != nil {
+			panic(fmt.Sprintf("bridge: %s.%s cannot be derived, so change it, or write its bridge by hand: %v", name, field.Name, err))
+		}
+	}
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[T]()) {
 		if !field.IsExported() || field.Anonymous || slices.Contains(rules.ByHand, field.Name) {
 			continue
 		}
 		c, err := newCall(name, field, rules)
-		if err != nil {
-			panic(fmt.Sprintf("bridge: %s.%s cannot be derived, so change it, or write its bridge by hand: %v", name, field.Name, err))
-		}
+		check(field, err)
 		plan.calls = append(plan.calls, c)
+	}
+	for _, c := range plan.calls {
+		if rules.ByName {
+			c.markByName(rules)
+		} else {
+			check(c.field, c.markDestructors(plan.calls))
+		}
 	}
 	return plan
 }
@@ -71,8 +84,6 @@ var (
 	handleType  = reflect.TypeFor[any]()
 	errorType   = reflect.TypeFor[error]()
 	contextType = reflect.TypeFor[context.Context]()
-
-	destroyingWords = []string{"Close", "Destroy", "Dealloc", "Deregister", "Free"}
 )
 
 func newCall(ifaceName string, field reflect.StructField, rules Rules) (*call, error) {
@@ -85,22 +96,19 @@ func newCall(ifaceName string, field reflect.StructField, rules Rules) (*call, e
 	if c.waits {
 		params = params[1:]
 	}
-	c.onObject = len(params) > 0 && params[0] == handleType
+	c.onObject = len(params) > 0 && params[0].Kind() == reflect.Interface
 	c.byReference = slices.ContainsFunc(params, refers)
 	for kind, calls := range rules.Takes {
 		if slices.Contains(calls, field.Name) {
 			c.takes = kind
 		}
 	}
-	verb, noun := splitName(field.Name)
-	if c.onObject && len(params) == 1 && len(results) == 0 {
-		c.destroys = slices.Contains(destroyingWords, verb) || slices.Contains(rules.Destroys, field.Name)
-	}
 	for _, t := range slices.Concat(params, results) {
 		if err := value.Check(t); err != nil {
 			return nil, fmt.Errorf("type %v: %w", t, err)
 		}
 	}
+	_, noun := splitName(field.Name)
 	kind := ifaceName + "." + noun
 	var errIn, errOut error
 	c.in, errIn = newTuple(params, c.onObject, rules.Names[field.Name], kind)

@@ -32,6 +32,7 @@ type Derived[T any] struct {
 // Derive is the first half of [bridge.Derive], for a bridge that adds to it.
 func Derive[T any](def iface.Def[T], rules derive.Rules) Derived[T] {
 	rules.BadHandle = verbs.ErrInvalid
+	rules.ByName = true
 	return Derived[T]{derive.Must[T, bridge.Handle](def.Name(), rules)}
 }
 

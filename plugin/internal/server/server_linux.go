@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -80,6 +81,7 @@ func (s *server) Open(ctx context.Context, r *protocol.OpenRequest) (*protocol.O
 	}
 	d := &device{opened: opened}
 	d.Codec = s.minor().Codec()
+	d.Base = rand.Uint64N(1 << 62) // random, since the other device may be another plugin's
 	d.life, d.end = context.WithCancel(context.Background())
 	reply := &protocol.OpenReply{Info: s.minor().EncodeInfo(opened.Info())}
 	if err := d.attach(r.GetInterfaces(), reply); err != nil {

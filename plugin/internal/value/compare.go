@@ -6,17 +6,22 @@ import (
 	"math"
 	"reflect"
 	"time"
+	"unsafe"
 )
 
-// Same reports whether two values of one type cannot be told apart.
-func Same(a, b reflect.Value) bool { return comparison{}.compare(a, b, 0) == nil }
+// Same reports whether two values of one type cannot be told apart. Their interfaces
+// are handles: what they hold is a driver's, may be in use, and is not looked into.
+func Same(a, b reflect.Value) bool { return comparison{handles: true}.compare(a, b, 0) == nil }
 
 // comparison is reflect.DeepEqual, but compares floats by their bits and times by
 // what their methods tell, and says where two values differ.
 type comparison struct {
-	// localIsUTC lets a local time come back as UTC where that is the local zone. JSON
-	// does that to time.Now(), which a peer that has only JSON must still get.
-	localIsUTC bool
+	// onlyJSON is for a peer that has no exact form, and must still get values that lose
+	// no data: a local time may come back as UTC where that is the local zone, and an
+	// empty slice or map, which omitempty leaves out, as nil.
+	onlyJSON bool
+	// handles makes interfaces the same only if one is a copy of the other.
+	handles bool
 	// hidden is set inside an unexported field, where nil and empty are the same: no
 	// caller sees which of them a big.Int holds.
 	hidden bool
@@ -27,7 +32,9 @@ func (c comparison) compare(sent, got reflect.Value, depth int) error {
 	switch {
 	case depth > maxDepth || sent.Type() != got.Type():
 		return changed(sent)
-	case c.hidden && (kind == reflect.Slice || kind == reflect.Map) && sent.Len()+got.Len() == 0:
+	case c.handles && kind == reflect.Interface:
+		return unless(words(sent) == words(got), sent)
+	case (c.hidden || c.onlyJSON) && (kind == reflect.Slice || kind == reflect.Map) && sent.Len()+got.Len() == 0:
 		return nil
 	case canBeNil(kind) && (sent.IsNil() || got.IsNil()):
 		return unless(sent.IsNil() == got.IsNil(), sent)
@@ -57,6 +64,11 @@ func (c comparison) compare(sent, got reflect.Value, depth int) error {
 		return changed(sent)
 	}
 	return unless(sent.Equal(got), sent)
+}
+
+// words returns the type and the data pointer that an interface consists of.
+func words(v reflect.Value) [2]unsafe.Pointer {
+	return *(*[2]unsafe.Pointer)(addressable(v).Addr().UnsafePointer()) // every interface has this layout
 }
 
 func changed(v reflect.Value) error {
@@ -133,7 +145,7 @@ func refuseHidden(t reflect.Type, field string) error {
 func (c comparison) compareTimes(sent, got time.Time) error {
 	sentZone, sentOffset := sent.Zone()
 	gotZone, gotOffset := got.Zone()
-	sameLocation := sent.Location().String() == got.Location().String() || c.localIsUTC && sent.Location() == time.Local
+	sameLocation := sent.Location().String() == got.Location().String() || c.onlyJSON && sent.Location() == time.Local
 	if !sent.Equal(got) || sentZone != gotZone || sentOffset != gotOffset || !sameLocation {
 		return refuse("the time's location %q cannot be made again from its name; send the time in UTC", sent.Location())
 	}

@@ -67,7 +67,7 @@ func (c Codec) verify(v reflect.Value, body []byte) error {
 	if err := decode(body, decoded.Interface()); err != nil {
 		return refuse("it cannot be read back (%v); send its parts as plain fields", err)
 	}
-	return comparison{localIsUTC: !c.Exact}.compare(v, decoded.Elem(), 0)
+	return comparison{onlyJSON: !c.Exact}.compare(v, decoded.Elem(), 0)
 }
 
 func onlyJSON(cause error) error {

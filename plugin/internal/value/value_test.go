@@ -104,7 +104,6 @@ func TestWhatJSONChangesCrossesExactly(t *testing.T) {
 		"integers in any":     []any{int64(1<<53 + 1), uint64(math.MaxUint64), 7, float32(0.1), []byte("a"), time.Second},
 		"any in a map":        map[string]any{"a": map[string]any{"b": []string(nil)}},
 		"a field that is out": tagged{Skipped: 1},
-		"empty, not nil":      tagged{List: []int{}},
 		"a hidden field":      tagged{inner: inner{Lane: 1}, Lane: 2},
 		"a pointer to nil":    new([]int),
 		"a lossy marshaler":   rounded(0.123),
@@ -128,6 +127,16 @@ func TestWhatJSONChangesCrossesExactly(t *testing.T) {
 			assert.ErrorContains(t, err, "build both the host and the plugin")
 		})
 	}
+}
+
+func TestAnOmittedEmptyListLosesNoData(t *testing.T) {
+	got, _, err := cross(current, tagged{List: []int{}})
+	require.NoError(t, err)
+	assert.Equal(t, tagged{List: []int{}}, got)
+
+	got, _, err = cross(version1, tagged{List: []int{}})
+	require.NoError(t, err)
+	assert.Equal(t, tagged{}, got)
 }
 
 func TestFloatsKeepTheirBits(t *testing.T) {

@@ -51,7 +51,9 @@ func TestANewCallNeedsNoCodeHere(t *testing.T) {
 		},
 		DestroyFlow: func(any) error { return nil },
 	}
-	plan := derive.Must[grownTable, handle]("verbs", verbsRules)
+	rules := verbsRules
+	rules.ByName = true
+	plan := derive.Must[grownTable, handle]("verbs", rules)
 	stub := crossing.Stub{Methods: map[string]crossing.Handler{}}
 	plan.Stub(crossing.NewServer(new(crossing.Local), &stub), theirs)
 	remote := &crossing.Remote{Wait: func(ctx context.Context, r crossing.Request) ([]byte, error) {

@@ -64,11 +64,15 @@ func (q *workQueue) addSend(wr *driver.SendWR) error {
 		return q.out.format.errUnknown
 	}
 	binds, inline := wr.Op == driver.OpBindMW, wr.Flags&driver.FlagInline != 0
-	payload, length, valid := len(wr.SGL)*sgeLen, totalLength(wr.SGL), len(wr.SGL) <= q.maxSGE
+	payload := len(wr.SGL) * sgeLen
+	length := totalLength(wr.SGL)
+	valid := len(wr.SGL) <= q.maxSGE
 	if binds {
 		payload, valid = bindLen, wr.Bind != nil
 	} else if inline {
-		payload, length, valid = len(wr.Inline), uint32(len(wr.Inline)), len(wr.Inline) <= q.maxInline
+		payload = len(wr.Inline)
+		length = uint32(len(wr.Inline))
+		valid = len(wr.Inline) <= q.maxInline
 	} else if wr.Op == driver.OpAtomicWrite {
 		length = atomicLen
 	}

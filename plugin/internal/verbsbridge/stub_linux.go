@@ -6,6 +6,7 @@ import (
 	"math"
 	"os"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -25,7 +26,8 @@ type stub struct {
 
 	attaching sync.Mutex
 	views     shmem.Views
-	regions   sync.Map // the handle of a region → shmem.View
+	regions   sync.Map    // the handle of a region → shmem.View
+	noIOVA    atomic.Bool // the driver is known to name memory only by its own address
 }
 
 func verbsStub(s *bridge.Server, t *driver.Table) error {
@@ -101,14 +103,43 @@ func (st *stub) registerMR(c object.Call, config driver.MRConfig) (driver.MR, er
 	if !errors.Is(refusal, errors.ErrUnsupported) {
 		return mr, refusal
 	}
-	// Some devices, such as Soft-iWARP, can name memory only by its own address.
+	if !st.noIOVA.Load() {
+		if err := st.tryOwnAddress(c.Object, config); err != nil {
+			return driver.MR{}, err
+		}
+	}
 	view, err = st.views.MapAt(config.FD, int64(config.Offset), int(config.Length), config.IOVA)
 	if errors.Is(err, shmem.ErrAddressTaken) {
 		return driver.MR{}, fmt.Errorf("%w; the plugin cannot move the region to its IOVA %#x either, as %w; if that is the cause, load the plugin again", refusal, config.IOVA, err)
 	} else if err != nil {
 		return driver.MR{}, mappingError(err)
 	}
-	return st.registerView(c.Object, config, view)
+	mr, err = st.registerView(c.Object, config, view)
+	if err == nil {
+		st.noIOVA.Store(true)
+	}
+	return mr, err
+}
+
+// tryOwnAddress registers a region with its address as its IOVA, and deregisters it.
+// That succeeds if the IOVA was all that the driver refused, as on Soft-iWARP.
+func (st *stub) tryOwnAddress(pd any, config driver.MRConfig) error {
+	view, err := st.views.Map(config.FD, int64(config.Offset), int(config.Length))
+	if err != nil {
+		return mappingError(err)
+	}
+	config.IOVA = uint64(uintptr(unsafe.Pointer(unsafe.SliceData(view.Mem)))) // only a number
+	mr, err := st.registerView(pd, config, view)
+	if err != nil {
+		return err
+	}
+	handle := bridge.HandleOf(mr.Handle)
+	defer st.s.Drop(handle)
+	region, err := st.s.Get(kindMR, handle)
+	if err != nil {
+		return err
+	}
+	return st.deregisterMR(object.Call{Handle: handle, Object: region})
 }
 
 func mappingError(err error) error {
