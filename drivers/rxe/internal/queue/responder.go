@@ -56,14 +56,13 @@ const (
 	writeMessage
 	readMessage
 	atomicMessage
-	atomicWriteMessage
 )
 
 var messages = [256]message{
 	driver.OpSend: sendMessage, driver.OpSendImm: sendMessage, driver.OpSendInv: sendMessage,
 	driver.OpWrite: writeMessage, driver.OpWriteImm: writeMessage,
 	driver.OpRead: readMessage, driver.OpCompareSwap: atomicMessage, driver.OpFetchAdd: atomicMessage,
-	driver.OpAtomicWrite: atomicWriteMessage,
+	driver.OpAtomicWrite: atomicMessage,
 }
 
 // Verdict is the outcome of a request.
@@ -110,8 +109,6 @@ func (q *QP) Execute(req *Request) Verdict {
 		return q.executeRead(req)
 	case atomicMessage:
 		return q.executeAtomic(req)
-	case atomicWriteMessage:
-		return q.executeAtomicWrite(req)
 	default:
 		return InvalidRequest
 	}

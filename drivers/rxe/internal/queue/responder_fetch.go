@@ -94,64 +94,61 @@ var wordLocks [64]struct {
 	_ [56]byte // to fill a cache line
 }
 
-func lockOf(word []byte) *sync.Mutex {
-	return &wordLocks[uintptr(unsafe.Pointer(&word[0]))/WordSize%uintptr(len(wordLocks))].Mutex // only the address is used
-}
-
-func (q *QP) executeAtomicWrite(req *Request) Verdict {
-	if q.Attr.Access&driver.RemoteWrite == 0 || q.Attr.ResponderResources == 0 || req.Addr%WordSize != 0 || req.Length != WordSize {
+// executeAtomic carries out any request that acts on one word.
+func (q *QP) executeAtomic(req *Request) Verdict {
+	isWrite := req.Op == driver.OpAtomicWrite
+	right := driver.RemoteAtomic
+	if isWrite {
+		right = driver.RemoteWrite
+	}
+	if q.Attr.Access&right == 0 || q.Attr.ResponderResources == 0 || req.Addr%WordSize != 0 || isWrite && req.Length != WordSize {
 		return InvalidRequest
 	}
-	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, WordSize, driver.RemoteWrite)
+	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, WordSize, right)
 	if !ok {
 		return AccessViolation
 	}
 	defer target.Release()
-	lock := lockOf(target.Mem)
+	lock := &wordLocks[uintptr(unsafe.Pointer(&target.Mem[0]))/WordSize%uintptr(len(wordLocks))] // only the address is used
 	lock.Lock()
 	defer lock.Unlock()
-	if !target.store(req.Operand) {
+
+	if isWrite {
+		ok = target.store(req.Operand)
+		req.Reply = Reply{PSN: q.Expected, written: true}
+	} else {
+		ok = q.modifyWord(&target, req)
+	}
+	if !ok {
 		return memoryFault
 	}
-	req.Reply = Reply{PSN: q.Expected, written: true}
 	q.Expected = q.Expected.Add(1)
 	q.MSN++
 	return Accepted
 }
 
-func (q *QP) executeAtomic(req *Request) Verdict {
-	if q.Attr.Access&driver.RemoteAtomic == 0 || q.Attr.ResponderResources == 0 || req.Addr%WordSize != 0 {
-		return InvalidRequest
-	}
-	target, ok := q.remote(q.targetPD(), req.RKey, req.Addr, WordSize, driver.RemoteAtomic)
-	if !ok {
-		return AccessViolation
-	}
-	defer target.Release()
-	lock := lockOf(target.Mem)
-	lock.Lock()
-	defer lock.Unlock()
-
+// modifyWord adds or swaps, and keeps the old value for the reply and for duplicates.
+// It reports false after a fault.
+func (q *QP) modifyWord(target *Piece, req *Request) bool {
 	word := q.Group.word[:]
 	if !target.Read(word) {
-		return memoryFault
+		return false
 	}
 	found := binary.NativeEndian.Uint64(word)
+	ok := true
 	if req.Op == driver.OpFetchAdd {
 		ok = target.write(binary.NativeEndian.AppendUint64(word[:0], found+req.Operand))
 	} else if found == req.Compare {
 		ok = target.write(binary.NativeEndian.AppendUint64(word[:0], req.Operand))
 	}
 	if !ok {
-		return memoryFault
+		return false
 	}
 	r := &q.resp
 	req.Reply = Reply{PSN: q.Expected, Atomic: true, Found: found}
 	r.lastAtomic = (r.lastAtomic + 1) % len(r.atomics)
 	r.atomics[r.lastAtomic] = req.Reply
-	q.Expected = q.Expected.Add(1)
-	q.MSN++
-	return Accepted
+	return true
 }
 
 // Repeat is Execute for a read or an atomic at psn that was carried out before. A
