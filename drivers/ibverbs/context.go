@@ -56,7 +56,7 @@ func (d *device) openContext() (*hca, error) {
 	if d.Check() {
 		return nil, iface.ErrRemoved
 	}
-	defer blockSignals()() // on any device, since only a context tells the provider
+	defer uverbs.BlockSignals()() // on any device, since only a context tells the provider
 	h := &hca{device: d}
 	if d.copiesReceives {
 		h.receivable = newReceivable()

@@ -138,7 +138,7 @@ func (d *device) call(fn func() (C.int, error)) error {
 		return iface.ErrRemoved
 	}
 	if d.failsOnSignals {
-		defer blockSignals()()
+		defer uverbs.BlockSignals()()
 	}
 	return d.status(fn())
 }
@@ -155,7 +155,7 @@ func create[T any](d *device, fn func() (*T, error)) (*T, error) {
 		return nil, iface.ErrRemoved
 	}
 	if d.failsOnSignals {
-		defer blockSignals()()
+		defer uverbs.BlockSignals()()
 	}
 	object, errno := fn()
 	if object == nil {

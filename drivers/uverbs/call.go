@@ -1,8 +1,6 @@
 package uverbs
 
 import (
-	"syscall"
-
 	"github.com/verbena/verbena/iface"
 	core "github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
@@ -107,13 +105,11 @@ func (c *Call) run() error {
 	if err := c.ioctl.Err(); err != nil {
 		return err
 	}
-	c.context.fdLock.RLock()
-	var errno syscall.Errno
 	if c.context.blockSignals {
-		errno = c.ioctl.RunWithoutSignals(c.context.fd)
-	} else {
-		errno = c.ioctl.Run(c.context.fd)
+		defer core.BlockSignals()()
 	}
+	c.context.fdLock.RLock()
+	errno := c.ioctl.Run(c.context.fd)
 	c.context.fdLock.RUnlock()
 	if errno != 0 {
 		return c.context.dev.Error(errno)

@@ -45,19 +45,21 @@ func ioctl(fd int, call unsafe.Pointer) syscall.Errno {
 	return errno
 }
 
-// RunWithoutSignals is Run, with the thread's signals held back until it ends.
-func (c *Ioctl) RunWithoutSignals(fd int) syscall.Errno {
+// BlockSignals keeps signals from the calling thread until restore is called. The
+// signals of faults stay, so that a crash in a provider still has its trace.
+func BlockSignals() (restore func()) {
 	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	var all, before unix.Sigset_t
-	for i := range all.Val {
-		all.Val[i] = ^all.Val[i]
+	var blocked, before unix.Sigset_t
+	for i := range blocked.Val {
+		blocked.Val[i] = ^blocked.Val[i]
 	}
+	blocked.Val[0] &^= 1<<(unix.SIGSEGV-1) | 1<<(unix.SIGBUS-1) | 1<<(unix.SIGILL-1) | 1<<(unix.SIGFPE-1)
 	// Setting the mask fails only on bad arguments.
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &all, &before)
-	errno := c.Run(fd)
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
-	return errno
+	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &blocked, &before)
+	return func() {
+		_ = unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil)
+		runtime.UnlockOSThread()
+	}
 }
 
 const (

@@ -27,7 +27,7 @@ func setNonblock(int) error                                            { return 
 func readFD(int, []byte) (int, error)                                  { return 0, errNotLinux }
 func errnoName(errno syscall.Errno) string                             { return errno.Error() }
 func ioctl(int, unsafe.Pointer) syscall.Errno                          { return syscall.ENOSYS }
-func (c *Ioctl) RunWithoutSignals(int) syscall.Errno                   { return syscall.ENOSYS }
+func BlockSignals() (restore func())                                   { return func() {} }
 func MapDevice(int, uint64, int, int) (unsafe.Pointer, error)          { return nil, errNotLinux }
 func MapZeros(int) (unsafe.Pointer, error)                             { return nil, errNotLinux }
 func Blank(unsafe.Pointer, int)                                        {}
