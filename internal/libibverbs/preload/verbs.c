@@ -1,0 +1,3 @@
+#include "objects.h"
+
+struct verbena_device verbena_the_device;
