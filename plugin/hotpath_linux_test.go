@@ -1,6 +1,7 @@
 package plugin_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -91,6 +92,23 @@ func TestWaitingCostsNoCPU(t *testing.T) {
 	}, patience/2, time.Millisecond, "no thread of the plugin wakes for a while")
 	require.NoError(t, l.post())
 	assert.NoError(t, <-woken)
+}
+
+// The completion has left the plugin's driver by then, so the bridge has to notify.
+func TestArmingNotifiesOnceOfACompletionInTheRing(t *testing.T) {
+	l := newLoop(t, loadRXE(t).open(t, "plugin:"), verbs.QPConfig{})
+	require.NoError(t, l.a.Modify(verbs.QPAttr{State: verbs.StateError}, verbs.AttrState))
+	must(l.a.PostRecv(verbs.RecvWR{ID: 1}, verbs.RecvWR{ID: 2}))(t)
+	for ctx := deadline(t); must(l.cq.Poll(make([]verbs.WC, 1)))(t) == 0; {
+		require.NoError(t, ctx.Err())
+	}
+	require.NoError(t, l.cq.Arm(false))
+	require.NoError(t, l.cq.WaitNotification(deadline(t)))
+
+	require.NoError(t, l.cq.Arm(false))
+	soon, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	assert.ErrorIs(t, l.cq.WaitNotification(soon), context.DeadlineExceeded)
 }
 
 // A burst of more than the rings hold waits for the plugin, and loses nothing.

@@ -25,7 +25,7 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (n int, err error) {
 	}
 	waitErr := cq.obj.block(ctx, func(ctx context.Context) error {
 		for {
-			// A completion that came before the arming raises no notification.
+			// A completion that came before the arming may raise no notification.
 			if err := cq.arm(false); err != nil || polled() {
 				return err
 			}
@@ -46,6 +46,9 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (n int, err error) {
 // Arm asks for one notification when the next completion is added; with
 // solicitedOnly, the next that its sender marked Solicited, or that failed. Arm
 // and WaitNotification are the parts of Wait, for callers who need that choice.
+//
+// The userspace device notifies at once if the CQ holds such a completion that
+// came after the last notification. Not every device does, so poll after arming.
 func (cq *CQ) Arm(solicitedOnly bool) error { return failed("Arm", cq.arm(solicitedOnly)) }
 
 func (cq *CQ) arm(solicitedOnly bool) error {

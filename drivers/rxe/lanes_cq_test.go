@@ -151,6 +151,24 @@ func TestSharedCQNotifiesOnlyOfSolicitedAndFailedCompletions(t *testing.T) {
 	})
 }
 
+func TestArmingNotifiesOfACompletionThatIsNewerThanTheLastNotification(t *testing.T) {
+	forEverySharedCQ(t, func(t *testing.T, cq *sharedCQ) {
+		moveTo(t, cq.guest.a, verbs.StateError) // so that each request completes in its post
+		flush := func() {
+			expect(t, cq.guest.a)
+			post(t, cq.guest.a, verbs.SendWR{Op: verbs.OpSend})
+		}
+		for _, solicitedOnly := range []bool{false, true} {
+			flush()
+			require.NoError(t, cq.Arm(solicitedOnly))
+			require.NoError(t, cq.WaitNotification(limited(t)))
+		}
+		require.NoError(t, cq.Arm(false))
+		cq.checkNotNotified()
+		require.Len(t, pollAll(cq.CQ), 2)
+	})
+}
+
 func TestSharedCQKeepsItsCompletionsWhenResized(t *testing.T) {
 	forEverySharedCQ(t, func(t *testing.T, cq *sharedCQ) {
 		require.NoError(t, cq.Resize(8))

@@ -26,7 +26,8 @@ type CQ struct {
 	// completions before it have been polled.
 	Poll func(wcs []WC) (int, error) `since:"1.0"`
 	// Arm asks for one notification, when the next completion is added; with
-	// solicitedOnly, the next that is solicited or failed.
+	// solicitedOnly, the next that is solicited or failed. A device may give
+	// it at once if the CQ holds such a completion already.
 	Arm func(solicitedOnly bool) error `since:"1.0"`
 	// Wait blocks, using no CPU, until there is a notification, and consumes
 	// it. Otherwise it returns ctx.Err(). Notifications that nobody waits for

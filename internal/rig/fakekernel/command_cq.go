@@ -88,10 +88,11 @@ func destroyCQ(c *Command, _ *abi.DestroyCQ, resp *abi.DestroyCQResp) error {
 // backend knows which those are.
 func (o *Object) Arm(solicitedOnly bool) {
 	k := o.Context.kernel
+	o.drain() // or the backend would notify of what it holds
 	if err := o.cq.Arm(solicitedOnly); err != nil && !errors.Is(err, driver.ErrOverrun) {
 		k.t.Errorf("fakekernel: arming a CQ: %v", err)
 	}
-	o.drain() // what came before the arming raises no event, so the program must find it
+	o.drain() // what came just before the arming may raise no event, so the program must find it
 	if o.stopWait == nil {
 		o.stopWait = background(func(life context.Context) error {
 			err := o.cq.Wait(life)

@@ -23,6 +23,7 @@ type watchedCQ struct {
 	fault        uint32
 	watched      bool
 	xrc          bool // an XRC SRQ completes into it
+	news         bool // a completion has left the driver since the last notification
 
 	// A goroutine waits for the driver's notification while the CQ is armed.
 	life           context.Context
@@ -90,6 +91,7 @@ func (p *pump) pollOnce(q *watchedCQ) (more bool) {
 		}
 	}
 	q.held = append(q.held, p.scratch[:n]...)
+	q.news = q.news || n > 0
 	p.note(q, err)
 	return n == len(p.scratch) && err == nil
 }
@@ -121,6 +123,14 @@ func (p *pump) collect(q *watchedCQ) {
 func (q *watchedCQ) count() int { return len(q.held) + q.ring.Backlog()/completionSpace }
 
 func (p *pump) arm(q *watchedCQ, solicitedOnly bool) {
+	// A driver that notifies of the completions it holds cannot see those that the pump
+	// has taken. They do not show whether they were solicited.
+	if !solicitedOnly && q.news && q.count() > 0 {
+		p.watch(q)
+		q.news = false
+		q.waiter.Go(func() { p.tell(q) })
+		return
+	}
 	if err := q.Arm(solicitedOnly); err != nil && !errors.Is(err, driver.ErrOverrun) {
 		p.stop(fmt.Errorf("arming a CQ: %w", err))
 		return
@@ -145,13 +155,19 @@ func (p *pump) await(q *watchedCQ) {
 				q.waiting, again = false, false
 			case err == nil || errors.Is(err, driver.ErrOverrun):
 				p.watch(q)
+				q.news = false
 			default:
 				p.stop(fmt.Errorf("waiting on a CQ: %w", err))
 			}
 		})
 		if q.life.Err() == nil && (err == nil || errors.Is(err, driver.ErrOverrun)) {
-			_ = p.bell.Tell(q.handle) // fails only if nobody is left to tell
-			p.rouse()
+			p.tell(q)
 		}
 	}
+}
+
+// tell gives the host a notification.
+func (p *pump) tell(q *watchedCQ) {
+	_ = p.bell.Tell(q.handle) // fails only if nobody is left to tell
+	p.rouse()
 }

@@ -76,6 +76,16 @@ func notification(l *list) {
 		p.Post(p.Plan(driver.OpSend, 8))
 		p.B.RecvCQ.Notified()
 	})
+	l.pair("polled-before", "Completions that were polled before the arming do not notify.", rc, func(_ *suite.T, p *rig.Pair) {
+		p.Works()
+		p.B.RecvCQ.Arm(false)
+		p.B.RecvCQ.NotNotified()
+	})
+	l.pair("solicited/not-empty", "A CQ that holds only unsolicited completions when it is armed for solicited ones does not notify.", rc, func(_ *suite.T, p *rig.Pair) {
+		queued(p, 2)
+		p.B.RecvCQ.Arm(true)
+		p.B.RecvCQ.NotNotified()
+	})
 	l.pair("kept", "A notification is kept until it is waited for, though its completion has been polled.", rc, func(_ *suite.T, p *rig.Pair) {
 		p.A.SendCQ.Arm(false)
 		p.Works()

@@ -131,6 +131,9 @@ func (c *cq) pollParts(parts []*lane.CQ, wcs []driver.WC) (n int, err error) {
 
 func (c *cq) arm(solicitedOnly bool) error {
 	c.Arm(solicitedOnly)
+	for _, p := range *c.parts.Load() {
+		p.NotifyOfHeld()
+	}
 	return c.d.Err()
 }
 

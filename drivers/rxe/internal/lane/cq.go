@@ -54,6 +54,13 @@ func (c *CQ) poll(wcs []driver.WC) (n int, help bool, err error) {
 	return n, help, nil
 }
 
+// NotifyOfHeld is that of the part, for a CQ that has just been armed.
+func (c *CQ) NotifyOfHeld() {
+	c.Lane.lock()
+	c.Part.NotifyOfHeld()
+	c.Lane.mu.Unlock()
+}
+
 // Progress is Poll for a caller who has no CQ to poll.
 func (l *Lane) Progress() {
 	l.lock()

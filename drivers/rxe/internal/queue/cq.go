@@ -14,15 +14,20 @@ type CQ struct {
 	Notify func()
 	Raise  func(driver.EventType)
 
-	armed   atomic.Uint32
+	// arming has the armed bits, and above them the number of notifications given.
+	// One word holds both, so that of several lanes only one answers an arming.
+	arming  atomic.Uint32
 	overrun atomic.Bool
 	held    atomic.Int32 // by the parts that are split
 }
 
-// The values of CQ.armed.
+// The parts of CQ.arming.
 const (
 	armedSolicited = 1 << iota
 	armedAll
+	oneNotification
+
+	armedBits = armedSolicited | armedAll
 )
 
 // CheckCQDepth returns an error unless a CQ that holds so many completions can have
@@ -31,17 +36,33 @@ func CheckCQDepth(depth, held int) error {
 	return checkRange("CQ depth", depth, max(held, 1), MaxCQDepth)
 }
 
-// Arm is driver.CQ.Arm. Asking for less does not undo an earlier request for more.
+// Arm asks for a notification of the next completion. Asking for less does not undo an
+// earlier request for more. The caller then calls NotifyOfHeld on each part.
 func (cq *CQ) Arm(solicitedOnly bool) {
 	if solicitedOnly {
-		cq.armed.Or(armedSolicited)
+		cq.arming.Or(armedSolicited)
 	} else {
-		cq.armed.Or(armedAll)
+		cq.arming.Or(armedAll)
 	}
 }
 
 // Armed reports whether a notification has been asked for and not yet given.
-func (cq *CQ) Armed() bool { return cq.armed.Load() != 0 }
+func (cq *CQ) Armed() bool { return cq.arming.Load()&armedBits != 0 }
+
+// answer gives the notification, if the CQ is armed for a completion with that mark,
+// and reports whether it did.
+func (cq *CQ) answer(mark uint32) bool {
+	for {
+		arming := cq.arming.Load()
+		if arming&mark&armedBits == 0 {
+			return false
+		}
+		if cq.arming.CompareAndSwap(arming, arming&^armedBits+oneNotification) {
+			cq.Notify()
+			return true
+		}
+	}
+}
 
 // Overrun reports whether the CQ has lost a completion.
 func (cq *CQ) Overrun() bool { return cq.overrun.Load() }
@@ -60,6 +81,9 @@ type completion struct {
 	// Polling the completion of a send frees the slots of its queue before upTo.
 	sends *SendQueue
 	upTo  uint32
+	// mark is laid out as CQ.arming: the armings that the completion answers, and the
+	// number of notifications that came before it.
+	mark uint32
 }
 
 // NewPart returns an empty part. The depth is that of the whole CQ.
@@ -110,6 +134,20 @@ func (p *CQPart) Poll(wcs []driver.WC) int {
 	return n
 }
 
+// NotifyOfHeld answers an arming with a completion that the part holds, if that came
+// after the last notification. A program that arms and sleeps without polling again
+// would otherwise miss it. Older ones do not count, since programs also arm after a
+// notification and only then poll for its completion.
+func (p *CQPart) NotifyOfHeld() {
+	given := p.cq.arming.Load() &^ armedBits
+	for i := p.tail; i != p.head; i-- {
+		mark := p.at(i - 1).mark
+		if mark&^armedBits != given || p.cq.answer(mark) {
+			return
+		}
+	}
+}
+
 // complete adds a completion of q to a CQ, and returns it for the caller to finish.
 func (q *QP) complete(p *CQPart, id uint64, op driver.WCOpcode, status driver.Status, solicited bool) *completion {
 	cq := p.cq
@@ -123,12 +161,13 @@ func (q *QP) complete(p *CQPart, id uint64, op driver.WCOpcode, status driver.St
 	c.Op = op
 	c.QPN = q.Num
 	p.tail++
-	if armed := cq.armed.Load(); armed != 0 {
-		wanted := armed&armedAll != 0 || solicited || status != driver.StatusSuccess
-		if wanted && cq.armed.Swap(0) != 0 {
-			q.Group.Notified = true
-			cq.Notify()
-		}
+	arming := cq.arming.Load()
+	c.mark = arming&^armedBits | armedAll
+	if solicited || status != driver.StatusSuccess {
+		c.mark |= armedSolicited
+	}
+	if arming&armedBits != 0 && cq.answer(c.mark) {
+		q.Group.Notified = true
 	}
 	return c
 }

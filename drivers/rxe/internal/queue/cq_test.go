@@ -123,6 +123,35 @@ func TestOneArmingGivesOneNotificationFromAnyPart(t *testing.T) {
 	assert.False(t, cq.Armed())
 }
 
+func TestArmingAnswersOnlyWithHeldCompletionsThatAreNews(t *testing.T) {
+	cq := newSplitCQ(t, 8)
+	notifies := func(solicitedOnly bool) bool {
+		before := cq.notified.Load()
+		cq.Arm(solicitedOnly)
+		for _, part := range cq.parts {
+			part.NotifyOfHeld()
+		}
+		return cq.notified.Load() == before+1
+	}
+	cq.qps[0].completeSends(1)
+	cq.qps[1].completeSends(2)
+	assert.False(t, notifies(true), "none was solicited")
+	assert.True(t, notifies(false), "one notification tells of both parts")
+	assert.False(t, notifies(false), "they have been told of")
+
+	cq.qps[0].completeSends(3)
+	assert.False(t, cq.Armed())
+	assert.False(t, notifies(true))
+	assert.False(t, notifies(false), "it gave the last notification itself")
+
+	cq.qps[1].completeSends(4, 5)
+	pollIDs(cq.parts[1], 8)
+	assert.False(t, notifies(true), "they have been polled")
+	cq.qps[1].completeSends(6)
+	cq.qps[1].Reset()
+	assert.False(t, notifies(false), "it has been removed")
+}
+
 func TestLanesThatKeepWithinTheDepthNeverOverrun(t *testing.T) {
 	cq := newSplitCQ(t, 4)
 	cq.Arm(false)
