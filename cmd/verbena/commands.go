@@ -11,6 +11,7 @@ var subcommands = []func(*app) *cobra.Command{
 	newPerfCommand,
 	newPingpongCommand,
 	newRpingCommand,
+	newRunCommand,
 	newVersionCommand,
 }
 

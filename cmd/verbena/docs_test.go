@@ -19,7 +19,7 @@ func TestTheManualMatchesTheCommand(t *testing.T) {
 		manual += string(text)
 	}
 	// The flags of the other commands are on their own pages.
-	covered := map[string]bool{"conform": true, "devices": true, "perf": true, "pingpong": true}
+	covered := map[string]bool{"conform": true, "devices": true, "perf": true, "pingpong": true, "run": true}
 	for _, cmd := range new(app).newRoot().Commands() {
 		assert.True(t, cmd.Hidden || strings.Contains(manual, "`"+cmd.Name()+"`"), "the manual lacks verbena %s", cmd.Name())
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	launcher "github.com/verbena/verbena/internal/tool/run"
 	"github.com/verbena/verbena/registry"
 )
 
@@ -12,6 +13,10 @@ const (
 	statusOK     = 0
 	statusFailed = 1 // a test or a transfer failed
 	statusUsage  = 2 // wrong usage, or no such device
+
+	// As in a shell, for the program of "verbena run".
+	statusCannotRun = 126
+	statusNotFound  = 127
 )
 
 // errReported ends a command with statusFailed and no message, for when its
@@ -33,6 +38,10 @@ func exitStatus(err error) int {
 		return statusOK
 	case usage, errors.Is(err, registry.ErrNoDevice), errors.Is(err, registry.ErrBadName):
 		return statusUsage
+	case errors.Is(err, launcher.ErrCannotRun):
+		return statusCannotRun
+	case errors.Is(err, launcher.ErrNotFound):
+		return statusNotFound
 	default:
 		return statusFailed
 	}

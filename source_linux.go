@@ -1,0 +1,18 @@
+package verbena
+
+import (
+	"embed"
+
+	"github.com/verbena/verbena/internal/source"
+)
+
+// files holds internal/libibverbs and all that it imports from this module.
+//
+//go:embed go.mod go.sum cm iface mad/driver registry verbs xrc
+//go:embed drivers/internal drivers/mlx drivers/pvrdma drivers/rxe drivers/uverbs
+//go:embed internal/faults internal/gidtable internal/hostport internal/kernel internal/libibverbs
+//go:embed internal/liveness internal/madmux internal/memprobe internal/names internal/netwatch
+//go:embed internal/pcap internal/qphook internal/shmem internal/spin internal/termtext
+var files embed.FS
+
+func init() { source.Files = files }
