@@ -103,8 +103,9 @@ type pendingBind struct {
 	previousKey uint32
 }
 
-// pin checks the bind, keeps its objects open and translates it.
-func (b *Bind) pin(c *Context, into *pendingBind) error {
+// pin checks the bind, keeps its objects open and translates it. Its range is
+// left to the device unless checked is set.
+func (b *Bind) pin(c *Context, into *pendingBind, checked bool) error {
 	switch {
 	case b == nil || b.Window == nil:
 		return fmt.Errorf("%w: OpBindMW needs Bind.Window", ErrInvalid)
@@ -112,7 +113,7 @@ func (b *Bind) pin(c *Context, into *pendingBind) error {
 		return fmt.Errorf("%w: OpBindMW needs Bind.Region", ErrInvalid)
 	case b.Window.obj.hca != c || b.Region != nil && b.Region.obj.hca != c:
 		return fmt.Errorf("%w: the window or the region belongs to another Context", ErrInvalid)
-	case b.Offset < 0 || b.Length < 0 || b.Region != nil && b.Length > b.Region.length-b.Offset:
+	case checked && (b.Offset < 0 || b.Length < 0 || b.Region != nil && b.Length > b.Region.length-b.Offset):
 		return fmt.Errorf("%w: Bind.Offset %d and Length %d lie outside the region", ErrInvalid, b.Offset, b.Length)
 	case b.Access&^(RemoteAccess|ZeroBased) != 0:
 		return fmt.Errorf("%w: Bind.Access %v is not a right of a window", ErrInvalid, b.Access&^(RemoteAccess|ZeroBased))

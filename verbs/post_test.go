@@ -123,6 +123,34 @@ func TestEachFieldReachesThePeer(t *testing.T) {
 	assert.Equal(t, "inline", string(b.Bytes()[100:102])+string(b.Bytes()[200:204]))
 }
 
+func TestUncheckedMistakesFailInTheCompletion(t *testing.T) {
+	h := newHost(t)
+	bind := func(offset, length int) verbs.SendWR {
+		mw := must(h.pd.AllocMW(verbs.MWType2))
+		return verbs.SendWR{Op: verbs.OpBindMW, Bind: &verbs.Bind{Window: mw, Region: h.mr, Offset: offset, Length: length}}
+	}
+	add := func(length int) verbs.SendWR {
+		return verbs.SendWR{Op: verbs.OpFetchAdd, SGL: []verbs.SGE{h.mr.Slice(0, length)}, Remote: h.mr.Remote()}
+	}
+	for name, c := range map[string]struct {
+		wr   verbs.SendWR
+		want verbs.Status
+	}{
+		"bind before the region": {bind(-1, 8), verbs.StatusWindowBind},
+		"bind beyond the region": {bind(1, h.mr.Len()), verbs.StatusWindowBind},
+		"bind of a huge length":  {bind(8, -1), verbs.StatusWindowBind},
+		"short atomic":           {add(7), verbs.StatusLocalLength},
+		"long atomic":            {add(9), verbs.StatusLocalLength},
+		"no Remote":              {verbs.SendWR{Op: verbs.OpWrite, Inline: []byte("x")}, verbs.StatusRemoteAccess},
+	} {
+		qp, _ := h.pair(verbs.QPConfig{})
+		require.ErrorIs(t, errOf(qp.PostSend(c.wr)), verbs.ErrInvalid, name)
+		c.wr.Flags = verbs.Unchecked
+		require.NoError(t, errOf(qp.PostSend(c.wr)), name)
+		assert.Equal(t, c.want, h.next().Status, name)
+	}
+}
+
 func TestARefusedBindLeavesTheWindowAlone(t *testing.T) {
 	p := verbstest.NewPair(t)
 	mw := must(p.B.PD.AllocMW(verbs.MWType1))

@@ -208,7 +208,7 @@ func (qp *QP) attach(want *driver.QPConfig, got driver.QP) {
 		q := &qp.send
 		q.hca, q.post, q.cap = c, got.PostSend, got.Cap
 		q.transport, q.opcodes = qp.transport, qp.transport.Opcodes()&c.attr.Opcodes
-		q.flags = SendFlags(c.known.SendFlags &^ driver.FlagInline)
+		q.flags = SendFlags(c.known.SendFlags&^driver.FlagInline) | Unchecked
 		q.reserve(firstScratch)
 	}
 	if want.Cap.RecvDepth > 0 {

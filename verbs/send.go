@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/names"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -57,9 +58,14 @@ const (
 	Unsignaled = SendFlags(driver.FlagSignaled)
 	// Solicited wakes a receiver that waits for solicited completions only.
 	Solicited = SendFlags(driver.FlagSolicited)
+	// Unchecked leaves these mistakes to the device, as libibverbs does: a Remote
+	// that is unset or too short, a bind outside its region, and from verbs 1.1 on
+	// the length of an atomic's SGE. They then fail in the completion, and end an
+	// RC QP. A driver may still refuse them in the post.
+	Unchecked SendFlags = 1 << 15
 )
 
-var sendFlagNames = map[SendFlags]string{Fence: "Fence", Unsignaled: "Unsignaled", Solicited: "Solicited"}
+var sendFlagNames = map[SendFlags]string{Fence: "Fence", Unsignaled: "Unsignaled", Solicited: "Solicited", Unchecked: "Unchecked"}
 
 func (f SendFlags) String() string { return names.Mask(f, sendFlagNames) }
 
@@ -163,7 +169,8 @@ func (q *sendQueue) translate(i int, wr *SendWR) error {
 		return fmt.Errorf("flag %v: %w", unknown, errors.ErrUnsupported)
 	}
 	out := &q.wrs[i]
-	out.ID, out.Op, out.Flags = wr.ID, wr.Op, driver.SendFlags(wr.Flags)^driver.FlagSignaled
+	out.ID, out.Op = wr.ID, wr.Op
+	out.Flags = driver.SendFlags(wr.Flags&^Unchecked) ^ driver.FlagSignaled
 	out.Imm, out.RemoteSRQ = wr.Imm, wr.RemoteSRQ
 	total, err := q.translatePayload(i, wr)
 	if err != nil {
@@ -171,13 +178,13 @@ func (q *sendQueue) translate(i int, wr *SendWR) error {
 	}
 	switch traits := wr.Op.Traits(); {
 	case traits.Has(driver.TraitAtomic):
-		return translateAtomic(out, wr, total)
+		return q.translateAtomic(out, wr, total)
 	case traits.Has(driver.TraitRemote):
 		return translateRemote(out, wr, total)
 	case traits.Has(driver.TraitInvalidate):
 		out.Imm = wr.Invalidate
 	case wr.Op == OpBindMW:
-		return q.translateBind(i, wr.Bind)
+		return q.translateBind(i, wr)
 	case q.transport.Like == UD:
 		return q.translateDestination(out, wr)
 	}
@@ -220,10 +227,11 @@ func (q *sendQueue) translatePayload(i int, wr *SendWR) (total uint64, err error
 	return uint64(len(data)), nil
 }
 
-func translateAtomic(out *driver.SendWR, wr *SendWR, total uint64) error {
+func (q *sendQueue) translateAtomic(out *driver.SendWR, wr *SendWR, total uint64) error {
 	const size = 8
+	fits := total == size || wr.Flags&Unchecked != 0 && q.hca.Version() >= iface.V(1, 1)
 	switch fetches := wr.Op.Traits().Has(driver.TraitFetch); {
-	case fetches && (len(wr.SGL) != 1 || total != size):
+	case fetches && (len(wr.SGL) != 1 || !fits):
 		return fmt.Errorf("%w: %v needs one SGE of 8 bytes for the old value", ErrInvalid, wr.Op)
 	case !fetches && len(wr.SGL) != 0:
 		return fmt.Errorf("%w: %v stores Operand, and takes no SGL", ErrInvalid, wr.Op)
@@ -232,12 +240,12 @@ func translateAtomic(out *driver.SendWR, wr *SendWR, total uint64) error {
 	return translateRemote(out, wr, size)
 }
 
-func (q *sendQueue) translateBind(i int, bind *Bind) error {
+func (q *sendQueue) translateBind(i int, wr *SendWR) error {
 	if q.binds == nil {
 		q.binds = make([]pendingBind, len(q.wrs))
 	}
 	q.wrs[i].Bind = &q.binds[i].Bind
-	if err := bind.pin(q.hca, &q.binds[i]); err != nil {
+	if err := wr.Bind.pin(q.hca, &q.binds[i], wr.Flags&Unchecked == 0); err != nil {
 		return err
 	}
 	q.pinned = true
@@ -246,6 +254,7 @@ func (q *sendQueue) translateBind(i int, bind *Bind) error {
 
 func translateRemote(out *driver.SendWR, wr *SendWR, total uint64) error {
 	switch r := &wr.Remote; {
+	case wr.Flags&Unchecked != 0:
 	case total > 0 && r.Addr == 0 && r.RKey == 0:
 		return fmt.Errorf("%w: Op is %v, and Remote is unset or was sliced out of range", ErrInvalid, wr.Op)
 	case r.Length != 0 && total > r.Length:

@@ -46,6 +46,9 @@ func TestADriverOf10HasNothingNewer(t *testing.T) {
 	bind := verbs.Bind{Window: must(h.pd.AllocMW(verbs.MWType2)), Region: h.mr, Length: 8, Key: new(uint8(9))}
 	refused(t, errOf(qp.PostSend(verbs.SendWR{Op: verbs.OpBindMW, Bind: &bind})), errors.ErrUnsupported, "Bind.Key needs verbs 1.1")
 
+	short := verbs.SendWR{Op: verbs.OpFetchAdd, Flags: verbs.Unchecked, SGL: []verbs.SGE{h.mr.Slice(0, 4)}, Remote: h.mr.Remote()}
+	refused(t, errOf(qp.PostSend(short)), verbs.ErrInvalid, "one SGE of 8 bytes")
+
 	bind.Key = nil
 	must(qp.PostSend(verbs.SendWR{Op: verbs.OpBindMW, Bind: &bind}))
 	assert.NoError(t, h.next().Err())

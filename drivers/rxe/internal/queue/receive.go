@@ -65,7 +65,8 @@ func (q *QP) deliver(req *Request, op driver.WCOpcode) *driver.WC {
 }
 
 // DeliverDatagram is Execute for UD. It returns the completion of a message that it
-// has delivered, for the caller to name the sender in.
+// has delivered, for the caller to name the sender in. It accepts one that is too long,
+// and returns no completion.
 func (q *QP) DeliverDatagram(req *Request, grh []byte) (*driver.WC, Verdict) {
 	r, g := &q.resp, q.Group
 	if !q.holdReceive() {
@@ -73,8 +74,7 @@ func (q *QP) DeliverDatagram(req *Request, grh []byte) (*driver.WC, Verdict) {
 	}
 	r.received = uint32(len(grh) + len(req.Payload))
 	if r.received > r.wqe.length {
-		// Anyone can send a long datagram, so that must not end the QP.
-		q.releaseReceive(driver.WCRecv, driver.StatusLocalLength, false)
+		q.dropDatagram()
 		return nil, Accepted
 	}
 	if !g.scatter(q.receivePD(), r.sgl, 0, grh) || !g.scatter(q.receivePD(), r.sgl, uint32(len(grh)), req.Payload) {
@@ -83,6 +83,17 @@ func (q *QP) DeliverDatagram(req *Request, grh []byte) (*driver.WC, Verdict) {
 	wc := q.deliver(req, driver.WCRecv)
 	wc.Flags |= driver.WCWithGRH
 	return wc, Accepted
+}
+
+// dropDatagram is for a datagram that its receive request cannot hold. Anyone can send
+// one, so the QP goes on. Its own request serves the next datagram (the specification's
+// fault class D). One that it has taken from an SRQ cannot go back, and fails (class E).
+func (q *QP) dropDatagram() {
+	if q.resp.from == nil {
+		q.keepReceive()
+		return
+	}
+	q.releaseReceive(driver.WCRecv, driver.StatusLocalLength, false)
 }
 
 func (q *QP) flushReceives() {

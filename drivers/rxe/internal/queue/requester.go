@@ -74,9 +74,10 @@ func (q *QP) runLocal(w *SendWQE) driver.Status {
 	return driver.StatusSuccess
 }
 
-// checkRequest finds the faults for which nothing of a request may be sent.
+// checkRequest finds the faults for which nothing of a request may be sent. The memory
+// for the result of a read or an atomic is not among them. As on an adapter, that is
+// checked when the response comes, so a fault that the responder finds comes first.
 func (q *QP) checkRequest(w *SendWQE) driver.Status {
-	var need driver.Access
 	switch {
 	case !Opcodes.Has(w.Op), !q.Reliable && !q.transport.Opcodes().Has(w.Op):
 		return driver.StatusLocalQPOperation
@@ -85,20 +86,21 @@ func (q *QP) checkRequest(w *SendWQE) driver.Status {
 	case w.Length > MaxMessage, q.Service == wire.UD && w.Length > 1<<q.MTUShift:
 		return driver.StatusLocalLength
 	case !w.Fetches():
-		if w.sges <= 1 {
-			return driver.StatusSuccess // Payload checks the one SGE
+		if w.sges > 1 && !q.canGather(w) { // Payload checks a single SGE
+			return driver.StatusLocalProtection
 		}
 	case q.Attr.InitiatorDepth == 0:
 		return driver.StatusLocalQPOperation
 	case w.Op == driver.OpAtomicWrite && w.Length != 0, w.ReturnsWord() && w.Length != WordSize:
 		return driver.StatusLocalLength
-	default:
-		need = driver.LocalWrite
-	}
-	if _, ok := q.Group.local(q.pd, q.SQ.sgl(q.SQ.Next), 0, w.Length, need); !ok {
-		return driver.StatusLocalProtection
 	}
 	return driver.StatusSuccess
+}
+
+// canGather reports whether all SGEs of the request at SQ.Next can be read.
+func (q *QP) canGather(w *SendWQE) bool {
+	_, ok := q.Group.local(q.pd, q.SQ.sgl(q.SQ.Next), 0, w.Length, 0)
+	return ok
 }
 
 // Payload returns the pieces that hold size bytes at offset in the request at an

@@ -11,6 +11,7 @@ type counters struct {
 
 	dropNoQP, dropState, dropSource, dropPKey, dropQKey uint64
 	dropNoReceive, dropUnreliable, dropResponse         uint64
+	dropTooLong                                         uint64
 }
 
 // BadKeys returns how many packets had a wrong P_Key, and how many a wrong Q_Key.
@@ -35,6 +36,7 @@ func (e *Engine) AddCounters(sum driver.Counters) {
 	sum["drop_bad_pkey"] += c.dropPKey
 	sum["drop_bad_qkey"] += c.dropQKey
 	sum["drop_no_receive"] += c.dropNoReceive
+	sum["drop_too_long"] += c.dropTooLong
 	sum["drop_unreliable"] += c.dropUnreliable
 	sum["drop_stale_response"] += c.dropResponse
 }

@@ -60,7 +60,9 @@ func (q *QP) receiveDatagram(p *wire.Packet) {
 		e.count.dropNoReceive++
 	case v != queue.Accepted:
 		q.Refuse(v, p.PSN)
-	case wc != nil:
+	case wc == nil:
+		e.count.dropTooLong++
+	default:
 		wc.SrcQPN = p.SrcQPN
 		wc.SrcUDPPort = p.ReplyPort
 	}
