@@ -95,7 +95,7 @@ var missingHeader = regexp.MustCompile(`fatal error: '?([\w/.-]+\.h)'?(?:: No su
 func (t toolchain) buildPreload(ctx context.Context, work string) error {
 	args := slices.Concat(
 		t.cc,
-		[]string{"-shared", "-fPIC", "-O2", "-D_GNU_SOURCE"},
+		[]string{"-shared", "-fPIC", "-O2", "-D_GNU_SOURCE", "-Wfatal-errors"},
 		splitWords(os.Getenv("CGO_CPPFLAGS")),
 		splitWords(os.Getenv("CGO_CFLAGS")),
 		[]string{"-o", filepath.Join(work, preloadFile)},
@@ -145,17 +145,15 @@ func (t toolchain) buildEngine(ctx context.Context, work string) error {
 	if flags := os.Getenv("CGO_CFLAGS"); flags != "" {
 		env = append(env, Variable{"CGO_CFLAGS", "-O2 " + flags}) // it replaces Go's default
 	}
-	args := []string{t.goPath, "build", "-buildmode=c-shared", "-tags=ibverbs,netgo,osusergo", "-trimpath", "-buildvcs=false", "-ldflags=-w"}
-
 	// Without a home, Go's caches last as long as this build.
 	if !t.hasCache(ctx, work, "GOCACHE") {
 		env = append(env, Variable{"GOCACHE", filepath.Join(work, "go-build")})
 	}
 	if !t.hasCache(ctx, work, "GOMODCACHE") {
 		env = append(env, Variable{"GOPATH", filepath.Join(work, "go")}, Variable{"GOMODCACHE", filepath.Join(work, "go/pkg/mod")})
-		args = append(args, "-modcacherw")
 	}
-	_, err = runTool(ctx, work, env, append(args, "-o", filepath.Join(work, engineFile), "./"+engineDir)...)
+	_, err = runTool(ctx, work, env, t.goPath, "build", "-buildmode=c-shared", "-tags=ibverbs,netgo,osusergo",
+		"-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(work, engineFile), "./"+engineDir)
 	return explainMissingHeader(err)
 }
 
@@ -172,7 +170,7 @@ func (t toolchain) hasCache(ctx context.Context, work, variable string) bool {
 	if variable == "GOMODCACHE" && isDir(filepath.Join(dir, "golang.org/x")) {
 		return true
 	}
-	return isDir(nearestExisting(dir)) && checkWritable(nearestExisting(dir)) == nil
+	return checkCreatable(dir) == nil
 }
 
 // runTool runs a command in the extracted source, and returns its standard output.

@@ -130,7 +130,7 @@ func (c cache) create() error {
 	if resolved != c {
 		return fmt.Errorf("%s has become a symbolic link", c)
 	}
-	return checkWritable(string(c))
+	return checkCreatable(string(c))
 }
 
 // lock waits until no other process builds in the cache, and then removes the work

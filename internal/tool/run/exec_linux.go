@@ -15,6 +15,7 @@ import (
 // if it fails.
 func Exec(ctx context.Context, path string, args []string, variables []Variable) error {
 	env := environWith(variables)
+	restoreSignals()
 	if err := ctx.Err(); err != nil {
 		return err
 	}

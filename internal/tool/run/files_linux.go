@@ -95,7 +95,16 @@ func makeReadableDir(dir string) error {
 }
 
 // removeAll removes temporary files. What it leaves behind does no harm.
-func removeAll(path string) { _ = os.RemoveAll(path) }
+func removeAll(dir string) {
+	// Go makes the directories of a module cache read-only.
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			_ = os.Chmod(path, 0o700)
+		}
+		return nil
+	})
+	_ = os.RemoveAll(dir)
+}
 
 // nearestExisting returns path, or the first of its parents that exists.
 func nearestExisting(path string) string {
@@ -121,10 +130,24 @@ func checkWritable(file string) error {
 	return nil
 }
 
+// checkCreatable returns an error unless this user can create dir, or write in it.
+func checkCreatable(dir string) error {
+	// The "." fails what is not a directory.
+	if err := unix.Access(nearestExisting(dir)+"/.", unix.W_OK); err != nil {
+		return fmt.Errorf("cannot write %s: %w", dir, err)
+	}
+	return nil
+}
+
 // mountedWith reports whether the file system of path has a flag such as ST_NOEXEC.
 func mountedWith(path string, flag int64) bool {
 	var stat unix.Statfs_t
 	return unix.Statfs(path, &stat) == nil && int64(stat.Flags)&flag != 0 //nolint:unconvert // the type varies by architecture
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func isDir(path string) bool {

@@ -70,7 +70,7 @@ func newProvider(progress io.Writer) (*provider, error) {
 }
 
 // readyMadeDirs returns the directory that the environment already uses, and that
-// of the release archive. Who can write there can already run code as this user.
+// of the release archive. The second counts only if it has the command's owner.
 func readyMadeDirs() []string {
 	var dirs []string
 	for _, path := range preloaded() {
@@ -223,10 +223,5 @@ func checkInstallable(dir string) error {
 			}
 		}
 	}
-	return checkWritable(nearestExisting(dir))
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+	return checkCreatable(dir)
 }

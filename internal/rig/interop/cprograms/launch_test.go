@@ -19,3 +19,8 @@ func TestRunPassesOnSignals(t *testing.T) {
 	p.signal(t, syscall.SIGTERM)
 	assert.Equal(t, syscall.SIGTERM, p.exit(t).Signal())
 }
+
+func TestRunGivesChildrenTheDevice(t *testing.T) {
+	want := "library " + libraries(t) + "/libibverbs.so.1\ndevice rxe_user\n"
+	assert.Equal(t, want, command("sh", "-c", `cd / && "$0"; true`, compile(t, "launch_devices.c")).run(t))
+}
