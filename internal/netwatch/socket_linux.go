@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/internal/kernel/ethtool"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 const (
@@ -32,7 +33,7 @@ type socket struct {
 }
 
 func openSocket() (*socket, []Link, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE)
+	fd, err := ownfd.Keep(unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.NETLINK_ROUTE))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // New returns zeroed memory of size bytes rounded up to pages, and its
@@ -27,7 +29,7 @@ func New(name string, size int) (mem []byte, fd int, err error) {
 
 // newSealed returns a sparse memfd whose size cannot change.
 func newSealed(name string, size int64) (int, error) {
-	fd, err := unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	fd, err := ownfd.Keep(unix.MemfdCreate(name, unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING))
 	if err != nil {
 		return -1, fmt.Errorf("memfd_create: %w", err)
 	}
@@ -120,7 +122,9 @@ func DescriptorsIn(oob []byte) (fds []int) {
 	messages, _ := unix.ParseSocketControlMessage(oob) // the kernel wrote it
 	for i := range messages {
 		rights, _ := unix.ParseUnixRights(&messages[i]) // other kinds have none
-		fds = append(fds, rights...)
+		for _, fd := range rights {
+			fds = append(fds, ownfd.Move(fd))
+		}
 	}
 	return fds
 }

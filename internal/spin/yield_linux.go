@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // Yield lets another thread that waits for this processor run.
@@ -50,7 +52,7 @@ func (r *readyFile) park() bool {
 }
 
 func (r *readyFile) open() error {
-	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
+	fd, err := ownfd.Keep(unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK))
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 const node = "/dev/infiniband/rdma_cm"
@@ -23,7 +25,7 @@ type channel struct {
 }
 
 func openChannel() (*channel, error) {
-	fd, err := unix.Open(node, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	fd, err := ownfd.Keep(unix.Open(node, unix.O_RDWR|unix.O_CLOEXEC|unix.O_NONBLOCK, 0))
 	switch {
 	case errors.Is(err, unix.ENOENT):
 		return nil, fmt.Errorf("open %s: %w; run `modprobe rdma_ucm`, and pass the node to a container", node, err)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -29,7 +30,7 @@ func (d *Device) NewEventFile(fd int) (*EventFile, error) {
 	if err := setNonblock(fd); err != nil {
 		return nil, errors.Join(err, CloseFD(fd))
 	}
-	file := os.NewFile(uintptr(fd), d.Name+" events")
+	file := os.NewFile(uintptr(ownfd.Move(fd)), d.Name+" events")
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return nil, errors.Join(err, file.Close())

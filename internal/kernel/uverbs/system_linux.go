@@ -12,11 +12,12 @@ import (
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // OpenNode opens the device's character device.
 func (d *Device) OpenNode() (int, error) {
-	fd, err := unix.Open(d.Node(), unix.O_RDWR|unix.O_CLOEXEC, 0)
+	fd, err := ownfd.Keep(unix.Open(d.Node(), unix.O_RDWR|unix.O_CLOEXEC, 0))
 	if err != nil {
 		if d.Check() {
 			return -1, iface.ErrRemoved

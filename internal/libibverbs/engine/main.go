@@ -39,8 +39,8 @@ func atExit(call func()) {
 	exit.calls = append(exit.calls, call)
 }
 
-//export verbena_exit
-func verbena_exit() C.long {
+// runExitCalls releases what the program has left open.
+func runExitCalls() {
 	exit.Lock()
 	calls := exit.calls
 	exit.calls = nil
@@ -48,5 +48,4 @@ func verbena_exit() C.long {
 	for _, call := range slices.Backward(calls) {
 		call()
 	}
-	return 0
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // Queue holds events. Its descriptor is readable exactly while there are some.
@@ -33,13 +35,13 @@ func New[T any]() (*Queue[T], error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socketpair", err)
 	}
-	reader, err := unix.FcntlInt(uintptr(ends[0]), unix.F_DUPFD_CLOEXEC, 0)
+	reader, err := ownfd.Keep(unix.FcntlInt(uintptr(ends[0]), unix.F_DUPFD_CLOEXEC, 0))
 	if err != nil {
 		_ = unix.Close(ends[0]) // the first error tells more
 		_ = unix.Close(ends[1])
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	return &Queue[T]{fd: ends[0], reader: reader, writer: ends[1]}, nil
+	return &Queue[T]{fd: ends[0], reader: reader, writer: ownfd.Move(ends[1])}, nil
 }
 
 // FD returns the descriptor to wait on.

@@ -13,8 +13,6 @@
 // verbena_start comes before any other call. The first engine of a program has
 // generation 1, and that of a forked child one more than its parent's.
 long verbena_start(unsigned generation);
-// verbena_exit releases what the program has left open.
-long verbena_exit(void);
 
 #define INTERNAL __attribute__((visibility("hidden")))
 
@@ -44,11 +42,52 @@ static inline void *engine_function(struct entry *entry, const char *name)
 	return engine_find(entry, name);
 }
 
-// ENGINE(verbena_name, arguments...) calls the engine.
+// What a thread shares with its own signal handlers.
+struct engine_thread {
+	// inside is not 0 during a call of the engine, and on the threads of Go's runtime.
+	volatile unsigned inside;
+	// ready says that thread_prepare has nothing to do.
+	volatile bool ready;
+	volatile bool of_engine; // it is a thread of Go's runtime
+	volatile bool reblock; // see signals_stay_blocked
+	// deferred has a bit for each signal that is blocked until the call returns.
+	volatile uint64_t deferred;
+};
+
+INTERNAL extern __thread struct engine_thread engine_thread __attribute__((tls_model("initial-exec")));
+// It is set when the engine begins to release what an exiting program has left open.
+INTERNAL extern volatile bool engine_exiting;
+
+// The slow paths before and after a call, in threads.c.
+INTERNAL void thread_prepare(void);
+INTERNAL void thread_resume(void);
+
+static inline void engine_enter(void)
+{
+	if (__builtin_expect(!engine_thread.ready || engine_exiting, 0))
+		thread_prepare();
+	engine_thread.inside++;
+}
+
+static inline void engine_leave(void)
+{
+	engine_thread.inside--;
+	if (__builtin_expect(engine_thread.deferred || engine_exiting, 0))
+		thread_resume();
+}
+
+// ENGINE(verbena_name, arguments...) calls the engine. It must not block for long, since
+// the program's signal handlers wait for it.
 #define ENGINE(name, ...) ({ \
 	static struct entry entry_; \
 	__typeof__(name) *function_ = engine_function(&entry_, #name); \
-	function_ ? function_(__VA_ARGS__) : (long)-ENODEV; \
+	long returned_ = -ENODEV; \
+	if (function_) { \
+		engine_enter(); \
+		returned_ = function_(__VA_ARGS__); \
+		engine_leave(); \
+	} \
+	returned_; \
 })
 
 // The three ways in which C functions report failure. Each sets errno too.

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "cm.h"
 #include "files.h"
 #include "interpose.h"
 
@@ -110,6 +110,8 @@ int file_open(int directory, const char *path, int flags)
 	}
 	if (!file_is_ours(path))
 		return NOT_OURS;
+	if (is_under(path, "/dev/infiniband/rdma_cm") && !(flags & (O_PATH | O_DIRECTORY)))
+		return cm_open(flags);
 	__atomic_store_n(&any_opened, true, __ATOMIC_RELAXED);
 	return or_minus_one(ENGINE(verbena_open_file, (char *)path, flags));
 }
@@ -183,8 +185,9 @@ ALSO(fopen, fopen64);
 // Finishes a call that has filled in the status of fd.
 static int show_status(int result, int fd, struct stat *status)
 {
-	(void)fd;
-	if (result == 0)
+	if (result == 0 && S_ISSOCK(status->st_mode) && cm_owns(fd))
+		status->st_mode = S_IFCHR | 0666;
+	else if (result == 0)
 		disguise(status);
 	return result;
 }

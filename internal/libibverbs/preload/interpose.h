@@ -16,21 +16,26 @@
 #define ALSO(name, other) \
 	__typeof__(our_##name) our_##other __asm__(#other) __attribute__((alias(#name)))
 
-// NEXT(name) is the function that our_name stands in for. It is looked up at its first
-// use, since other libraries' constructors may run before ours.
+struct next {
+	void *function;
+	const char *name;
+};
+
+// NEXT(name) is the function that our_name stands in for. A signal handler must not call
+// dlsym, so the loader's constructor looks them all up. Other constructors may run earlier.
 #define NEXT(name) ({ \
-	static void *next_; \
-	(__typeof__(our_##name) *)find_next(&next_, #name); \
+	static struct next next_ __attribute__((section("verbena_next"), used)) = {0, #name}; \
+	(__typeof__(our_##name) *)next_function(&next_); \
 })
 
-static inline void *find_next(void **next, const char *name)
+static inline void *next_function(struct next *next)
 {
 	// Threads that race store the same value.
-	void *found = __atomic_load_n(next, __ATOMIC_RELAXED);
+	void *found = __atomic_load_n(&next->function, __ATOMIC_RELAXED);
 	if (!found) {
 		int before = errno;
-		found = dlsym(RTLD_NEXT, name);
-		__atomic_store_n(next, found, __ATOMIC_RELAXED);
+		found = dlsym(RTLD_NEXT, next->name);
+		__atomic_store_n(&next->function, found, __ATOMIC_RELAXED);
 		errno = before;
 	}
 	return found;

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/pcap"
 )
 
@@ -29,7 +30,8 @@ func (c *capture) create(path string) (err error) {
 	}
 	c.sources = map[netip.AddrPort]bool{}
 	// The traffic holds keys and the application's data.
-	if c.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600); err != nil {
+	c.file, err = ownfd.Lasting(func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) })
+	if err != nil {
 		return fmt.Errorf("pcap: %w", err)
 	}
 	if _, err = c.file.Write(pcap.AppendHeader(nil)); err != nil {

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // holdFile returns the memory file that a descriptor refers to, with one more region.
@@ -15,7 +16,7 @@ func (d *Device) holdFile(fd int) *queue.File {
 	}
 	f := d.files[st.Ino]
 	if f == nil {
-		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		own, err := ownfd.Keep(unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0))
 		if err != nil {
 			return nil
 		}

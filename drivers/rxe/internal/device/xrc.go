@@ -9,6 +9,7 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/lane"
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )
@@ -84,7 +85,8 @@ func (d *Device) addDomain(x *domain) (err error) {
 }
 
 func (x *domain) identify(path string) (err error) {
-	if x.file, err = os.Open(path); err != nil {
+	x.file, err = ownfd.Lasting(func() (*os.File, error) { return os.Open(path) })
+	if err != nil {
 		return err
 	}
 	if x.identity, err = x.file.Stat(); err != nil {

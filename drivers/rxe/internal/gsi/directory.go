@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // Every process has a device of its own somewhere on loopback, yet all expect to
@@ -82,7 +83,7 @@ func wildcardsOver(addr netip.Addr) []netip.Addr {
 
 func (n *notice) serve(device netip.AddrPort) {
 	for {
-		conn, err := n.socket.Accept()
+		conn, err := ownfd.Brief(n.socket.Accept())
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}

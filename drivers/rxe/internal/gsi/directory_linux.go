@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/verbena/verbena/cm/driver"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // noticeSocket returns an abstract name, which like loopback belongs to the
@@ -13,7 +14,7 @@ import (
 func noticeSocket(name string) string { return "@" + name }
 
 func listenNotice(name string) (net.Listener, error) {
-	socket, err := net.Listen("unix", name)
+	socket, err := ownfd.Lasting(func() (net.Listener, error) { return net.Listen("unix", name) })
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, driver.ErrAddrInUse
 	}

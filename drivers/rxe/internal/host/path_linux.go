@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // path is what chooses a route.
@@ -36,7 +38,7 @@ func zoneIndex(zone string) (uint32, error) {
 	if err != nil {
 		return 0, err
 	}
-	fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := ownfd.Keep(unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))
 	if err != nil {
 		return 0, err
 	}
@@ -72,7 +74,7 @@ func (p path) sockaddr(addr netip.Addr, port int) unix.Sockaddr {
 // and the MTU of its route.
 func (p path) connect() (fd, mtu int, err error) {
 	f := p.family()
-	fd, err = unix.Socket(f.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	fd, err = ownfd.Keep(unix.Socket(f.domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0))
 	if err != nil {
 		return 0, 0, err
 	}
@@ -105,7 +107,7 @@ func (p path) hasRouter() bool {
 
 // lookUpRoute does what `ip route get` does.
 func (p path) lookUpRoute() ([]syscall.NetlinkRouteAttr, error) {
-	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE)
+	fd, err := ownfd.Keep(unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_ROUTE))
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 
@@ -41,7 +42,7 @@ type call struct {
 // dial never waits. It refuses another user, who could read all traffic through the
 // sockets. So a name can exist and give no call, as also if its backlog is full.
 func (m *Member) dial(name string) (c *call, exists bool) {
-	conn, err := net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: name})
+	conn, err := ownfd.Brief(net.DialUnix("unixpacket", nil, &net.UnixAddr{Name: name}))
 	if err != nil {
 		return nil, !errors.Is(err, syscall.ECONNREFUSED)
 	}
@@ -154,7 +155,7 @@ func (m *Member) fetch(c *call, wait time.Duration) bool {
 func (m *Member) serve(name *net.UnixListener, isHome bool) {
 	defer context.AfterFunc(m.closing, func() { _ = name.SetDeadline(time.Now()) })() // it fails only once closed
 	for {
-		conn, err := name.AcceptUnix()
+		conn, err := ownfd.Brief(name.AcceptUnix())
 		switch {
 		case err == nil:
 			m.serving.Go(func() { m.answer(newCall(conn), isHome) })

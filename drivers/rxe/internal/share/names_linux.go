@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 
@@ -28,7 +29,7 @@ func (m *Member) name(what string) string {
 func (m *Member) slotName(slot int) string { return m.name(strconv.Itoa(slot)) }
 
 func listen(name string) (*net.UnixListener, error) {
-	return net.ListenUnix("unixpacket", &net.UnixAddr{Name: name})
+	return ownfd.Lasting(func() (*net.UnixListener, error) { return net.ListenUnix("unixpacket", &net.UnixAddr{Name: name}) })
 }
 
 // lock waits until it has the group's lock, which is a name too.

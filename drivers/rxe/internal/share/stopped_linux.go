@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 
@@ -23,7 +24,7 @@ func (m *Member) takeFrom(pid int) {
 	defer shmem.CloseFD(process)
 	found := map[int]int{} // descriptors by index
 	for _, theirs := range udpSocketsOf(pid) {
-		fd, err := unix.PidfdGetfd(process, theirs, 0)
+		fd, err := ownfd.Keep(unix.PidfdGetfd(process, theirs, 0))
 		if err != nil {
 			continue
 		}

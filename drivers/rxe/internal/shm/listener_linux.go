@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 
@@ -71,7 +72,7 @@ func (l *Listener) Add(port *Port) {
 	if l == nil {
 		return
 	}
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	fd, err := ownfd.Keep(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0))
 	if err != nil {
 		return
 	}
@@ -104,7 +105,7 @@ func (l *Listener) acceptAt(listening door) {
 		if err != nil {
 			return
 		}
-		accepted, ok := newSocket(fd)
+		accepted, ok := newSocket(ownfd.Move(fd))
 		s := door{accepted, listening.port}
 		if !ok || l.takeGreeting(s) {
 			continue
@@ -168,7 +169,7 @@ func (l *Listener) Dial(from *Port, to Address) {
 }
 
 func (l *Listener) dial(from *Port, to Address) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0)
+	fd, err := ownfd.Keep(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|socketFlags, 0))
 	if err != nil {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 
@@ -118,7 +119,7 @@ func mapFileOf(pid, fd int, inode uint64) []byte {
 	if target, err := os.Readlink(path); err != nil || !strings.HasPrefix(target, "/memfd:") {
 		return nil
 	}
-	own, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	own, err := ownfd.Keep(unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0))
 	if err != nil {
 		return nil
 	}

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // batch is how many events are taken at once.
@@ -23,7 +25,7 @@ type Set struct {
 
 // New returns an empty set. Its goroutine passes each batch of events to ready.
 func New(ready func(events []unix.EpollEvent)) (*Set, error) {
-	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	epoll, err := ownfd.Keep(unix.EpollCreate1(unix.EPOLL_CLOEXEC))
 	if err != nil {
 		return nil, fmt.Errorf("epoll_create: %w", err)
 	}

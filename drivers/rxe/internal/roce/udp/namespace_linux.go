@@ -4,6 +4,8 @@ import (
 	"runtime"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 )
 
 // newBeside returns a new socket in the network namespace of fd. A program may have
@@ -44,7 +46,7 @@ func (fd descriptor) visitNamespace(call func() error) error {
 	}
 	defer unix.Close(there)
 	runtime.LockOSThread()
-	home, err := unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	home, err := ownfd.Keep(unix.Open("/proc/thread-self/ns/net", unix.O_RDONLY|unix.O_CLOEXEC, 0))
 	if err != nil {
 		runtime.UnlockOSThread()
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
+	"github.com/verbena/verbena/internal/libibverbs/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -45,7 +46,7 @@ func newDescriptor(is4 bool) (descriptor, error) {
 	if is4 {
 		family = unix.AF_INET
 	}
-	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	fd, err := ownfd.Keep(unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))
 	if err != nil {
 		return -1, fmt.Errorf("open a UDP socket: %w", err)
 	}
