@@ -91,6 +91,20 @@ func (qp *QP) PathFrom(wc WC, buf []byte) (AHAttr, error) {
 	if s.gidChanges != qp.obj.hca.gidChanges.Load() {
 		s = qp.followGID() // which is too slow for each message
 	}
+	return qp.obj.hca.pathFrom(&s, wc, buf)
+}
+
+// PathFrom is [QP.PathFrom] for a caller who knows only the port. It is slower, since
+// it asks the device for the port's GIDs.
+func (c *Context) PathFrom(port uint8, wc WC, buf []byte) (AHAttr, error) {
+	s, err := c.chooseSource(port, nil)
+	if err != nil {
+		return AHAttr{}, err
+	}
+	return c.pathFrom(&s, wc, buf)
+}
+
+func (c *Context) pathFrom(s *source, wc WC, buf []byte) (AHAttr, error) {
 	path := AHAttr{Port: s.port, LID: wc.SrcLID, ServiceLevel: wc.ServiceLevel, PathBits: wc.PathBits, UDPPort: wc.SrcUDPPort}
 	if wc.Flags&WCWithGRH == 0 {
 		return path, nil
@@ -111,7 +125,7 @@ func (qp *QP) PathFrom(wc WC, buf []byte) (AHAttr, error) {
 	if local == s.gid.GID {
 		return path, nil
 	}
-	gids, err := qp.obj.hca.QueryGIDs(s.port)
+	gids, err := c.QueryGIDs(s.port)
 	if i := slices.IndexFunc(gids, func(e GIDEntry) bool { return e.GID == local && e.Type == s.gid.Type }); i >= 0 {
 		path.GIDIndex = gids[i].Index
 	}
