@@ -17,10 +17,10 @@ func toGroup(p *rig.Pair, op driver.Opcode, size int, n uint8) *rig.Transfer {
 // missesGroup checks that B gets nothing of a send to a group. Another member
 // shows that the message has come by.
 func missesGroup(p *rig.Pair, n uint8) {
-	witness, next := p.Another(driver.UD, rig.Setup{}), p.Plan(driver.OpSend, 9)
+	witness, next := p.Another(driver.UD, rig.Setup{}), p.Plan(driver.OpSend, 50)
 	witness.B.QP.Attach(p.B.Group(n))
 	p.PostRecvs(next)
-	x := toGroup(witness, driver.OpSend, 50, n)
+	x := toGroup(witness, driver.OpSend, 9, n) // it must fit the receive, or B might drop it for that
 	witness.Do(x)
 	p.B.RecvCQ.StaysEmpty()
 	consume(p, next)
