@@ -199,7 +199,7 @@ var controlFaults = []fault{
 		}
 		t.AttachMulticast, t.DetachMulticast = elsewhere(t.AttachMulticast), elsewhere(t.DetachMulticast)
 	})},
-	{"detaches late", "multicast/detached", "the next completion", inTable(func(t *driver.Table) {
+	{"detaches late", "multicast/detached", "the memory", inTable(func(t *driver.Table) {
 		detach, destroy := t.DetachMulticast, t.DestroyQP
 		late := map[driver.Handle]driver.GID{}
 		t.DetachMulticast = func(qp driver.Handle, group driver.GID, _ uint16) error { late[qp] = group; return nil }
