@@ -114,7 +114,7 @@ func (p *provider) libraries(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if ready == "" {
-		fmt.Fprintf(p.progress, "verbena: building libibverbs into %s; this is done once, and takes up to a minute\n", c.path(name))
+		fmt.Fprintf(p.progress, "verbena: building libibverbs into %s; this is done once, and can take a minute\n", c.path(name))
 	}
 	if err := p.fill(ctx, c, name, build); err != nil {
 		return "", explain(whyNot, err)

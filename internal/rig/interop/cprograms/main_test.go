@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -64,11 +65,12 @@ var install = sync.OnceValue(func() error {
 
 // builderEnv returns settings that move the command's cache, and leave Go's in place.
 func builderEnv(cache string) ([]string, error) {
-	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	output, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
 	if err != nil {
 		return nil, err
 	}
-	return []string{"XDG_CACHE_HOME=" + cache, "GOCACHE=" + string(goCache[:len(goCache)-1]), "VERBENA_DEVICE="}, nil
+	dirs := strings.Split(string(output), "\n")
+	return []string{"XDG_CACHE_HOME=" + cache, "GOCACHE=" + dirs[0], "GOMODCACHE=" + dirs[1], "VERBENA_DEVICE="}, nil
 }
 
 // runTool runs a build tool as the user of the test.
