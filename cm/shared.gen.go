@@ -96,6 +96,7 @@ type Protocol = driver.Protocol
 const (
 	ProtocolTCP  Protocol = driver.ProtocolTCP  // connections
 	ProtocolUDP  Protocol = driver.ProtocolUDP  // lookups of datagram services
+	ProtocolIB   Protocol = driver.ProtocolIB   // either, for QPs of any type, such as those of XRC (since 1.1)
 	ProtocolIBAL Protocol = driver.ProtocolIBAL // connections, in the space of Windows' IBAL
 )
 

@@ -13,10 +13,11 @@ type Protocol uint8
 const (
 	ProtocolTCP  Protocol = 6   // connections
 	ProtocolUDP  Protocol = 17  // lookups of datagram services
+	ProtocolIB   Protocol = 63  // either, for QPs of any type, such as those of XRC (since 1.1)
 	ProtocolIBAL Protocol = 252 // connections, in the space of Windows' IBAL
 )
 
-var protocolNames = map[Protocol]string{ProtocolTCP: "TCP", ProtocolUDP: "UDP", ProtocolIBAL: "IBAL"}
+var protocolNames = map[Protocol]string{ProtocolTCP: "TCP", ProtocolUDP: "UDP", ProtocolIB: "IB", ProtocolIBAL: "IBAL"}
 
 func (p Protocol) String() string { return names.Of(p, "Protocol", protocolNames) }
 

@@ -13,8 +13,8 @@ import (
 )
 
 // Def is the connection management interface, major version 1. Version 1.1 adds
-// [EventAddrChange].
-var Def = iface.Define[Table](uuid.MustParse("b3f1d7c2-5e48-4a9b-9c61-2f0e8d74a5b9"), "cm", iface.V(1, 1))
+// Bind, Join, [EventAddrChange], [ProtocolIB], and the fields that say so.
+var Def = iface.Define[Table](uuid.MustParse("b3f1d7c2-5e48-4a9b-9c61-2f0e8d74a5b9"), "cm", iface.V(1, 1)).WithAdapter(limitToVersion)
 
 // Errors of the table wrap one of these, errors.ErrUnsupported or
 // iface.ErrRemoved.
@@ -22,7 +22,7 @@ var (
 	ErrInvalid = verbs.ErrInvalid // an argument is wrong, or wrong in this state
 	ErrLimit   = verbs.ErrLimit   // the device or the process has no room
 
-	// ErrAddrInUse means that another listener has the port.
+	// ErrAddrInUse means that another ID has the port.
 	ErrAddrInUse = errors.New("address already in use")
 	// ErrNoRoute means that this device does not have the local address, or is
 	// not the one that leads to the remote address. Another device may be.
@@ -31,13 +31,15 @@ var (
 	ErrUnreachable = errors.New("the peer does not answer")
 )
 
-// Table is connection management. Only Resolve and NextEvent wait for a peer.
+// Table is connection management. Only Resolve, Join and NextEvent wait for a peer.
 type Table struct {
 	_ struct{}
 
 	// Listen returns an ID whose events are requests.
 	Listen func(config ListenConfig) (ID, error) `since:"1.0"`
 	// Resolve finds the way to a remote address, and returns an ID for Connect.
+	// Since 1.1 an ID for datagrams may name a multicast group, to learn the local
+	// address that leads there. That ID cannot connect.
 	Resolve func(ctx context.Context, config RouteConfig) (ID, error) `since:"1.0"`
 
 	// Connect sends a request. EventReply, EventRejected or EventUnreachable follows.
@@ -60,9 +62,16 @@ type Table struct {
 	// listener rejects the requests that NextEvent has not returned, and leaves
 	// the others alone.
 	Close func(id verbs.Handle) error `since:"1.0"`
+
+	// Bind returns an ID that only holds the port which Listen would take. Requests
+	// for that port are refused. It ignores config.Backlog.
+	Bind func(config ListenConfig) (ID, error) `since:"1.1,optional"`
+	// Join makes the device's port a member of a multicast group, until the group's
+	// ID is closed. A QP receives only once it is attached too.
+	Join func(ctx context.Context, config JoinConfig) (Group, error) `since:"1.1,optional"`
 }
 
-// ID is a listener, or one end of a connection or lookup.
+// ID is a listener, one end of a connection or lookup, a held port or a membership.
 type ID struct {
 	_             struct{}
 	Handle        verbs.Handle
@@ -90,6 +99,19 @@ type ListenConfig struct {
 	// Backlog is how many requests may wait for NextEvent, at least 1. More are
 	// dropped, so that their senders try again.
 	Backlog int
+
+	// The rest is since 1.1.
+
+	// Type is that of this side's QPs. 0 means UD with ProtocolUDP and otherwise RC,
+	// and only ProtocolIB takes another. Requests for another type are refused.
+	Type verbs.QPType
+	// IPv6Only keeps :: from standing for IPv4 addresses.
+	IPv6Only bool
+	// ReusePort lets IDs that all have it share a port, while none of them listens.
+	ReusePort bool
+	// AnyHostAddr has a device on loopback take every address of the host for its own,
+	// though only this host reaches it. Other devices ignore it.
+	AnyHostAddr bool
 }
 
 // RouteConfig describes the way to a peer.
@@ -102,6 +124,32 @@ type RouteConfig struct {
 	// TrafficClass is AHAttr.TrafficClass for both QPs, and Timeout is
 	// QPAttr.Timeout. Each is nil where the driver chooses.
 	TrafficClass, Timeout *uint8
+
+	// These are as in ListenConfig, and since 1.1. Where AnyHostAddr counts, the
+	// driver chooses the remote address as the local one.
+	Type        verbs.QPType
+	ReusePort   bool
+	AnyHostAddr bool
+}
+
+// JoinConfig describes a membership of a multicast group.
+type JoinConfig struct {
+	_ [0]func() // no ==, so that any field can be added
+	// Local is the zero value where the driver chooses.
+	Local, Group netip.Addr
+	// SendOnly spares the port the group's traffic.
+	SendOnly    bool
+	AnyHostAddr bool // as in ListenConfig
+}
+
+// Group is a membership of a multicast group.
+type Group struct {
+	_ struct{}
+	// ID has the group as its Remote address.
+	ID ID
+	// Attr has what a send needs: Path, RemoteQPN and QKey. A QP is attached to
+	// Path.GID and Path.LID.
+	Attr verbs.QPAttr
 }
 
 // Params is what one side says of itself in a request or a reply.

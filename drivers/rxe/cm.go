@@ -9,6 +9,7 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/device"
 	"github.com/verbena/verbena/drivers/rxe/internal/gsi"
 	"github.com/verbena/verbena/iface"
+	"github.com/verbena/verbena/internal/netwatch"
 	verbs "github.com/verbena/verbena/verbs/driver"
 )
 
@@ -16,7 +17,7 @@ import (
 // queries it, so that a request for a closed port is refused at once.
 func cmOffer(d *device.Device) iface.Offer {
 	port := gsi.Port{
-		Addr: d.Addr(), Slot: d.Siblings().Home(), AddrChange: d.AddrChange,
+		Addr: d.Addr(), Slot: d.Siblings().Home(), AddrChange: d.AddrChange, HostAddrs: hostAddrs, Multicast: d.HasMulticast(),
 		MTU: func(peer netip.Addr) verbs.MTU { return d.PathMTU(context.Background(), peer, false) },
 	}
 	port.Zone, port.Scope = d.Zone()
@@ -40,6 +41,15 @@ func cmOffer(d *device.Device) iface.Offer {
 	})
 	d.OnClose(agent.Stop)
 	return cm.Def.Offer(iface.V(1, 1), agent.Table())
+}
+
+// hostAddrs returns none if the system will not list them.
+func hostAddrs() (addrs []netip.Addr) {
+	links, _ := netwatch.List()
+	for _, link := range links {
+		addrs = append(addrs, link.Addrs...)
+	}
+	return addrs
 }
 
 // passOn reports whether a datagram was only for another device on the address.

@@ -25,6 +25,7 @@ const (
 	cmdQuery        = 19
 	cmdBind         = 20
 	cmdResolveAddr  = 21
+	cmdJoin         = 22
 )
 
 // The events.
@@ -41,12 +42,15 @@ const (
 	eventEstablished     = 9
 	eventDisconnected    = 10
 	eventDeviceRemoval   = 11
+	eventJoined          = 12
+	eventJoinError       = 13
 	eventAddrChange      = 14
 )
 
 // The options of an ID.
 const (
 	optionTOS        = 0
+	optionReuseAddr  = 1
 	optionAFOnly     = 2
 	optionACKTimeout = 3
 )
@@ -54,6 +58,7 @@ const (
 const (
 	portSpaceBase  = 0x0100 // plus the protocol
 	maxPrivateData = 256
+	joinSendOnly   = 1
 )
 
 type sockaddr [128]byte
@@ -69,7 +74,8 @@ type createID struct {
 	UID      uint64
 	Response uint64
 	PS       uint16
-	_        [6]byte
+	QPType   uint8
+	_        [5]byte
 }
 
 type destroyID struct {
@@ -197,6 +203,14 @@ type qpAttr struct {
 	PortNum, Timeout        uint8
 	RetryCnt, RNRRetry      uint8
 	_                       [7]byte
+}
+
+type joinMcast struct {
+	_                   structs.HostLayout `c:"rdma_ucm_join_mcast"`
+	Response, UID       uint64
+	ID                  uint32
+	AddrSize, JoinFlags uint16
+	Addr                sockaddr
 }
 
 type getEvent struct {

@@ -21,6 +21,11 @@ func nextRaw(c *channel) (*eventResp, error) {
 // conn returns the other member of the union, which is shorter and as aligned.
 func (e *eventResp) conn() *connParam { return (*connParam)(unsafe.Pointer(&e.UD)) }
 
+// destination returns what a send to a service or a group needs.
+func (p *udParam) destination() verbs.QPAttr {
+	return verbs.QPAttr{Path: pathOf(&p.AHAttr), RemoteQPN: p.QPNum, QKey: p.QKey}
+}
+
 // await gives the kernel's events to take, until that is done.
 func (i *id) await(ctx context.Context, take func(*channel, *eventResp) (done bool, err error)) error {
 	for {
@@ -86,13 +91,13 @@ func (i *id) keepRequest(raw *eventResp, owner *channel) (inOwner bool) {
 		ch.close()
 		return i.destroy(raw.ID) != nil
 	}
-	request := &id{dev: i.dev, num: raw.ID, protocol: i.protocol, ch: ch}
+	request := &id{dev: i.dev, num: raw.ID, protocol: i.protocol, qpType: i.qpType, ch: ch}
 	event := driver.Event{Type: driver.EventRequest}
 	if event.Request, err = request.describe(ch); err == nil {
 		err = request.readOffer(ch, raw, &event)
 	}
-	// The peer has given up already, or has come over TCP to a wildcard for lookups.
-	if err != nil || request.iwarp && i.protocol == driver.ProtocolUDP {
+	// The peer has given up already, or has come over TCP to a wildcard for another type of QP.
+	if err != nil || request.iwarp && i.qpType != verbs.RC {
 		ch.close()
 		return inOwner
 	}
@@ -113,7 +118,7 @@ func (i *id) translate(c *channel, raw *eventResp) (event driver.Event) {
 			return event
 		}
 	}
-	lookup := i.protocol == driver.ProtocolUDP
+	lookup := i.isLookup()
 	switch {
 	case raw.Event == eventConnectResponse:
 		// If this fails the peer has rejected us since, and that event is next.
@@ -122,7 +127,7 @@ func (i *id) translate(c *channel, raw *eventResp) (event driver.Event) {
 		}
 	case raw.Event == eventEstablished && lookup:
 		event.Type, event.Peer = driver.EventReply, driver.Params{QPN: raw.UD.QPNum, PrivateData: i.privateData(raw)}
-		event.Attr = verbs.QPAttr{Path: pathOf(&raw.UD.AHAttr), RemoteQPN: raw.UD.QPNum, QKey: raw.UD.QKey}
+		event.Attr = raw.UD.destination()
 	case raw.Event == eventEstablished:
 		event.Type = driver.EventEstablished
 	case raw.Event == eventRejected:
@@ -142,7 +147,7 @@ func (i *id) translate(c *channel, raw *eventResp) (event driver.Event) {
 }
 
 func (i *id) privateData(raw *eventResp) []byte {
-	if i.protocol == driver.ProtocolUDP {
+	if i.isLookup() {
 		return slices.Clone(raw.UD.PrivateData[:raw.UD.PrivateDataLen])
 	}
 	return slices.Clone(raw.conn().PrivateData[:raw.conn().PrivateDataLen])
@@ -151,7 +156,7 @@ func (i *id) privateData(raw *eventResp) []byte {
 // readOffer fills in what a request or a reply says.
 func (i *id) readOffer(c *channel, raw *eventResp, event *driver.Event) error {
 	event.Peer.PrivateData = i.privateData(raw)
-	if i.protocol == driver.ProtocolUDP {
+	if i.isLookup() {
 		return nil
 	}
 	p, peer := raw.conn(), &event.Peer

@@ -1,6 +1,7 @@
 package ucma
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ type id struct {
 	dev      *device
 	num      uint32
 	protocol driver.Protocol
+	qpType   verbs.QPType
 	// iwarp is set by describe. It is not that of dev, since a wildcard listener
 	// gets requests from all devices.
 	iwarp bool
@@ -40,14 +42,21 @@ type id struct {
 // UID is 0. The channel tells whose event it is.
 const anyUID = 1
 
-func (d *device) newID(protocol driver.Protocol, layout driver.Layout) (*id, error) {
+func (d *device) newID(protocol driver.Protocol, layout driver.Layout, qpType verbs.QPType) (*id, error) {
+	ownType := verbs.RC
+	if protocol == driver.ProtocolUDP {
+		ownType = verbs.UD
+	}
+	i := &id{dev: d, protocol: protocol, qpType: cmp.Or(qpType, ownType)}
 	switch {
 	case d.isRemoved():
 		return nil, iface.ErrRemoved
-	case protocol != driver.ProtocolTCP && protocol != driver.ProtocolUDP:
+	case protocol != driver.ProtocolTCP && protocol != driver.ProtocolUDP && protocol != driver.ProtocolIB:
 		return nil, fmt.Errorf("the kernel has no ports of protocol %v: %w", protocol, errors.ErrUnsupported)
 	case layout != driver.LayoutStandard:
 		return nil, fmt.Errorf("the kernel has no header layout %v: %w", layout, errors.ErrUnsupported)
+	case i.qpType != ownType && protocol != driver.ProtocolIB: // the kernel would ignore it
+		return nil, fmt.Errorf("%w: protocol %v is for %v QPs; use protocol %v", driver.ErrInvalid, protocol, ownType, driver.ProtocolIB)
 	}
 	runtime.LockOSThread() // see do
 	defer runtime.UnlockOSThread()
@@ -55,13 +64,23 @@ func (d *device) newID(protocol driver.Protocol, layout driver.Layout) (*id, err
 	if err != nil {
 		return nil, explain("create an ID", err)
 	}
-	in, num := createID{UID: anyUID, PS: portSpaceBase + uint16(protocol)}, new(uint32)
-	if err := call(ch, cmdCreateID, &in, &in.Response, num); err != nil {
+	i.ch = ch
+	i.num, err = i.create(ch)
+	if err != nil {
 		ch.close()
 		return nil, explain("create an ID", err)
 	}
-	return &id{dev: d, num: *num, protocol: protocol, ch: ch}, nil
+	return i, nil
 }
+
+// create returns the number of a new ID of the kernel, with this one's protocol and type.
+func (i *id) create(c *channel) (uint32, error) {
+	in, num := createID{UID: anyUID, PS: portSpaceBase + uint16(i.protocol), QPType: uint8(i.qpType)}, new(uint32)
+	err := call(c, cmdCreateID, &in, &in.Response, num)
+	return *num, err
+}
+
+func (i *id) isLookup() bool { return i.qpType == verbs.UD }
 
 // do runs commands on the ID's channel.
 //
@@ -144,6 +163,13 @@ func (i *id) closeChannel() {
 func setIDOption[T uint8 | int32](c *channel, num, name uint32, value T) error {
 	in := setOption{ID: num, Optname: name, Optlen: uint32(binary.Size(value))}
 	return call(c, cmdSetOption, &in, &in.Optval, &value)
+}
+
+func setIDFlag(c *channel, num, name uint32, on bool) error {
+	if on {
+		return setIDOption(c, num, name, int32(1))
+	}
+	return setIDOption(c, num, name, int32(0))
 }
 
 func (i *id) qpAttr(c *channel, state verbs.QPState) (*qpAttr, error) {

@@ -30,17 +30,17 @@ func (d *device) hostHasIWARP() bool {
 // with its own. On iWARP one listener cannot serve both: the kernel would refuse the
 // requests of the other version.
 func (i *id) listenOnIPv4(c *channel, port uint16, backlog int) error {
-	in, num := createID{UID: anyUID, PS: portSpaceBase + uint16(i.protocol)}, new(uint32)
-	if err := call(c, cmdCreateID, &in, &in.Response, num); err != nil {
+	num, err := i.create(c)
+	if err != nil {
 		return err
 	}
-	i.twin = num
-	address := bind{ID: *num}
+	i.twin = &num
+	address := bind{ID: num}
 	address.AddrSize, _ = address.Addr.set(netip.AddrPortFrom(netip.IPv4Unspecified(), port)) // only a zone can be wrong
 	if err := send(c, cmdBind, &address); err != nil {
 		return err
 	}
-	return send(c, cmdListen, &listen{ID: *num, Backlog: uint32(backlog)})
+	return send(c, cmdListen, &listen{ID: num, Backlog: uint32(backlog)})
 }
 
 // dial is a connect command that runs beside its caller. Soft-iWARP makes the TCP

@@ -40,6 +40,8 @@ func Offer(dev sysfs.Device, removed <-chan struct{}) (iface.Offer, bool) {
 	return driver.Def.Offer(iface.V(1, 1), &driver.Table{
 		Listen:     d.listen,
 		Resolve:    d.resolve,
+		Bind:       d.bind,
+		Join:       d.join,
 		Connect:    func(h verbs.Handle, p driver.Params) error { return h.(*id).connect(p) },
 		Establish:  func(h verbs.Handle) error { return h.(*id).establish() },
 		Accept:     func(h verbs.Handle, p driver.Params) error { return h.(*id).accept(paramOf(p)) },
@@ -77,44 +79,24 @@ func (i *id) ours(c *channel) (driver.ID, error) {
 	if err == nil && described.OtherDevice {
 		err = fmt.Errorf("%w: %v belongs to another device", driver.ErrNoRoute, described.Local.Addr())
 	}
-	if err == nil && i.iwarp && i.protocol == driver.ProtocolUDP {
-		err = fmt.Errorf("iWARP has no datagrams to look up: %w", errors.ErrUnsupported)
+	if err == nil && i.iwarp && i.qpType != verbs.RC {
+		err = fmt.Errorf("iWARP has no datagrams, and no QPs but RC: %w", errors.ErrUnsupported)
 	}
 	return described, err
 }
 
-func (d *device) listen(config driver.ListenConfig) (listener driver.ID, err error) {
-	if err := notLoopback(config.Local); err != nil {
-		return listener, err
-	}
-	var address bind
-	if address.AddrSize, err = address.Addr.set(config.Local); err != nil {
-		return listener, err
-	}
-	i, err := d.newID(config.Protocol, config.Layout)
+func (d *device) listen(config driver.ListenConfig) (driver.ID, error) {
+	needsTwin := config.Local.Addr() == netip.IPv6Unspecified() && !config.IPv6Only && d.hostHasIWARP()
+	config.IPv6Only = config.IPv6Only || needsTwin
+	listener, err := d.bind(config)
 	if err != nil {
 		return listener, err
 	}
-	address.ID = i.num
-	var onlyIPv6 int32
-	if config.Local.Addr() == netip.IPv6Unspecified() && d.hostHasIWARP() {
-		onlyIPv6 = 1
-	}
+	i := listener.Handle.(*id)
 	err = i.do(func(c *channel) error {
-		if config.Local.Addr().Is6() {
-			if err := setIDOption(c, i.num, optionAFOnly, onlyIPv6); err != nil {
-				return err
-			}
-		}
-		if err := send(c, cmdBind, &address); err != nil {
-			return err
-		}
-		if listener, err = i.ours(c); err != nil {
-			return err
-		}
-		listener.Remote, i.listening = netip.AddrPort{}, true
+		i.listening = true
 		err := send(c, cmdListen, &listen{ID: i.num, Backlog: uint32(config.Backlog)})
-		if onlyIPv6 != 0 && (err == nil || errors.Is(err, unix.EAFNOSUPPORT)) {
+		if needsTwin && (err == nil || errors.Is(err, unix.EAFNOSUPPORT)) {
 			return i.listenOnIPv4(c, listener.Local.Port(), config.Backlog)
 		}
 		return err
@@ -124,6 +106,45 @@ func (d *device) listen(config driver.ListenConfig) (listener driver.ID, err err
 		return driver.ID{}, explain("listen", err)
 	}
 	return listener, nil
+}
+
+func (d *device) bind(config driver.ListenConfig) (bound driver.ID, err error) {
+	if err := notLoopback(config.Local); err != nil {
+		return bound, err
+	}
+	var address bind
+	if address.AddrSize, err = address.Addr.set(config.Local); err != nil {
+		return bound, err
+	}
+	i, err := d.newID(config.Protocol, config.Layout, config.Type)
+	if err != nil {
+		return bound, err
+	}
+	address.ID = i.num
+	err = i.do(func(c *channel) error {
+		// Left unset, it would follow the host's net.ipv6.bindv6only.
+		if config.Local.Addr().Is6() {
+			if err := setIDFlag(c, i.num, optionAFOnly, config.IPv6Only); err != nil {
+				return err
+			}
+		}
+		if config.ReusePort {
+			if err := setIDFlag(c, i.num, optionReuseAddr, true); err != nil {
+				return err
+			}
+		}
+		if err := send(c, cmdBind, &address); err != nil {
+			return err
+		}
+		bound, err = i.ours(c)
+		return err
+	})
+	if err != nil {
+		i.close()
+		return driver.ID{}, explain("bind", err)
+	}
+	bound.Remote = netip.AddrPort{}
+	return bound, nil
 }
 
 func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route driver.ID, err error) {
@@ -137,7 +158,7 @@ func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route 
 	if addresses.DstSize, err = addresses.DstAddr.set(config.Remote); err != nil {
 		return route, err
 	}
-	i, err := d.newID(config.Protocol, config.Layout)
+	i, err := d.newID(config.Protocol, config.Layout, config.Type)
 	if err != nil {
 		return route, err
 	}
@@ -146,9 +167,12 @@ func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route 
 		err = i.await(ctx, func(c *channel, event *eventResp) (done bool, err error) {
 			switch event.Event {
 			case eventAddrResolved:
-				if route, err = i.ours(c); err == nil {
-					err = send(c, cmdResolveRoute, &resolveRoute{ID: i.num, TimeoutMS: resolveTimeoutMS})
+				route, err = i.ours(c)
+				// The path to a group comes from joining it.
+				if err != nil || i.isLookup() && config.Remote.Addr().IsMulticast() {
+					return true, err
 				}
+				err = send(c, cmdResolveRoute, &resolveRoute{ID: i.num, TimeoutMS: resolveTimeoutMS})
 			case eventAddrError:
 				err = unix.Errno(-event.Status)
 			case eventRouteError:
@@ -171,8 +195,13 @@ func (i *id) startResolving(c *channel, config driver.RouteConfig, addresses *re
 			return err
 		}
 	}
-	if config.Timeout != nil && config.Protocol != driver.ProtocolUDP {
+	if config.Timeout != nil && i.qpType != verbs.UD && i.qpType != verbs.UC {
 		if err := setIDOption(c, i.num, optionACKTimeout, *config.Timeout); err != nil {
+			return err
+		}
+	}
+	if config.ReusePort {
+		if err := setIDFlag(c, i.num, optionReuseAddr, true); err != nil {
 			return err
 		}
 	}

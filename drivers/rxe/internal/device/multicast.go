@@ -29,6 +29,9 @@ func (d *Device) findMulticast() bool {
 	return udp.HasMulticast(&d.socket) && (d.Addr().Addr().Is4() || !d.place.netdev.Loopback)
 }
 
+// HasMulticast reports whether QPs can be attached to groups.
+func (d *Device) HasMulticast() bool { return d.hasMulticast }
+
 func (d *Device) attachMulticast(handle driver.Handle, gid driver.GID, _ uint16) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

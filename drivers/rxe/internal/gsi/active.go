@@ -8,6 +8,7 @@ import (
 
 	"github.com/verbena/verbena/cm/driver"
 	verbs "github.com/verbena/verbena/verbs/driver"
+	xrc "github.com/verbena/verbena/xrc/driver"
 )
 
 const (
@@ -37,6 +38,7 @@ func (m *Machine) Connect(id *ID, p driver.Params) error {
 	msg := &Message{Kind: SIDRReq}
 	if !id.isLookup() {
 		msg = m.ownMessage(REQ, id, p)
+		msg.setTransport(id.qpType)
 		msg.Retries = p.Retries
 		msg.LocalResponse = responseCode
 		msg.RemoteResponse = responseCode
@@ -69,7 +71,7 @@ func (m *Machine) SendRequest(now time.Time, id *ID, device netip.AddrPort) {
 	own, remote := m.port.Addr, id.remote.Addr().WithZone("")
 	id.peer = cmp.Or(device, netip.AddrPortFrom(remote, RoCEPort))
 	switch {
-	case !device.IsValid() && remote.IsLoopback():
+	case !device.IsValid() && (remote.IsLoopback() || id.anyHostAddr):
 		m.GiveUp(id, driver.Event{Type: driver.EventRejected, Reason: driver.ReasonNoListener})
 		return
 	case id.peer.Addr().Is4() != own.Addr().Is4():
@@ -117,6 +119,9 @@ func (m *Machine) onReply(now time.Time, from netip.AddrPort, msg *Message) {
 		return
 	}
 	id.remoteID = msg.LocalID
+	if id.qpType == xrc.TypeSend {
+		msg.QPN = msg.EEContext
+	}
 	qp := remoteQP{id.peer, msg.GUID, msg.QPN}
 	reason := driver.ReasonUnsupported
 	if m.endStale(now, qp) {

@@ -39,7 +39,8 @@ type Agent struct {
 	mu       sync.Mutex // guards what follows
 	machine  *Machine
 	timer    *time.Timer
-	notices  map[*ID]*notice
+	notices  map[*ID]*notice // of listeners
+	holds    map[*ID]*notice // of other IDs that have a port to themselves
 	offers   map[driver.ServiceID]*offer
 	leftover []leftover
 	seeking  map[*ID]context.CancelFunc
@@ -56,7 +57,7 @@ func NewAgent(port Port, device Device) *Agent {
 	a := &Agent{
 		device: device, machine: NewMachine(port, random),
 		notices: map[*ID]*notice{}, offers: map[driver.ServiceID]*offer{}, seeking: map[*ID]context.CancelFunc{},
-		probed: map[netip.Addr]time.Time{},
+		holds: map[*ID]*notice{}, probed: map[netip.Addr]time.Time{},
 	}
 	a.stopping, a.stop = context.WithCancel(context.Background())
 	return a
@@ -91,6 +92,9 @@ func (a *Agent) Stop() {
 	}
 	for id := range a.notices {
 		a.unpublish(id)
+	}
+	for id := range a.holds {
+		a.unhold(id)
 	}
 	for _, l := range a.leftover {
 		l.withdraw()
@@ -139,7 +143,7 @@ func (a *Agent) step(step func(now time.Time)) {
 func (a *Agent) Table() *driver.Table {
 	m := a.machine
 	return &driver.Table{
-		Listen: a.listen, Resolve: a.resolve, Connect: a.connect, NextEvent: a.nextEvent, Close: a.close,
+		Listen: a.listen, Resolve: a.resolve, Connect: a.connect, NextEvent: a.nextEvent, Close: a.close, Bind: a.bind, Join: a.join,
 		Establish: func(id verbs.Handle) error {
 			return a.do(func(time.Time) error { return a.watch(id.(*ID), m.Establish(id.(*ID))) })
 		},
@@ -199,6 +203,7 @@ func (a *Agent) close(handle verbs.Handle) error {
 	if cancel := a.seeking[id]; cancel != nil {
 		cancel()
 	}
+	a.unhold(id)
 	a.ports.release(id)
 	return nil
 }

@@ -12,17 +12,32 @@ import (
 
 func (a *Agent) resolve(ctx context.Context, config driver.RouteConfig) (route driver.ID, err error) {
 	var id *ID
-	err = a.do(func(time.Time) (err error) {
+	err = a.do(func(now time.Time) (err error) {
 		id, err = a.route(config)
+		if err != nil || config.Local.Port() == 0 {
+			return err
+		}
+		err = a.hold(id)
+		if err != nil {
+			a.machine.Close(now, id)
+		}
 		return err
 	})
 	if err != nil {
 		return route, err
 	}
-	if !id.isLookup() && !id.remote.Addr().IsLoopback() {
+	if !id.isLookup() && !id.remote.Addr().IsLoopback() && !id.anyHostAddr {
 		a.device.ProbePath(ctx, id.remote.Addr())
 	}
 	return id.Describe(), nil
+}
+
+func (a *Agent) join(_ context.Context, config driver.JoinConfig) (group driver.Group, err error) {
+	err = a.do(func(time.Time) (err error) {
+		group, err = a.machine.Join(config)
+		return err
+	})
+	return group, err
 }
 
 // route gives the ID a port that no other dialer of the host has, if there is one.
@@ -53,7 +68,7 @@ func (a *Agent) connect(handle verbs.Handle, p driver.Params) error {
 		if err := a.machine.Connect(id, p); err != nil {
 			return err
 		}
-		search := startSearch(directory{id.protocol, a.machine.port.Scope}, id.remote)
+		search := startSearch(a.directoryOf(id), id.remote)
 		if search == nil {
 			a.machine.SendRequest(now, id, netip.AddrPort{})
 			return nil

@@ -3,6 +3,7 @@ package gsi
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"syscall"
 	"time"
@@ -30,32 +31,73 @@ func listeningName(service driver.ServiceID) string {
 
 func leftoverName(service driver.ServiceID) string { return fmt.Sprintf("left/%x", uint64(service)) }
 
-func (a *Agent) listen(config driver.ListenConfig) (listener driver.ID, err error) {
+func (a *Agent) listen(config driver.ListenConfig) (driver.ID, error) {
+	return a.takePort(config, a.machine.Listen, a.publish)
+}
+
+func (a *Agent) bind(config driver.ListenConfig) (driver.ID, error) {
+	return a.takePort(config, a.machine.Bind, a.hold)
+}
+
+// takePort opens an ID on this device, and then announces it to the host's others.
+func (a *Agent) takePort(config driver.ListenConfig, open func(driver.ListenConfig) (*ID, error), announce func(*ID) error) (taken driver.ID, err error) {
 	const attempts = 100 // at a free port that no other process has
 	for range attempts {
 		err = a.do(func(now time.Time) error {
-			id, err := a.machine.Listen(config)
+			id, err := open(config)
 			if err != nil {
 				return err
 			}
-			if err := a.publish(id); err != nil {
+			if err := announce(id); err != nil {
 				a.machine.Close(now, id)
 				return err
 			}
-			listener = id.Describe()
+			taken = id.Describe()
 			return nil
 		})
 		if config.Local.Port() != 0 || !errors.Is(err, driver.ErrAddrInUse) {
 			break
 		}
 	}
-	return listener, err
+	return taken, err
+}
+
+func (a *Agent) directoryOf(id *ID) directory {
+	d := directory{protocol: id.protocol, scope: a.machine.port.Scope}
+	if id.anyHostAddr {
+		d.hostAddrs = a.machine.port.HostAddrs
+	}
+	return d
+}
+
+func (a *Agent) postNotice(id *ID) (*notice, error) {
+	return postNotice(a.directoryOf(id), netip.AddrPortFrom(id.claim(), id.local.Port()), a.machine.port.Addr)
+}
+
+// hold keeps the host's other devices off an ID's port. If the ID would share the
+// port, hold only makes sure that none of them has it to itself.
+func (a *Agent) hold(id *ID) error {
+	n, err := a.postNotice(id)
+	if err != nil {
+		return err
+	}
+	a.holds[id] = n
+	if id.reusePort {
+		a.unhold(id)
+	}
+	return nil
+}
+
+func (a *Agent) unhold(id *ID) {
+	if n := a.holds[id]; n != nil {
+		n.remove()
+		delete(a.holds, id)
+	}
 }
 
 // publish tells the host's other devices of a listener.
 func (a *Agent) publish(id *ID) error {
-	port := &a.machine.port
-	n, err := postNotice(directory{id.protocol, port.Scope}, id.local, port.Addr)
+	n, err := a.postNotice(id)
 	if err != nil {
 		return err
 	}

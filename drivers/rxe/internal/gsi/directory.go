@@ -19,7 +19,8 @@ import (
 // listen on 127.0.0.1 and to reach each other there. So a listener posts a
 // notice: a Unix socket, named after its address, that tells where its device
 // is. The notice keeps ports unique across processes, and ends with its process.
-// It sends one line and reads nothing: noticeVersion, a space, ADDRESS:UDPPORT.
+// An ID that only holds a port posts one too, and its device refuses the requests.
+// A notice sends one line and reads nothing: noticeVersion, a space, ADDRESS:UDPPORT.
 
 const noticeVersion = "1"
 
@@ -33,10 +34,15 @@ type notice struct {
 type directory struct {
 	protocol driver.Protocol
 	scope    int
+	// hostAddrs is set where a device on loopback stands for all addresses of the host.
+	hostAddrs func() []netip.Addr
 }
 
 func (d directory) name(addr netip.Addr, port uint16) string {
 	host := strings.ReplaceAll(addr.WithZone("").String(), ":", "_")
+	if addr == allIPv6 {
+		host += addr.Zone()
+	}
 	if addr.Is6() && addr.IsLinkLocalUnicast() {
 		host += fmt.Sprintf("%%%d", d.scope)
 	}
@@ -46,7 +52,7 @@ func (d directory) name(addr netip.Addr, port uint16) string {
 // postNotice announces that the listener on local is at device.
 func postNotice(d directory, local, device netip.AddrPort) (*notice, error) {
 	addr := local.Addr()
-	if addr.IsUnspecified() && !device.Addr().IsLoopback() {
+	if !device.Addr().IsLoopback() && covers(addr, device.Addr()) {
 		addr = device.Addr() // all that this device has
 	}
 	socket, err := listenNotice(d.name(addr, local.Port()))
@@ -57,8 +63,8 @@ func postNotice(d directory, local, device netip.AddrPort) (*notice, error) {
 	n.served.Go(func() { n.serve(device) })
 
 	// Our notice is up first, so of two that overlap at least one sees the other.
-	for _, other := range append(wildcardsOver(addr), netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback(), netip.IPv4Unspecified()) {
-		if other == addr || !covers(addr, other) && !covers(other, addr) {
+	for _, other := range d.rivals(addr) {
+		if other == addr || !overlap(addr, other) {
 			continue
 		}
 		if conn, err := net.Dial("unix", d.name(other, local.Port())); err == nil {
@@ -70,15 +76,27 @@ func postNotice(d directory, local, device netip.AddrPort) (*notice, error) {
 	return n, nil
 }
 
+// rivals returns the addresses whose notices might overlap that of addr.
+func (d directory) rivals(addr netip.Addr) []netip.Addr {
+	if !addr.WithZone("").IsUnspecified() {
+		return d.wildcardsOver(addr)
+	}
+	rivals := []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified(), allIPv6, ipv4Loopback, netip.IPv6Loopback()}
+	if d.hostAddrs != nil {
+		rivals = append(rivals, d.hostAddrs()...)
+	}
+	return rivals
+}
+
 // wildcardsOver returns the wildcard notices that could stand for addr.
-func wildcardsOver(addr netip.Addr) []netip.Addr {
+func (d directory) wildcardsOver(addr netip.Addr) []netip.Addr {
 	switch {
-	case !addr.IsLoopback() && !addr.IsUnspecified():
+	case !addr.IsLoopback() && d.hostAddrs == nil:
 		return nil
 	case addr.Is4():
 		return []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
 	}
-	return []netip.Addr{netip.IPv6Unspecified()}
+	return []netip.Addr{netip.IPv6Unspecified(), allIPv6}
 }
 
 func (n *notice) serve(device netip.AddrPort) {
@@ -105,15 +123,16 @@ func (n *notice) remove() {
 
 // search is the look for a listener on this host.
 type search struct {
-	remote netip.AddrPort
-	names  []string // of the notices that are left to read
-	first  net.Conn // to the first of them, or nil
+	remote     netip.AddrPort
+	onLoopback bool     // a device on loopback may have that address
+	names      []string // of the notices that are left to read
+	first      net.Conn // to the first of them, or nil
 }
 
 // startSearch returns nil if there is no notice for remote. It does not wait.
 func startSearch(d directory, remote netip.AddrPort) *search {
-	s := &search{remote: remote}
-	for _, addr := range append([]netip.Addr{remote.Addr()}, wildcardsOver(remote.Addr())...) {
+	s := &search{remote: remote, onLoopback: remote.Addr().IsLoopback() || d.hostAddrs != nil}
+	for _, addr := range append([]netip.Addr{remote.Addr()}, d.wildcardsOver(remote.Addr())...) {
 		s.names = append(s.names, d.name(addr, remote.Port()))
 	}
 	for ; len(s.names) > 0; s.names = s.names[1:] {
@@ -136,7 +155,7 @@ func (s *search) finish(ctx context.Context) (netip.AddrPort, error) {
 		s.first = nil
 		// Any process can post a notice, so it must not lead off the host.
 		device, ok := parseNotice(line)
-		if ok && (sameHost(device, s.remote) || device.Addr().IsLoopback() && s.remote.Addr().IsLoopback()) {
+		if ok && (sameHost(device, s.remote) || device.Addr().IsLoopback() && s.onLoopback) {
 			return netip.AddrPortFrom(device.Addr().WithZone(""), device.Port()), nil
 		}
 	}

@@ -27,6 +27,9 @@ type Port struct {
 	MTU func(peer netip.Addr) verbs.MTU
 	// AddrChange, if set, returns a channel that is closed when Addr next leaves its interface.
 	AddrChange func() <-chan struct{}
+	// HostAddrs returns the addresses of the host, without zones. It does not wait.
+	HostAddrs func() []netip.Addr
+	Multicast bool // QPs can be attached to groups
 }
 
 // Packet is a management datagram and the device that it goes to or came from.
@@ -82,6 +85,7 @@ type state uint8
 const (
 	idle state = iota
 	listening
+	holding // a port or a membership, and no more
 	seeking // the listener on this host
 	reqSent
 	reqReceived
@@ -94,7 +98,8 @@ const (
 )
 
 var stateTexts = [...]string{
-	idle: "has sent no request", listening: "is a listener", seeking: "awaits a reply", reqSent: "awaits a reply", reqReceived: "is an unanswered request",
+	idle: "has sent no request", listening: "is a listener", holding: "cannot connect",
+	seeking: "awaits a reply", reqSent: "awaits a reply", reqReceived: "is an unanswered request",
 	repSent: "was accepted", repReceived: "has an unconfirmed reply", established: "is connected", dreqSent: "is disconnecting",
 	timeWait: "has ended", ended: "has ended",
 }
@@ -104,6 +109,10 @@ type ID struct {
 	state         state
 	protocol      driver.Protocol
 	layout        driver.Layout
+	qpType        verbs.QPType
+	ipv6Only      bool // these three are as in driver.ListenConfig
+	reusePort     bool
+	anyHostAddr   bool           // and set only on loopback
 	local, remote netip.AddrPort // as programs name the ends
 	peer          netip.AddrPort // the other device
 	backlog       int            // of a listener
@@ -174,14 +183,14 @@ func (m *Machine) unsettled(service driver.ServiceID) (requests []*ID) {
 	return requests
 }
 
-func (id *ID) isLookup() bool { return id.protocol == driver.ProtocolUDP }
+func (id *ID) isLookup() bool { return id.qpType == verbs.UD }
 
 func (id *ID) wrongState() error {
 	return fmt.Errorf("%w: the ID %s", driver.ErrInvalid, stateTexts[id.state])
 }
 
 func (m *Machine) newID(protocol driver.Protocol, layout driver.Layout) *ID {
-	id := &ID{protocol: protocol, layout: layout, ready: make(chan struct{}, 1), timer: timer{index: -1}}
+	id := &ID{protocol: protocol, layout: layout, qpType: ownType(protocol), ready: make(chan struct{}, 1), timer: timer{index: -1}}
 	if m.port.AddrChange != nil {
 		id.addrChange = m.port.AddrChange()
 	}

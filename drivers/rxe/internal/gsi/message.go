@@ -52,8 +52,15 @@ const (
 	aboutOther = 2
 )
 
+// The transport of a REQ. Only transportExtended has an ExtendedTransport (Annex A14).
 const (
-	transportRC = 0
+	transportRC       = 0
+	transportUC       = 1
+	transportExtended = 3
+	extendedXRC       = 1
+)
+
+const (
 	// failoverUnsupported in a REP declines the request's alternate path.
 	failoverUnsupported = 1
 )
@@ -75,7 +82,9 @@ type Message struct {
 	InitiatorDepth, ResponderResources uint8
 	Retries, RNRRetries                uint8
 	Transport, SRQ, FlowControl        uint8
-	// EEContext is for reliable datagrams, so others send 0 and ignore it.
+	ExtendedTransport                  uint8
+	// EEContext is for reliable datagrams, so others send 0 and ignore it. But the REP
+	// of XRC has its QP number there.
 	EEContext uint32
 
 	// How long each side's manager takes to answer, as verbs.ACKTimeout encodes
@@ -131,6 +140,7 @@ func (m *Message) fields(c coder) (privateAt int) {
 	case REP:
 		field(c, 8, 0, 32, &m.QKey)
 		field(c, 12, 0, 24, &m.QPN)
+		field(c, 16, 0, 24, &m.EEContext)
 		field(c, 20, 0, 24, &m.PSN)
 		field(c, 24, 0, 8, &m.ResponderResources)
 		field(c, 25, 0, 8, &m.InitiatorDepth)
@@ -179,6 +189,7 @@ func (m *Message) requestFields(c coder) {
 	field(c, 50, 5, 3, &m.RNRRetries)
 	field(c, 51, 0, 4, &m.MaxRetries)
 	field(c, 51, 4, 1, &m.SRQ)
+	field(c, 51, 5, 3, &m.ExtendedTransport)
 	field(c, 52, 0, 16, &m.LocalLID)
 	field(c, 54, 0, 16, &m.RemoteLID)
 	c.bytes(56, m.LocalGID[:])

@@ -7,6 +7,7 @@ import (
 
 	"github.com/verbena/verbena/cm/driver"
 	verbs "github.com/verbena/verbena/verbs/driver"
+	xrc "github.com/verbena/verbena/xrc/driver"
 )
 
 // addressesLen is where the user's data starts in a request's private data.
@@ -49,6 +50,7 @@ func (m *Machine) onRequest(now time.Time, from netip.AddrPort, msg *Message) {
 		return // the sender tries again, as with TCP
 	}
 	id := m.newID(listener.protocol, listener.layout)
+	id.qpType = listener.qpType
 	id.state, id.listener, id.peer = reqReceived, listener, from
 	id.local = m.zoned(netip.AddrPortFrom(header.Destination, listener.local.Port()))
 	id.remote = m.zoned(header.Source)
@@ -80,7 +82,7 @@ func (m *Machine) screen(from netip.AddrPort, msg *Message) (listener *ID, heade
 		case id.state != listening:
 		case header.Decode(msg.Private, id.layout) != nil || header.Major != 0 || !isPlausible(header.Source.Addr(), from.Addr()):
 			reason = driver.ReasonUnsupported
-		case m.owns(header.Destination) && covers(id.local.Addr(), header.Destination):
+		case covers(id.claim(), header.Destination) && m.owns(id, header.Destination):
 			return id, header, m.checkRequest(id, from, msg)
 		}
 	}
@@ -95,7 +97,7 @@ func isPlausible(source, from netip.Addr) bool {
 
 func (m *Machine) checkRequest(listener *ID, from netip.AddrPort, msg *Message) driver.Reason {
 	switch {
-	case listener.isLookup() != (msg.Kind == SIDRReq) || msg.Transport != transportRC:
+	case msg.wantedType() != listener.qpType:
 		return driver.ReasonInvalidTransport
 	case msg.Kind == SIDRReq:
 		return 0
@@ -167,6 +169,10 @@ func (m *Machine) Accept(now time.Time, id *ID, p driver.Params) error {
 	}
 	msg := m.ownMessage(REP, id, p)
 	msg.Timeout, msg.Private = ackDelayCode, slices.Clone(p.PrivateData)
+	if id.qpType == xrc.TypeRecv {
+		msg.QPN, msg.EEContext = 0, p.QPN
+		msg.SRQ = 1
+	}
 	if id.hasAltPath {
 		msg.Failover = failoverUnsupported
 	}

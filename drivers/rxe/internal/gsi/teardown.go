@@ -160,7 +160,7 @@ func (m *Machine) Close(now time.Time, id *ID) {
 			m.abort(now, event.Request.Handle.(*ID), driver.ReasonNoListener, nil, driver.Event{})
 		}
 		id.state = ended
-	case idle, seeking:
+	case idle, holding, seeking:
 		id.state = ended
 	case reqSent:
 		m.abort(now, id, driver.ReasonTimeout, nil, driver.Event{})
