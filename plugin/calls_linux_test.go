@@ -32,6 +32,8 @@ func sample(t reflect.Type, name string, handle func(field string) any) reflect.
 	switch t {
 	case reflect.TypeFor[netip.AddrPort]():
 		return reflect.ValueOf(netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 1}), uint16(n)))
+	case reflect.TypeFor[netip.Addr]():
+		return reflect.ValueOf(netip.AddrFrom4([4]byte{127, 0, 0, byte(n)}))
 	case reflect.TypeFor[driver.MemoryKind]():
 		return reflect.ValueOf(driver.MemoryDMABuf) // which the stub does not map
 	case reflect.TypeFor[cm.EventType]():
@@ -82,7 +84,7 @@ func describe(v reflect.Value, name func(handle any) any) string {
 		return fmt.Sprint(name(v.Interface()))
 	case v.Kind() == reflect.Pointer && !v.IsNil():
 		return describe(v.Elem(), name)
-	case v.Kind() != reflect.Struct || v.Type() == reflect.TypeFor[netip.AddrPort]():
+	case v.Kind() != reflect.Struct || v.Type().PkgPath() == "net/netip":
 		return fmt.Sprintf("%+v", v)
 	}
 	var parts []string
@@ -159,6 +161,18 @@ func callsOf[T any](t *testing.T, dev iface.Provider, def iface.Def[T]) (calls [
 	return calls
 }
 
+// askLessOfOld clears the fields for which a call of version 1.0 would be refused.
+func askLessOfOld(args []reflect.Value) {
+	for _, arg := range args {
+		if arg.Type() == reflect.TypeFor[cm.ListenConfig]() {
+			arg.FieldByName("IPv6Only").SetZero()
+		}
+		if arg.Type() == reflect.TypeFor[cm.ListenConfig]() || arg.Type() == reflect.TypeFor[cm.RouteConfig]() {
+			arg.FieldByName("Type").SetZero()
+		}
+	}
+}
+
 // makeEveryCall calls all of our four tables through their bridges, and gives check
 // what the caller and the driver have seen of each argument and result.
 func makeEveryCall(t *testing.T, o bridgetest.Options, check func(call, caller, driver string)) {
@@ -182,6 +196,9 @@ func makeEveryCall(t *testing.T, o bridgetest.Options, check func(call, caller, 
 			args = append(args, sample(param, fmt.Sprint(i), func(field string) any {
 				return handles[makers[slices.IndexFunc(makers, func(m [2]string) bool { return regexp.MustCompile(m[0]).MatchString(c.name + " " + field) })][1]]
 			}))
+		}
+		if o.Old {
+			askLessOfOld(args)
 		}
 		results := c.fn.Call(args)
 		require.Nil(t, results[len(results)-1].Interface(), c.name)

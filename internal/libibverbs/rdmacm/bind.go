@@ -167,9 +167,14 @@ func (s *Service) resolve(i *id, timeoutMS uint32) {
 	s.dropHandle(i)
 	ctx, cancel := context.WithTimeout(s.stopping, max(time.Duration(timeoutMS)*time.Millisecond, minResolveTime))
 	i.cancel = cancel
+	anyPort := !i.keepsPort
 	s.busy.Go(func() {
 		defer cancel()
 		route, err := s.device.Table.Resolve(ctx, config)
+		if anyPort && errors.Is(err, driver.ErrAddrInUse) { // it was taken since the first time
+			config.Local = netip.AddrPortFrom(config.Local.Addr(), 0)
+			route, err = s.device.Table.Resolve(ctx, config)
+		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.onResolved(i, route, err)

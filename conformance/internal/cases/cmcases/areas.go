@@ -11,7 +11,7 @@ import (
 
 // Areas returns the cases.
 func Areas() []suite.Area {
-	cases := slices.Concat(connectCases(), refusalCases(), teardownCases(), lookupCases())
+	cases := slices.Concat(connectCases(), refusalCases(), teardownCases(), lookupCases(), tableCases())
 	for i := range cases {
 		cases[i].Needs = append(cases[i].Needs, suite.Verbs, suite.Interface("cm", driver.Def.GUID()))
 	}

@@ -131,6 +131,29 @@ var seeded = map[string]struct {
 	}, message: "device removed"},
 	"cm/lookup/answer":  {fault: onReply(func(e *driver.Event) { e.Attr.QKey = 0 }), message: "Q_Key"},
 	"cm/lookup/refusal": {fault: onEvent(driver.EventRejected, func(e *driver.Event) { e.Reason = 2 }), message: "the reason"},
+
+	"cm/bind/hold":      {fault: onBind(func(c *driver.ListenConfig) { c.ReusePort = true }), message: "Bind to a bound port"},
+	"cm/bind/reuse":     {fault: onBind(func(c *driver.ListenConfig) { c.ReusePort = true }), message: "without sharing"},
+	"cm/bind/ipv6-only": {fault: onBind(func(c *driver.ListenConfig) { c.IPv6Only = true }), message: "both versions"},
+	"cm/qp-type":        {fault: onReply(func(e *driver.Event) { e.Attr.RemoteQPN = 0 }), message: "listener's QP number"},
+	"cm/multicast": {fault: func(table *driver.Table) {
+		join := table.Join
+		table.Join = func(ctx context.Context, config driver.JoinConfig) (driver.Group, error) {
+			group, err := join(ctx, config)
+			group.Attr.QKey = 0
+			return group, err
+		}
+	}, message: "Q_Key"},
+}
+
+func onBind(change func(*driver.ListenConfig)) func(*driver.Table) {
+	return func(table *driver.Table) {
+		bind := table.Bind
+		table.Bind = func(config driver.ListenConfig) (driver.ID, error) {
+			change(&config)
+			return bind(config)
+		}
+	}
 }
 
 func TestEveryCaseCatchesASeededFault(t *testing.T) {

@@ -24,11 +24,7 @@ func lookupCases() []suite.Case {
 func lookUp(t *suite.T) {
 	f := listen(t, cm.WithProtocol(cm.ProtocolUDP))
 	pd := got(f.hca.AllocPD())(t, "AllocPD")
-	newQP := func(key uint32) *verbs.QP {
-		cq := got(f.hca.CreateCQ(verbs.CQConfig{}))(t, "CreateCQ")
-		return got(pd.CreateQP(verbs.QPConfig{Type: verbs.UD, SendCQ: cq, QKey: &key, Port: t.Facts().PortNum}))(t, "CreateQP")
-	}
-	server, client := newQP(cm.QKey), newQP(verbs.DefaultQKey)
+	server, client := f.datagramQP(pd, cm.QKey), f.datagramQP(pd, verbs.DefaultQKey)
 	question, _ := f.data(cm.MaxLookupData, cm.MaxLookupData)
 	answer, _ := f.data(cm.MaxLookupReplyData, cm.MaxLookupReplyData)
 	var service cm.Service
@@ -42,11 +38,21 @@ func lookUp(t *suite.T) {
 	t.SameBytes("the answer's data", answer, service.PrivateData)
 	suite.Equal(t, "the QP number", server.Num(), service.QPN)
 	suite.Equal(t, "the Q_Key", cm.QKey, service.QKey)
+	f.sendDatagram(pd, client, server, service.Path, service.QPN, service.QKey)
+}
 
+func (f *fixture) datagramQP(pd *verbs.PD, key uint32) *verbs.QP {
+	cq := got(f.hca.CreateCQ(verbs.CQConfig{}))(f.T, "CreateCQ")
+	return got(pd.CreateQP(verbs.QPConfig{Type: verbs.UD, SendCQ: cq, QKey: &key, Port: f.Facts().PortNum}))(f.T, "CreateQP")
+}
+
+// sendDatagram checks that a message with that path, QP number and Q_Key reaches server.
+func (f *fixture) sendDatagram(pd *verbs.PD, client, server *verbs.QP, path verbs.AHAttr, qpn, key uint32) {
+	t := f.T
 	inbox := got(pd.Alloc(verbs.GRHLen, verbs.LocalWrite))(t, "Alloc")
 	got(server.PostRecv(verbs.RecvWR{SGL: []verbs.SGE{inbox.SGE()}}))(t, "PostRecv")
-	ah := got(pd.CreateAH(service.Path))(t, "CreateAH")
-	got(client.PostSend(verbs.SendWR{Op: verbs.OpSend, AH: ah, RemoteQPN: service.QPN, QKey: service.QKey}))(t, "PostSend")
+	ah := got(pd.CreateAH(path))(t, "CreateAH")
+	got(client.PostSend(verbs.SendWR{Op: verbs.OpSend, AH: ah, RemoteQPN: qpn, QKey: key}))(t, "PostSend")
 	suite.Equal(t, "the sender", client.Num(), f.completion(server.RecvCQ(), "the receive", verbs.StatusSuccess).SrcQPN)
 }
 
