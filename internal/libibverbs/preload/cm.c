@@ -12,6 +12,7 @@
 
 #include "cm.h"
 #include "cm_engine.h"
+#include "interpose.h"
 
 // What a descriptor was when cm_open returned it.
 struct channel {
@@ -133,26 +134,13 @@ static long run_command(struct channel *channel, int fd, const void *command, si
 	return result;
 }
 
-static __typeof__(write) *next_write;
-static __typeof__(socket) *next_socket;
-
-// A signal handler may call write but not dlsym. Another library's constructor may
-// run before this one, though.
-__attribute__((constructor)) static void find_next(void)
-{
-	next_write = dlsym(RTLD_NEXT, "write");
-	next_socket = dlsym(RTLD_NEXT, "socket");
-}
-
-ssize_t write(int fd, const void *data, size_t size)
+INTERPOSE(ssize_t, write, (int fd, const void *data, size_t size))
 {
 	struct channel *channel = find_channel(fd);
 
 	if (channel)
 		return or_minus_one(run_command(channel, fd, data, size));
-	if (!next_write)
-		find_next();
-	return next_write(fd, data, size);
+	return NEXT(write)(fd, data, size);
 }
 
 static bool has_librdmacm(void)
@@ -166,11 +154,9 @@ static bool has_librdmacm(void)
 
 // On a host with RDMA modules, librdmacm would learn the real device number of
 // rdma_cm by netlink, and then refuse our descriptor.
-int socket(int domain, int type, int protocol)
+INTERPOSE(int, socket, (int domain, int type, int protocol))
 {
 	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && has_librdmacm())
 		return or_minus_one(-EPROTONOSUPPORT);
-	if (!next_socket)
-		find_next();
-	return next_socket(domain, type, protocol);
+	return NEXT(socket)(domain, type, protocol);
 }
