@@ -29,6 +29,8 @@ static bool complained;
 
 // The array of variables that the program started with. Go reads this, and not environ.
 static char **first_environment;
+// A copy of it. It is never freed, since another thread's getenv may be reading it.
+static char **saved;
 
 bool engine_is_here(void)
 {
@@ -45,9 +47,8 @@ static void complain(const char *cause)
 // Go's settings in the environment are meant for the program. The engine gets its own, for
 // as long as its runtime takes to start: no signals to preempt a thread, which could
 // interrupt the program's system calls, and no open files of the control group.
-//
-// It returns the true variables, which environ shows meanwhile.
-static char **hide_environment(void)
+// Meanwhile environ shows a copy of the true variables.
+static void hide_environment(void)
 {
 	static char settings[] = "GODEBUG=asyncpreemptoff=1,containermaxprocs=0";
 	char **slots = first_environment;
@@ -55,10 +56,11 @@ static char **hide_environment(void)
 
 	while (slots && slots[count])
 		count++;
-	char **saved = slots ? calloc(count + 1, sizeof *saved) : NULL;
+	if (slots && !saved)
+		saved = calloc(count + 1, sizeof *saved); // the array can only shrink
 	if (!saved)
-		return NULL;
-	memcpy(saved, slots, count * sizeof *saved);
+		return;
+	memcpy(saved, slots, (count + 1) * sizeof *saved);
 	if (environ == slots)
 		environ = saved;
 	size_t used = 0;
@@ -67,11 +69,9 @@ static char **hide_environment(void)
 			slots[used++] = *variable;
 	while (used < count)
 		slots[used++] = settings;
-	return saved;
 }
 
-// It does not free saved, which another thread's getenv may be reading.
-static void restore_environment(char **saved)
+static void restore_environment(void)
 {
 	if (!saved)
 		return;
@@ -157,11 +157,11 @@ static void load(void)
 	signals_take_over();
 	threads_before_load();
 	descriptor_guard.crowd();
-	char **environment = hide_environment();
+	hide_environment();
 	void *library = open_engine();
 	if (library)
 		thread_introduce(FIND(library, verbena_greet)); // which waits until the runtime has started
-	restore_environment(environment);
+	restore_environment();
 	setrlimit(RLIMIT_NOFILE, &files); // Go has raised it, which breaks programs that use select
 	if (library) {
 		FIND(library, verbena_start)(++loads);

@@ -19,6 +19,8 @@ static __thread struct {
 	bool introduced;
 	char *signal_stack; // ours, or NULL
 	stack_t programs; // the one that the program believes it has, while ours is set
+	void *stack; // its ordinary one, once Go has asked
+	size_t stack_size;
 } self __attribute__((tls_model("initial-exec")));
 
 static pthread_key_t at_end;
@@ -73,6 +75,22 @@ INTERPOSE(int, sigaltstack, (const stack_t *stack, stack_t *old))
 	if (old)
 		*old = before;
 	return 0;
+}
+
+// Go asks for the thread's stack at each call that comes from another: a coroutine's or a
+// signal handler's. The C library would allocate for that, and read /proc/self/maps.
+INTERPOSE(int, pthread_getattr_np, (pthread_t thread, pthread_attr_t *attr))
+{
+	bool for_go = engine_thread.inside && pthread_equal(thread, pthread_self());
+
+	if (for_go && self.stack) {
+		pthread_attr_init(attr);
+		return pthread_attr_setstack(attr, self.stack, self.stack_size);
+	}
+	int error = NEXT(pthread_getattr_np)(thread, attr);
+	if (for_go && !error)
+		pthread_attr_getstack(attr, &self.stack, &self.stack_size);
+	return error;
 }
 
 void thread_introduce(__typeof__(verbena_greet) *greet)

@@ -47,7 +47,7 @@ func TestScriptsSeeTheDeviceFiles(t *testing.T) {
 
 func TestLoading(t *testing.T) {
 	t.Parallel()
-	runScenarios(t, "loading.c", "from_many_small_threads", "after_the_program_has_named_a_device")
+	runScenarios(t, "loading.c", "from_many_small_threads", "from_coroutines", "after_the_program_has_named_a_device")
 
 	// The command is a Go program too, so these are set behind it.
 	p := scenario(t, "loading.c", "leaves_the_process_as_it_was")

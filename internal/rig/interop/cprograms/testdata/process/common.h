@@ -22,7 +22,7 @@
 static int report_fd = STDERR_FILENO;
 
 #define CHECK(condition) ({ \
-	__typeof__((condition) + 0) value_ = (condition); \
+	__auto_type value_ = (condition); \
 	if (!value_) { \
 		dprintf(report_fd, "%s:%d: not %s (errno: %m)\n", __FILE__, __LINE__, #condition); \
 		_exit(99); \
@@ -42,6 +42,7 @@ struct scenario {
 		const struct scenario all[] = {__VA_ARGS__, {0}}; \
 		const struct scenario *chosen = all; \
 		CHECK(argc == 2); \
+		closefrom(3); \
 		while (strcmp(CHECK(chosen->name), argv[1])) \
 			chosen++; \
 		chosen->run(); \

@@ -129,10 +129,12 @@ static void child_keeps_no_port_of_its_parent(void)
 	struct end e = meet(socket);
 	exchange(&e);
 	hear(socket);
+	// Over shared memory, this waits for as long as anyone has the peer's socket.
+	kill(parent, SIGSTOP);
+	CHECK(waitpid(parent, NULL, WUNTRACED) == parent);
+	post_send(&e);
 	kill(parent, SIGKILL);
 	status_of(parent);
-	// Over shared memory, a send would wait for as long as anyone has the peer's socket.
-	post_send(&e);
 	CHECK(next_status(&e) == IBV_WC_RETRY_EXC_ERR);
 }
 

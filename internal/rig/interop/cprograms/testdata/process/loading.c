@@ -1,5 +1,6 @@
 // The first call of the engine.
 #include <limits.h>
+#include <ucontext.h>
 
 #include "common.h"
 
@@ -24,6 +25,21 @@ static void from_many_small_threads(void)
 		CHECK(!pthread_create(&threads[i], &attr, use_together, NULL));
 	for (int i = 0; i < 8; i++)
 		join(threads[i]);
+}
+
+static void from_coroutines(void)
+{
+	static char stacks[2][64 << 10];
+	ucontext_t caller, coroutine;
+
+	for (int i = 0; i < 2; i++) {
+		getcontext(&coroutine);
+		coroutine.uc_stack = (stack_t){.ss_sp = stacks[i], .ss_size = sizeof stacks[i]};
+		coroutine.uc_link = &caller;
+		makecontext(&coroutine, use_device, 0);
+		CHECK(!swapcontext(&caller, &coroutine));
+		use_device();
+	}
 }
 
 static void leaves_the_process_as_it_was(void)
@@ -74,5 +90,5 @@ static void with_little_address_space(void)
 	use_device();
 }
 
-MAIN(SCENARIO(from_many_small_threads), SCENARIO(leaves_the_process_as_it_was),
+MAIN(SCENARIO(from_many_small_threads), SCENARIO(from_coroutines), SCENARIO(leaves_the_process_as_it_was),
      SCENARIO(after_the_program_has_named_a_device), SCENARIO(with_little_address_space))
