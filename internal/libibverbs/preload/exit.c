@@ -86,7 +86,7 @@ INTERPOSE(__attribute__((noreturn)) void, _exit, (int status))
 	for (;;)
 		syscall(SYS_exit_group, status);
 }
-__attribute__((noreturn)) ALSO(_exit, _Exit);
+ALSO(_exit, _Exit);
 
 // A program whose main thread has called pthread_exit ends with its last thread. The C
 // library would wait for the engine's too.

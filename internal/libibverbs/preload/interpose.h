@@ -12,9 +12,9 @@
 	type our_##name parameters
 
 // ALSO(name, other) exports it under a second name. On a 64-bit system, a function and
-// its form for large files are the same.
-#define ALSO(name, other) \
-	__typeof__(our_##name) our_##other __asm__(#other) __attribute__((alias(#name)))
+// its form for large files are the same. The alias attribute would not do, since it
+// takes name for the inline function of _FORTIFY_SOURCE.
+#define ALSO(name, other) __asm__(".globl " #other "\n.type " #other ", %function\n.set " #other ", " #name)
 
 struct next {
 	void *function;

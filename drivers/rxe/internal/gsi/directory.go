@@ -137,7 +137,7 @@ func startSearch(d directory, remote netip.AddrPort) *search {
 	}
 	for ; len(s.names) > 0; s.names = s.names[1:] {
 		var err error
-		s.first, err = net.Dial("unix", s.names[0])
+		s.first, err = ownfd.Brief(net.Dial("unix", s.names[0]))
 		if !noticeAbsent(err) {
 			return s
 		}
@@ -173,7 +173,7 @@ func readNotice(ctx context.Context, name string, conn net.Conn) (string, error)
 	const maxLine = 128
 	for conn == nil {
 		var err error
-		conn, err = new(net.Dialer).DialContext(ctx, "unix", name)
+		conn, err = ownfd.Brief(new(net.Dialer).DialContext(ctx, "unix", name))
 		switch {
 		case noticeBusy(err):
 			time.Sleep(time.Millisecond)
