@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"unsafe"
 
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -19,6 +20,7 @@ type MR struct {
 	length     int
 	access     Access
 	lkey, rkey uint32
+	unpin      func() // lets go of a slice of the caller's
 }
 
 // Alloc returns a region of size zeroed bytes. They are page-aligned, outside
@@ -35,7 +37,7 @@ func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 		return nil, failed("Alloc", fmt.Errorf("%w: %w", ErrLimit, err))
 	}
 	config := driver.MRConfig{Kind: driver.MemoryShared, IOVA: address(block.Mem), FD: block.FD, Offset: uint64(block.Offset), Access: access}
-	mr, err := pd.register(block.Mem[:size:size], size, config, func() { pool.Free(block) })
+	mr, err := pd.register(block.Mem[:size:size], size, config, nothing, func() { pool.Free(block) })
 	if err != nil {
 		pool.Cancel(block)
 		return nil, failed("Alloc", err)
@@ -47,6 +49,9 @@ func (pd *PD) Alloc(size int, access Access) (*MR, error) {
 // is closed. A driver in another process cannot reach buf, and refuses.
 // Memory that the caller mapped itself must be readable, and writable if access has
 // LocalWrite, or the error wraps syscall.EFAULT. Close the region before unmapping it.
+//
+// Two things need verbs 1.1 and a device that can, as the userspace device does: an
+// empty or nil buf, and access ZeroBased for a buf that does not start a page.
 func (pd *PD) Register(buf []byte, access Access) (*MR, error) {
 	return pd.registerSlice("Register", buf, nil, access)
 }
@@ -59,24 +64,46 @@ func (pd *PD) RegisterAt(buf []byte, iova uint64, access Access) (*MR, error) {
 }
 
 func (pd *PD) registerSlice(call string, buf []byte, iova *uint64, access Access) (*MR, error) {
-	if err := pd.checkRegion(len(buf), access); err != nil {
+	if err := pd.checkSlice(buf, access); err != nil {
 		return nil, failed(call, err)
 	}
-	if pd.obj.hca.attr.Features&FeatureRegister == 0 {
-		return nil, failed(call, fmt.Errorf("this driver cannot reach ordinary memory; use PD.Alloc: %w", errors.ErrUnsupported))
+	if iova != nil && *iova != 0 && access&ZeroBased != 0 {
+		return nil, failed(call, fmt.Errorf("%w: a ZeroBased region has the iova 0, not %#x", ErrInvalid, *iova))
 	}
-	pinner := new(runtime.Pinner)
-	pinner.Pin(&buf[0])
+	unpin := pin(buf)
 	config := driver.MRConfig{Kind: driver.MemoryPrivate, IOVA: address(buf), FD: -1, Access: access}
 	if iova != nil {
 		config.IOVA = *iova
 	}
-	mr, err := pd.register(buf, len(buf), config, pinner.Unpin)
+	mr, err := pd.register(buf, len(buf), config, unpin, nothing)
 	if err != nil {
-		pinner.Unpin()
+		unpin()
 		return nil, failed(call, err)
 	}
 	return mr, nil
+}
+
+func (pd *PD) checkSlice(buf []byte, access Access) error {
+	c := pd.obj.hca
+	if len(buf) == 0 && c.Version() < iface.V(1, 1) {
+		return fmt.Errorf("%w: with a driver of verbs %v, a region needs at least 1 byte", ErrInvalid, c.Version())
+	}
+	if err := pd.checkRegion(max(len(buf), 1), access); err != nil {
+		return err
+	}
+	if c.attr.Features&FeatureRegister == 0 {
+		return fmt.Errorf("this driver cannot reach ordinary memory; use PD.Alloc: %w", errors.ErrUnsupported)
+	}
+	return nil
+}
+
+// pin keeps buf alive and in place.
+func pin(buf []byte) (unpin func()) {
+	pinner := new(runtime.Pinner)
+	if cap(buf) > 0 {
+		pinner.Pin(unsafe.SliceData(buf))
+	}
+	return pinner.Unpin
 }
 
 // RegisterDMABuf makes a region of size bytes at offset in a dma-buf, such as a
@@ -85,7 +112,7 @@ func (pd *PD) RegisterDMABuf(fd int, offset uint64, size int, iova uint64, acces
 	if err := pd.checkRegion(size, access); err != nil {
 		return nil, failed("RegisterDMABuf", err)
 	}
-	mr, err := pd.register(nil, size, driver.MRConfig{Kind: driver.MemoryDMABuf, IOVA: iova, FD: fd, Offset: offset, Access: access}, func() {})
+	mr, err := pd.register(nil, size, driver.MRConfig{Kind: driver.MemoryDMABuf, IOVA: iova, FD: fd, Offset: offset, Access: access}, nothing, nothing)
 	return mr, failed("RegisterDMABuf", err)
 }
 
@@ -103,19 +130,37 @@ func (pd *PD) checkRegion(size int, access Access) error {
 	if unknown := access &^ pd.obj.hca.known.Access; unknown != 0 {
 		return fmt.Errorf("a driver of verbs %v has no access %v: %w", pd.obj.hca.Version(), unknown, errors.ErrUnsupported)
 	}
-	return access.CheckRegion()
+	return (access &^ ZeroBased).CheckRegion()
 }
 
-func (pd *PD) register(mem []byte, size int, config driver.MRConfig, release func()) (*MR, error) {
-	config.Addr, config.Length = unsafe.Pointer(unsafe.SliceData(mem)), uint64(size)
+// place checks the IOVA. It takes ZeroBased out of the access where the IOVA 0 says
+// the same, so that such a region works on every driver that takes an IOVA.
+func (c *Context) place(config *driver.MRConfig) error {
+	zeroBased := config.Access&ZeroBased != 0
+	if zeroBased {
+		config.IOVA = 0
+	}
 	switch {
 	case config.IOVA > math.MaxUint64-config.Length:
-		return nil, fmt.Errorf("%w: the region would wrap around from iova %#x", ErrInvalid, config.IOVA)
-	case (config.IOVA-address(mem)-config.Offset)%uint64(os.Getpagesize()) != 0:
-		return nil, fmt.Errorf("%w: iova %#x is not at the same offset in its page as the memory", ErrInvalid, config.IOVA)
+		return fmt.Errorf("%w: the region would wrap around from iova %#x", ErrInvalid, config.IOVA)
+	case (config.IOVA-uint64(uintptr(config.Addr))-config.Offset)%uint64(os.Getpagesize()) == 0:
+		config.Access &^= ZeroBased
+	case !zeroBased:
+		return fmt.Errorf("%w: iova %#x is not at the same offset in its page as the memory", ErrInvalid, config.IOVA)
+	case c.Version() < iface.V(1, 1):
+		return fmt.Errorf("with a driver of verbs %v, a ZeroBased region must start a page: %w", c.Version(), errors.ErrUnsupported)
 	}
+	return nil
+}
+
+func (pd *PD) register(mem []byte, size int, config driver.MRConfig, unpin, free func()) (*MR, error) {
 	c := pd.obj.hca
-	mr := &MR{obj: object{stage: stageRegions}, mem: mem, addr: config.IOVA, length: size, access: config.Access}
+	access := config.Access
+	config.Addr, config.Length = unsafe.Pointer(unsafe.SliceData(mem)), uint64(size)
+	if err := c.place(&config); err != nil {
+		return nil, err
+	}
+	mr := &MR{obj: object{stage: stageRegions}, mem: mem, addr: config.IOVA, length: size, access: access, unpin: unpin}
 	err := c.create(mr, "MR", []Object{pd}, func() (driver.Handle, error) {
 		got, err := c.table.RegisterMR(pd.obj.handle, config)
 		mr.lkey, mr.rkey = got.LKey, got.RKey
@@ -124,7 +169,8 @@ func (pd *PD) register(mem []byte, size int, config driver.MRConfig, release fun
 		if err := gone(c.table.DeregisterMR(mr.obj.handle)); err != nil {
 			return mr.blame(err)
 		}
-		release()
+		mr.unpin()
+		free()
 		return nil
 	})
 	if err != nil {
@@ -132,6 +178,8 @@ func (pd *PD) register(mem []byte, size int, config driver.MRConfig, release fun
 	}
 	return mr, nil
 }
+
+func nothing() {}
 
 // blame names the window that keeps the region from closing. Only the device
 // knows whether it is still bound, since a peer can invalidate it.

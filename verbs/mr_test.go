@@ -107,7 +107,7 @@ func TestBadRegionsAreNamed(t *testing.T) {
 	h := newHost(t)
 	page := h.mr.Bytes()
 	refused(t, errOf(h.pd.Alloc(0, 0)), verbs.ErrInvalid, "at least 1 byte")
-	refused(t, errOf(h.pd.Register(nil, 0)), verbs.ErrInvalid, "at least 1 byte")
+	refused(t, errOf(h.pd.RegisterAt(page, 4096, verbs.ZeroBased)), verbs.ErrInvalid, "has the iova 0")
 	refused(t, errOf(h.pd.Alloc(math.MaxInt, 0)), verbs.ErrLimit, "the device allows")
 	refused(t, errOf(h.pd.Alloc(1, verbs.RemoteWrite)), verbs.ErrInvalid, "needs LocalWrite")
 	refused(t, errOf(h.pd.Alloc(1, 1<<30)), errors.ErrUnsupported, "0x40000000")

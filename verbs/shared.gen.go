@@ -51,7 +51,7 @@ const (
 	RemoteRead   Access = driver.RemoteRead
 	RemoteAtomic Access = driver.RemoteAtomic
 	WindowBind   Access = driver.WindowBind // windows may be bound to the region
-	ZeroBased    Access = driver.ZeroBased  // a type 2 window is addressed from 0
+	ZeroBased    Access = driver.ZeroBased  // a region or a type 2 window is addressed from 0
 	OnDemand     Access = driver.OnDemand   // the pages are not pinned
 	// RelaxedOrdering lets the device reorder its accesses. It is a hint, which
 	// a driver ignores if the device cannot.
@@ -254,7 +254,11 @@ const (
 	// which the connection manager takes to RTS, and no P_Keys. The destination of a
 	// read needs RemoteWrite. The side that dialled must send first, and a send that
 	// finds no receive ends the connection.
-	FeatureIWARP Features = driver.FeatureIWARP
+	FeatureIWARP      Features = driver.FeatureIWARP
+	FeatureReregister Features = driver.FeatureReregister // ReregisterMR; since 1.1
+	// FeatureRedirect says that the device pins no pages: it reaches a region by the
+	// addresses of the process, whatever is mapped there. It has RedirectMR. Since 1.1.
+	FeatureRedirect Features = driver.FeatureRedirect
 )
 
 // GID is the global address of a port. On RoCE it is an IPv6 address, or an
@@ -369,6 +373,11 @@ const (
 	// it is bound again.
 	MWType2 MWType = driver.MWType2
 )
+
+// Memory stands in for the bytes of a region. Offsets count from the region's first
+// byte, and an error fails the request. The device calls it from any goroutine, and
+// may hold its own locks meanwhile, so it must not call the device.
+type Memory = driver.Memory
 
 // MigrationState is the state of automatic path migration.
 //

@@ -7,7 +7,7 @@ import (
 )
 
 // The value types that applications share with drivers, and their constants.
-//go:generate go run ../internal/rig/reexport Counters DeviceAttr PortAttr GIDEntry QPAttr AttrMask QPType SRQAttr SRQAttrMask MWType SGE Opcode OpTraits WC EventType GRHLen MulticastQPN
+//go:generate go run ../internal/rig/reexport Counters DeviceAttr PortAttr GIDEntry QPAttr AttrMask QPType SRQAttr SRQAttrMask MWType Memory SGE Opcode OpTraits WC EventType GRHLen MulticastQPN
 
 // GIDFromAddr returns the GID of an IP address.
 func GIDFromAddr(addr netip.Addr) GID { return driver.GIDFromAddr(addr) }

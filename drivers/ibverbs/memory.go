@@ -6,6 +6,10 @@ package ibverbs
 import "C"
 
 import (
+	"errors"
+	"fmt"
+
+	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -61,6 +65,25 @@ func (p *protectionDomain) registerMR(config driver.MRConfig) (driver.MR, error)
 		p.receivable.add(p, uint32(mr.lkey), &config)
 	}
 	return driver.MR{Handle: &region{p.device, mr, config, p.receivable}, LKey: uint32(mr.lkey), RKey: uint32(mr.rkey)}, nil
+}
+
+func (r *region) reregister(change driver.MRChange) (driver.MR, error) {
+	pd := change.PD.(*protectionDomain)
+	config, flags, err := pd.PlanChange(r.config, change, pd.pd == r.mr.pd)
+	switch {
+	case err != nil:
+		return driver.MR{}, err
+	case r.Gone():
+		return driver.MR{}, iface.ErrRemoved
+	case flags&uverbs.ChangeMemory != 0 && config.IOVA != uint64(uintptr(config.Addr)):
+		return driver.MR{}, fmt.Errorf("libibverbs gives new memory only its own address as the IOVA: %w", errors.ErrUnsupported)
+	}
+	code, errno := C.vb_rereg_mr(r.mr, C.int(flags), pd.pd, C.uintptr_t(uintptr(config.Addr)), C.size_t(config.Length), C.int(config.Access))
+	if err := r.status(code, errno); err != nil {
+		return driver.MR{}, uverbs.RegisterError(err, &config)
+	}
+	r.config = config
+	return driver.MR{Handle: r, LKey: uint32(r.mr.lkey), RKey: uint32(r.mr.rkey)}, nil
 }
 
 func (r *region) destroy() error {

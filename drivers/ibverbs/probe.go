@@ -5,6 +5,7 @@ package ibverbs
 import (
 	"errors"
 	"os"
+	"unsafe"
 
 	"github.com/verbena/verbena/drivers/internal/softroce"
 	"github.com/verbena/verbena/internal/kernel/sysfs"
@@ -47,6 +48,10 @@ func (h *hca) probe() abilities {
 	if errors.Is(err, driver.ErrInvalid) {
 		found.features |= driver.FeatureDMABuf
 	}
+	// A provider that copies receives needs regions that stay as they are.
+	if h.receivable == nil && pd.canReregister() {
+		found.features |= driver.FeatureReregister
+	}
 
 	cq, err := h.createCQ(driver.CQConfig{Depth: 1})
 	if err != nil {
@@ -74,6 +79,20 @@ func (p *protectionDomain) hasWindow(kind driver.MWType) bool {
 	mw, err := p.allocMW(kind)
 	return exists(mw.Handle, err)
 }
+
+// canReregister asks for the rights that a region was made with.
+func (p *protectionDomain) canReregister() bool {
+	addr := unsafe.Pointer(&probeMemory) // a variable of the package does not move
+	mr, err := p.registerMR(driver.MRConfig{Addr: addr, Length: 1, IOVA: uint64(uintptr(addr)), FD: -1, Access: driver.LocalWrite})
+	if err != nil {
+		return false
+	}
+	defer exists(mr.Handle, nil)
+	_, err = mr.Handle.(*region).reregister(driver.MRChange{PD: p, Access: driver.LocalWrite})
+	return err == nil
+}
+
+var probeMemory byte
 
 // canResize asks for the depth that the CQ was made with, which leaves it as it
 // is. Of the providers that can resize, irdma cannot on every adapter.
@@ -121,6 +140,7 @@ func (p *protectionDomain) probeQPs(cq driver.Handle, found *abilities) {
 func (d *device) describe(attr *driver.DeviceAttr) {
 	if d.IsRXE() {
 		softroce.Describe(attr)
+		attr.Features &^= driver.FeatureReregister &^ d.features
 	} else {
 		d.describeAdapter(attr)
 	}

@@ -80,6 +80,15 @@ struct ibv_mr *vb_reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t length, uint6
 	return ibv_reg_mr_iova2(pd, (void *)addr, length, iova, access);
 }
 
+int vb_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, uintptr_t addr, size_t length, int access)
+{
+	errno = 0;
+	if (ibv_rereg_mr(mr, flags, pd, (void *)addr, length, access) == 0)
+		return 0;
+	// For a provider that lacks the call, libibverbs may set no errno.
+	return errno ? errno : EOPNOTSUPP;
+}
+
 struct ibv_cq *vb_create_cq(struct ibv_context *context, int depth, struct ibv_comp_channel *channel, int vector, uint64_t cookie)
 {
 	return ibv_create_cq(context, depth, (void *)(uintptr_t)cookie, channel, vector);

@@ -52,6 +52,8 @@ vb_event vb_next_event(struct ibv_context *context);
 int vb_take_notification(struct ibv_comp_channel *channel);
 
 struct ibv_mr *vb_reg_mr(struct ibv_pd *pd, uintptr_t addr, size_t length, uint64_t iova, unsigned int access);
+// Returns 0 or an errno.
+int vb_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, uintptr_t addr, size_t length, int access);
 struct ibv_cq *vb_create_cq(struct ibv_context *context, int depth, struct ibv_comp_channel *channel, int vector, uint64_t cookie);
 struct ibv_srq *vb_create_srq(struct ibv_pd *pd, struct ibv_xrcd *xrcd, struct ibv_cq *cq, struct ibv_srq_attr *attr, uint64_t cookie);
 struct ibv_qp *vb_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr, uint64_t cookie, vb_create_qp_fn mlx5);

@@ -46,6 +46,9 @@ func (d *device) table(attr *driver.DeviceAttr) *driver.Table {
 			return h.(*protectionDomain).registerMR(config)
 		},
 		DeregisterMR: destroy,
+		ReregisterMR: func(h driver.Handle, change driver.MRChange) (driver.MR, error) {
+			return h.(*region).reregister(change)
+		},
 		AllocMW: func(h driver.Handle, kind driver.MWType) (driver.MW, error) {
 			return h.(*protectionDomain).allocMW(kind)
 		},

@@ -77,7 +77,7 @@ func (c *context) describe(attr *driver.DeviceAttr) {
 	c.limits.Describe(attr)
 	// The kernel's driver has no move to SQD.
 	attr.Features = driver.FeatureRC | driver.FeatureUC | driver.FeatureUD |
-		driver.FeatureRegister | driver.FeatureDMABuf | driver.FeatureResizeCQ
+		driver.FeatureRegister | driver.FeatureDMABuf | driver.FeatureResizeCQ | driver.FeatureReregister
 	attr.Caps &^= driver.DeviceResizeSRQ | driver.DeviceResizeQP
 	attr.Opcodes = driver.Opcodes(driver.OpSend, driver.OpSendImm, driver.OpWrite, driver.OpWriteImm, driver.OpRead)
 	if attr.Atomics != driver.AtomicNone {

@@ -67,6 +67,9 @@ func (d *Driver) describe(c *Context) {
 	if c.dev.NodeType == sysfs.NodeRNIC {
 		attr.Features |= driver.FeatureIWARP
 	}
+	if attr.Features&driver.FeatureReregister != 0 && !c.canReregister() {
+		attr.Features &^= driver.FeatureReregister
+	}
 	if c.hooks.CreateSRQ == nil {
 		attr.MaxSRQ = 0
 		attr.MaxSRQDepth, attr.MaxSRQSGE = 0, 0

@@ -65,6 +65,7 @@ type Hooks struct {
 
 	// Describe completes what the kernel says of the device, once. It sets
 	// Features, Opcodes and MaxInline, and clears what the driver cannot serve.
+	// FeatureReregister stays if the kernel has that command, which has no hook.
 	Describe func(attr *driver.DeviceAttr)
 	CreateCQ func(cq *CQ) error
 	// CreateQP also gets both types of XRC QP.

@@ -1,6 +1,7 @@
 package uverbs
 
 import (
+	"errors"
 	"sync/atomic"
 
 	core "github.com/verbena/verbena/internal/kernel/uverbs"
@@ -81,6 +82,31 @@ func (pd *PD) registerMR(config driver.MRConfig) (driver.MR, error) {
 	if err := createWith(pd.Context.hooks.RegisterMR, mr); err != nil {
 		return driver.MR{}, mr.abandon(err)
 	}
+	return driver.MR{Handle: mr, LKey: mr.LKey, RKey: mr.RKey}, nil
+}
+
+// canReregister asks for no change, which a kernel that has the command finds invalid.
+func (c *Context) canReregister() bool {
+	return errors.Is(c.command(abi.CmdReregMR, Bytes(&abi.ReregMR{}), Bytes(&abi.ReregMRResp{}), UData{}), driver.ErrInvalid)
+}
+
+func (mr *MR) reregister(change driver.MRChange) (driver.MR, error) {
+	pd := change.PD.(*PD)
+	config, flags, err := mr.Context.limits.PlanChange(mr.Config, change, pd == mr.PD)
+	if err != nil {
+		return driver.MR{}, err
+	}
+	cmd := abi.ReregMR{
+		MRHandle: mr.Handle, Flags: u32(flags), PDHandle: pd.Handle, AccessFlags: uint32(config.Access),
+		Start: uint64(uintptr(config.Addr)), Length: config.Length, HCAVA: config.IOVA,
+	}
+	var resp abi.ReregMRResp
+	if err := mr.Context.newCommand(abi.CmdReregMR, Bytes(&cmd), Bytes(&resp), UData{}).Run(); err != nil {
+		return driver.MR{}, core.RegisterError(err, &config)
+	}
+	mr.PD = pd
+	mr.Config = config
+	mr.LKey, mr.RKey = resp.Lkey, resp.Rkey
 	return driver.MR{Handle: mr, LKey: mr.LKey, RKey: mr.RKey}, nil
 }
 

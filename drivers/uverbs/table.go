@@ -42,6 +42,7 @@ func (d *Driver) table(dev *core.Device, probe *Context) *driver.Table {
 		DeallocPD:    destroy,
 		RegisterMR:   func(h driver.Handle, config driver.MRConfig) (driver.MR, error) { return h.(*PD).registerMR(config) },
 		DeregisterMR: func(h driver.Handle) error { return core.DeregisterError(destroy(h)) },
+		ReregisterMR: func(h driver.Handle, change driver.MRChange) (driver.MR, error) { return h.(*MR).reregister(change) },
 		AllocMW:      func(h driver.Handle, kind driver.MWType) (driver.MW, error) { return h.(*PD).allocMW(kind) },
 		DeallocMW:    destroy,
 

@@ -8,7 +8,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/verbs/driver"
 )
 
 // Def is the interface.
@@ -22,16 +21,6 @@ type Table struct {
 	// Remove makes the device vanish: it sends nothing more, not even an ACK
 	// that it owes, and its calls fail with iface.ErrRemoved.
 	Remove func() `since:"1.0"`
-	// SetShadow declares the memory of a new region to be a copy.
-	SetShadow func(mr driver.Handle, shadow Shadow) `since:"1.0"`
-}
-
-// Shadow keeps a region in step with memory that the device cannot reach, such as
-// that of another process. The device calls Fetch before it reads a part of the
-// region, and Store after it has written one.
-type Shadow interface {
-	Fetch(part []byte)
-	Store(part []byte)
 }
 
 // Network describes a bad network. The zero value is a good one.

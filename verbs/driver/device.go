@@ -110,12 +110,16 @@ const (
 	// read needs RemoteWrite. The side that dialled must send first, and a send that
 	// finds no receive ends the connection.
 	FeatureIWARP
+	FeatureReregister // ReregisterMR; since 1.1
+	// FeatureRedirect says that the device pins no pages: it reaches a region by the
+	// addresses of the process, whatever is mapped there. It has RedirectMR. Since 1.1.
+	FeatureRedirect
 )
 
 var featureNames = map[Features]string{
 	FeatureRC: "RC", FeatureUC: "UC", FeatureUD: "UD", FeatureRegister: "Register",
 	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD", FeatureProbes: "Probes",
-	FeatureIWARP: "IWARP",
+	FeatureIWARP: "IWARP", FeatureReregister: "Reregister", FeatureRedirect: "Redirect",
 }
 
 func (f Features) String() string { return names.Mask(f, featureNames) }

@@ -3,6 +3,7 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"io"
 	"unsafe"
 
 	"github.com/verbena/verbena/internal/names"
@@ -18,7 +19,7 @@ const (
 	RemoteRead   Access = 1 << 2
 	RemoteAtomic Access = 1 << 3
 	WindowBind   Access = 1 << 4 // windows may be bound to the region
-	ZeroBased    Access = 1 << 5 // a type 2 window is addressed from 0
+	ZeroBased    Access = 1 << 5 // a region or a type 2 window is addressed from 0
 	OnDemand     Access = 1 << 6 // the pages are not pinned
 	// RelaxedOrdering lets the device reorder its accesses. It is a hint, which
 	// a driver ignores if the device cannot.
@@ -35,7 +36,8 @@ var accessNames = map[Access]string{
 
 func (a Access) String() string { return names.Mask(a, accessNames) }
 
-// CheckRegion returns an error unless a is a legal set of rights for a region.
+// CheckRegion returns an error unless a is a legal set of rights for a region. It
+// refuses ZeroBased, so a driver that serves that takes it out first.
 func (a Access) CheckRegion() error {
 	if unknown := a &^ (LocalWrite | RemoteAccess | WindowBind | OnDemand | RelaxedOrdering); unknown != 0 {
 		return fmt.Errorf("access %v on a region: %w", unknown, errors.ErrUnsupported)
@@ -73,10 +75,13 @@ type MRConfig struct {
 	_    [0]func() // no ==, so that any field can be added
 	Kind MemoryKind
 	// Addr stays valid, and does not move, until the region is deregistered.
-	Addr   unsafe.Pointer
-	Length uint64 // never 0
+	Addr unsafe.Pointer
+	// Length is 0 only for MemoryPrivate, and since 1.1. Addr may then be nil, and a
+	// driver may refuse with ErrInvalid or errors.ErrUnsupported.
+	Length uint64
 	// IOVA is the address by which requests, local and remote, name the first
-	// byte. It lies at the same offset in its page as Addr does.
+	// byte. It lies at the same offset in its page as Addr does, unless Access has
+	// ZeroBased (since 1.1). IOVA is then 0, and Addr may be anywhere.
 	IOVA uint64
 	// FD is open only during the call. A driver that needs it later duplicates it.
 	FD     int
@@ -89,6 +94,25 @@ type MR struct {
 	_          struct{}
 	Handle     Handle
 	LKey, RKey uint32
+}
+
+// MRChange describes what a region is to become.
+type MRChange struct {
+	_      [0]func() // no ==, so that any field can be added
+	PD     Handle    // the region's own, or another of its context
+	Access Access
+	// Addr is nil if the region keeps its memory and its IOVA. Otherwise these three
+	// are as in an MRConfig of MemoryPrivate, and Length is not 0.
+	Addr         unsafe.Pointer
+	Length, IOVA uint64
+}
+
+// Memory stands in for the bytes of a region. Offsets count from the region's first
+// byte, and an error fails the request. The device calls it from any goroutine, and
+// may hold its own locks meanwhile, so it must not call the device.
+type Memory interface {
+	io.ReaderAt
+	io.WriterAt
 }
 
 // MWType is the type of a memory window.

@@ -49,6 +49,15 @@ type Table struct {
 	// if requests that name it are outstanding. It refuses with ErrBusy while a
 	// window is bound to the region, or if it cannot keep such a request away.
 	DeregisterMR func(mr Handle) error `since:"1.0"`
+	// ReregisterMR changes a region. The handle and the keys that it returns replace
+	// the old ones, and the device no longer touches memory that the region has given
+	// up. It refuses with ErrBusy while a window is bound, and with
+	// errors.ErrUnsupported a change that the device cannot make. After any other
+	// error the region may be unusable, but can still be deregistered.
+	ReregisterMR func(mr Handle, change MRChange) (MR, error) `since:"1.1,optional"`
+	// RedirectMR returns once every access to the region goes through memory. That
+	// lasts until the region is deregistered or given other memory.
+	RedirectMR func(mr Handle, memory Memory) error `since:"1.1,optional"`
 
 	// Windows of both types are bound by posting OpBindMW.
 	AllocMW   func(pd Handle, kind MWType) (MW, error) `since:"1.0,optional"`

@@ -64,6 +64,23 @@ func (h *Host) TryRegister(config driver.MRConfig, mem []byte) (*Region, error) 
 	return h.adopt(agent.Wrap(mr, config.IOVA, mem, func() {}), int(config.Length), len(mem)), nil
 }
 
+// TryChange reregisters the region. If change has new memory, mem is as for TryRegister,
+// and the result is the region from now on; the old memory must then stay as it is.
+func (r *Region) TryChange(change driver.MRChange, mem []byte) (*Region, error) {
+	h := r.host
+	mr, err := h.Verbs.ReregisterMR(r.Handle, change)
+	if err != nil {
+		return nil, err
+	}
+	if change.Addr == nil {
+		r.Handle = mr.Handle
+		r.LKey, r.RKey = mr.LKey, mr.RKey
+		return r, nil
+	}
+	r.destroy = nil
+	return h.adopt(agent.Wrap(mr, change.IOVA, mem, func() {}), int(change.Length), len(mem)), nil
+}
+
 func (h *Host) adopt(memory *agent.Memory, size, mapped int) *Region {
 	r := &Region{Addr: memory.Addr, Len: size, LKey: memory.LKey, RKey: memory.RKey, memory: memory, model: make([]byte, mapped)}
 	r.Object = h.own(stageRegion, "DeregisterMR", memory.Handle, h.Verbs.DeregisterMR)

@@ -13,7 +13,8 @@ import (
 
 // Describe completes the attributes of an rdma_rxe device.
 func Describe(attr *driver.DeviceAttr) {
-	attr.Features = driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD
+	attr.Features = driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
+		driver.FeatureReregister // for the caller to clear, as only newer kernels have it
 	attr.Opcodes = driver.Opcodes(driver.OpSend, driver.OpSendImm, driver.OpSendInv, driver.OpWrite, driver.OpWriteImm, driver.OpRead,
 		driver.OpCompareSwap, driver.OpFetchAdd)
 	attr.MaxInline = 512

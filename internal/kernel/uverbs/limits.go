@@ -89,8 +89,10 @@ func (l *Limits) CheckMR(config *driver.MRConfig) error {
 		return fmt.Errorf("memory of kind %v: %w", config.Kind, errors.ErrUnsupported)
 	case config.Length > l.Attr.MaxMRSize:
 		return fmt.Errorf("%w: Length is %d, and the most is %d", driver.ErrLimit, config.Length, l.Attr.MaxMRSize)
-	case config.IOVA+config.Length-1 < config.IOVA:
+	case config.Length > 0 && config.IOVA+config.Length-1 < config.IOVA:
 		return fmt.Errorf("%w: %d bytes from IOVA %#x pass the end of the address space", driver.ErrInvalid, config.Length, config.IOVA)
+	case config.Access&driver.ZeroBased != 0:
+		return fmt.Errorf("the kernel needs a ZeroBased region to start a page: %w", errors.ErrUnsupported)
 	}
 	return config.Access.CheckRegion()
 }

@@ -53,6 +53,9 @@ func Trim(t *driver.Table, attr *driver.DeviceAttr) {
 	if attr.Features&driver.FeatureResizeCQ == 0 {
 		t.ResizeCQ = nil
 	}
+	if attr.Features&driver.FeatureReregister == 0 {
+		t.ReregisterMR = nil
+	}
 	if attr.MaxSRQ == 0 {
 		t.CreateSRQ = nil
 		t.ModifySRQ = nil

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
-	"github.com/verbena/verbena/internal/rig/mirror"
 	"github.com/verbena/verbena/verbs/driver"
 	xrcdriver "github.com/verbena/verbena/xrc/driver"
 )
@@ -43,33 +42,105 @@ func checkRegMR(c *Command, req *abi.RegMR) {
 	c.create(&Object{Kind: MR, PD: c.lookup(PD, req.PDHandle)})
 }
 
-// regMR gives the backend a local copy of the region, at the same offset in its page.
-func regMR(c *Command, req *abi.RegMR, resp *abi.RegMRResp) error {
-	mr, memory, verbs := c.Object, c.Context.Memory, c.Context.kernel.verbs
-	access := driver.Access(req.AccessFlags) &^ optionalAccess
-	if err := memory.Check(req.Start, req.Length, access&(driver.LocalWrite|driver.WindowBind) != 0); err != nil {
-		return err
+// foreignMemory is a region in the address space of the caller. It ignores errors: a
+// device that works on the pinned pages of a process that has unmapped them, or died,
+// notices nothing either.
+type foreignMemory struct {
+	space driver.Memory
+	start int64
+}
+
+func (m foreignMemory) ReadAt(b []byte, offset int64) (int, error) {
+	_, _ = m.space.ReadAt(b, m.start+offset)
+	return len(b), nil
+}
+
+func (m foreignMemory) WriteAt(b []byte, offset int64) (int, error) {
+	_, _ = m.space.WriteAt(b, m.start+offset)
+	return len(b), nil
+}
+
+// standIn checks the caller's memory, and maps as many pages, which nothing touches.
+// The backend registers those, and is then redirected.
+func (c *Command) standIn(start, length uint64, access driver.Access) ([]byte, error) {
+	if err := c.Context.Memory.Check(start, length, access&(driver.LocalWrite|driver.WindowBind) != 0); err != nil {
+		return nil, err
 	}
-	skip := req.Start & pageMask
-	pages, err := unix.Mmap(-1, 0, int(skip+req.Length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	return unix.Mmap(-1, 0, int(start&pageMask+length), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+}
+
+func (c *Command) redirect(mr driver.Handle, start uint64) error {
+	return c.Context.kernel.verbs.RedirectMR(mr, foreignMemory{c.Context.Memory.file, int64(start)})
+}
+
+func regMR(c *Command, req *abi.RegMR, resp *abi.RegMRResp) error {
+	mr, verbs := c.Object, c.Context.kernel.verbs
+	access := driver.Access(req.AccessFlags) &^ optionalAccess
+	pages, err := c.standIn(req.Start, req.Length, access)
 	if err != nil {
 		return err
 	}
 	made, err := verbs.RegisterMR(mr.PD.Backend, driver.MRConfig{
-		Addr: unsafe.Pointer(&pages[skip]), Length: req.Length, IOVA: req.HCAVA, FD: -1, Access: access,
+		Addr: unsafe.Pointer(&pages[0]), Length: req.Length, IOVA: req.HCAVA, FD: -1, Access: access,
 	})
 	if err != nil {
 		return errors.Join(err, unix.Munmap(pages))
 	}
-	c.Context.kernel.faults.SetShadow(made.Handle, mirror.New(pages[skip:], memory.file, req.Start))
+	if err := c.redirect(made.Handle, req.Start); err != nil {
+		return errors.Join(err, verbs.DeregisterMR(made.Handle), unix.Munmap(pages))
+	}
+	mr.pages = pages
 	mr.LKey, mr.RKey, resp.Lkey, resp.Rkey = made.LKey, made.RKey, made.LKey, made.RKey
-	resp.MRHandle = mr.commit(made.Handle, func(h driver.Handle) error {
-		if err := verbs.DeregisterMR(h); err != nil {
+	resp.MRHandle = mr.commit(made.Handle, func(driver.Handle) error {
+		if err := verbs.DeregisterMR(mr.Backend); err != nil { // reregMR may have replaced it
 			return err
 		}
-		return unix.Munmap(pages)
+		return unix.Munmap(mr.pages)
 	})
 	return nil
+}
+
+// The flags of a reregistration. The rig knows only those that give the access.
+const reregMemory, reregPD, reregAccess = 1, 2, 4
+
+func checkReregMR(c *Command, req *abi.ReregMR) {
+	c.require(req.Flags&reregAccess != 0 && req.Flags&^(reregMemory|reregPD|reregAccess) == 0)
+	c.require(req.Flags&reregMemory == 0 || req.Start&pageMask == req.HCAVA&pageMask)
+	c.Object = c.lookup(MR, req.MRHandle)
+	if req.Flags&reregPD != 0 {
+		c.lookup(PD, req.PDHandle)
+	}
+}
+
+func reregMR(c *Command, req *abi.ReregMR, resp *abi.ReregMRResp) (err error) {
+	mr, pd := c.Object, c.Object.PD
+	if req.Flags&reregPD != 0 {
+		pd = c.lookup(PD, req.PDHandle)
+	}
+	change := driver.MRChange{PD: pd.Backend, Access: driver.Access(req.AccessFlags) &^ optionalAccess}
+	var pages []byte
+	if req.Flags&reregMemory != 0 {
+		pages, err = c.standIn(req.Start, req.Length, change.Access)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = unix.Munmap(pages) }() // those that the region does not have in the end
+		change.Addr = unsafe.Pointer(&pages[0])
+		change.Length, change.IOVA = req.Length, req.HCAVA
+	}
+	made, err := c.Context.kernel.verbs.ReregisterMR(mr.Backend, change)
+	if err != nil {
+		return err
+	}
+	mr.PD.users--
+	pd.users++
+	mr.PD, mr.Backend = pd, made.Handle
+	resp.Lkey, resp.Rkey = made.LKey, made.RKey
+	if pages == nil {
+		return nil
+	}
+	mr.pages, pages = pages, mr.pages
+	return c.redirect(made.Handle, req.Start)
 }
 
 func checkAllocMW(c *Command, req *abi.AllocMW) {

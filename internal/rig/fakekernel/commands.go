@@ -16,6 +16,7 @@ var commands = map[abi.Cmd]handler{
 	abi.CmdAllocPD:   command(func(c *Command, _ *abi.AllocPD) { c.create(&Object{Kind: PD}) }, allocPD),
 	abi.CmdDeallocPD: command(about(PD, func(r *abi.DeallocPD) uint32 { return r.PDHandle }), destroy),
 	abi.CmdRegMR:     command(checkRegMR, regMR),
+	abi.CmdReregMR:   command(checkReregMR, reregMR),
 	abi.CmdDeregMR:   command(about(MR, func(r *abi.DeregMR) uint32 { return r.MRHandle }), destroy),
 	abi.CmdAllocMW:   command(checkAllocMW, allocMW),
 	abi.CmdDeallocMW: command(about(MW, func(r *abi.DeallocMW) uint32 { return r.MWHandle }), destroy),

@@ -20,7 +20,7 @@
 //
 // The rig decodes every command, makes the checks of the uverbs core, and
 // carries the command out on the backend, which is any provider of the verbs
-// and faults tables, and of the XRC table if it has one. Keys,
+// table with FeatureRedirect, and of the XRC table if it has one. Keys,
 // QP numbers and addresses are the backend's, so requests need no translation.
 // The rig also keeps sysfs, completion channels and asynchronous events.
 //

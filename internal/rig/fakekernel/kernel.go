@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/verbs/driver"
 	xrcdriver "github.com/verbena/verbena/xrc/driver"
 )
@@ -22,7 +21,6 @@ type Kernel struct {
 	config Config
 	sysfs  string
 	verbs  *driver.Table
-	faults *faults.Table
 	xrc    *xrcdriver.Table // nil if the backend has none
 	attr   driver.DeviceAttr
 	// udpPort is where the backend listens. The uverbs ABI cannot say so, and
@@ -53,18 +51,12 @@ func New(t testing.TB, config Config) *Kernel {
 		qps: map[uint32]*Object{}, cookies: map[uint64]*Object{}, mappings: map[pageKey]mapping{},
 		netlinks: map[fileID]unix.Sockaddr{},
 	}
-	verbs, err := iface.Query(config.Backend, driver.Def, iface.V(1, 0))
+	verbs, err := iface.Query(config.Backend, driver.Def, iface.V(1, 1))
 	if err != nil {
 		t.Fatalf("fakekernel: the backend: %v", err)
 	}
 	t.Cleanup(verbs.Release)
 	k.verbs = verbs.Table
-	hooks, err := iface.Query(config.Backend, faults.Def, iface.V(1, 0))
-	if err != nil {
-		t.Fatalf("fakekernel: the backend: %v", err)
-	}
-	t.Cleanup(hooks.Release)
-	k.faults = hooks.Table
 	if xrc, err := iface.Query(config.Backend, xrcdriver.Def, iface.V(1, 0)); err == nil {
 		t.Cleanup(xrc.Release)
 		k.xrc = xrc.Table

@@ -55,6 +55,7 @@ type Object struct {
 	free               func() error // destroys it in the backend
 
 	paths  map[driver.AHAttr]driver.Handle // of a PD
+	pages  []byte                          // that stand for a region in the backend
 	groups []group                         // of a QP
 
 	cq       driver.CQ

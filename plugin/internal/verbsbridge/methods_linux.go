@@ -33,7 +33,7 @@ type (
 
 // verbsRules are about the calls of version 1.0. A new control call needs no entry.
 var verbsRules = derive.Rules{
-	ByHand: []string{"Progress", "RegisterMR", "CreateCQ", "CreateSRQ", "ModifySRQ", "CreateQP"},
+	ByHand: []string{"Progress", "RegisterMR", "ReregisterMR", "RedirectMR", "CreateCQ", "CreateSRQ", "ModifySRQ", "CreateQP"},
 	Takes: map[string][]string{
 		kindContext: {"CloseContext", "QueryDevice", "QueryPort", "QueryGIDs", "QueryPKey", "QueryCounters", "NextEvent", "AllocPD"},
 		kindPD:      {"DeallocPD", "AllocMW", "CreateAH"},

@@ -107,7 +107,8 @@ func (p *proxy) listen() {
 
 func (p *proxy) queryDevice(hca any) (driver.DeviceAttr, error) {
 	attr, err := p.derived.QueryDevice(hca)
-	attr.Features &^= driver.FeatureRegister
+	// These take memory of the application's, which the plugin cannot reach.
+	attr.Features &^= driver.FeatureRegister | driver.FeatureReregister | driver.FeatureRedirect
 	if attr.Features&driver.FeatureIWARP != 0 {
 		p.iwarp.Store(true)
 	}

@@ -20,7 +20,7 @@ func Areas() []suite.Area {
 		area("device", "Device queries and contexts", deviceQueries),
 		area("port", "Port queries", portQueries),
 		area("pd", "Protection domains", protectionDomains),
-		area("mr", "Memory regions", regions, privateRegions),
+		area("mr", "Memory regions", regions, privateRegions, unusualRegions, reregistration, redirection),
 		area("ah", "Address handles", addressHandles),
 		area("cq", "Completion queues", completionQueues, resizing, overruns),
 		area("qp", "Creating QPs and posting to them", queuePairs, posting),

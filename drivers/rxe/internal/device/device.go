@@ -214,7 +214,7 @@ func (d *Device) stopLanes(reason error) {
 
 // FaultsTable returns the table of the faults interface.
 func (d *Device) FaultsTable() *faults.Table {
-	return &faults.Table{Impair: d.impair, Remove: d.remove, SetShadow: d.setShadow}
+	return &faults.Table{Impair: d.impair, Remove: d.remove}
 }
 
 func (d *Device) impair(network faults.Network) {

@@ -1,11 +1,11 @@
 package queue
 
 import (
+	"encoding/binary"
 	"fmt"
 	"sync/atomic"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/dma"
-	"github.com/verbena/verbena/internal/faults"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
@@ -36,10 +36,11 @@ type Region struct {
 	// File is nil unless the memory lies in one, at FileOffset.
 	File       *File
 	FileOffset uint64
-	// Shadow is nil unless a test rig keeps the real memory elsewhere.
-	Shadow faults.Shadow
 
-	windows atomic.Int32 // that are bound to it, or deregistered
+	// redirected holds nil unless mem gives only the bounds, and the bytes are elsewhere.
+	// An access that has found nil ends before its lane's lock is released.
+	redirected atomic.Pointer[driver.Memory]
+	windows    atomic.Int32 // that are bound to it, or deregistered
 }
 
 const deregistered = -1
@@ -64,11 +65,46 @@ func (g *grant) Key() uint32 { return g.key }
 // Deregister unpublishes a region's key. Keys are looked up for every access, so
 // the memory is out of use once each lane's lock has been free.
 func (s *Shared) Deregister(r *Region) error {
-	if !r.windows.CompareAndSwap(0, deregistered) {
-		return fmt.Errorf("%w: %d windows are bound to the region", driver.ErrBusy, r.windows.Load())
+	if err := r.retire(); err != nil {
+		return err
 	}
 	s.keys.Remove(r.key >> 8)
 	return nil
+}
+
+// retire keeps windows from being bound to the region, unless one is.
+func (r *Region) retire() error {
+	if !r.windows.CompareAndSwap(0, deregistered) {
+		return fmt.Errorf("%w: %d windows are bound to the region", driver.ErrBusy, r.windows.Load())
+	}
+	return nil
+}
+
+// Replace gives the key of old to r, as if old were deregistered and r registered at
+// one moment. If mem is nil, r takes over the memory of old, and iova does not count.
+func (s *Shared) Replace(old, r *Region, pd *PD, mem []byte, iova uint64, access driver.Access) error {
+	if err := old.retire(); err != nil {
+		return err
+	}
+	if mem == nil {
+		mem, iova = old.mem, old.base
+		r.File, r.FileOffset = old.File, old.FileOffset
+		r.redirected.Store(old.redirected.Load())
+	}
+	r.grant = grant{pd: pd, key: old.key, access: access, base: iova, mem: mem, region: r}
+	s.keys.Replace(r.key>>8, &r.grant)
+	return nil
+}
+
+// Redirect has later accesses go through memory.
+func (r *Region) Redirect(memory driver.Memory) { r.redirected.Store(&memory) }
+
+// Direct returns the memory that the device itself touches: none once it is redirected.
+func (r *Region) Direct() []byte {
+	if r.redirected.Load() != nil {
+		return nil
+	}
+	return r.mem
 }
 
 // span returns length bytes at addr, if the grant covers them with those rights.
@@ -97,12 +133,28 @@ func (p *Piece) set(mem []byte, region *Region) {
 	p.Region = region
 }
 
-// Bytes returns the memory, for reading.
-func (p *Piece) Bytes() []byte {
-	if p.Region != nil && p.Region.Shadow != nil {
-		p.Region.Shadow.Fetch(p.Mem)
+// offset returns where the piece lies in its region.
+func (p *Piece) offset() int64 { return int64(cap(p.Region.mem) - cap(p.Mem)) }
+
+// redirected returns what stands in for the memory, or nil.
+func (p *Piece) redirected() *driver.Memory {
+	if p.Region == nil {
+		return nil
 	}
-	return p.Mem
+	return p.Region.redirected.Load()
+}
+
+// Bytes returns the memory or a copy, for reading. It reports false if there is none.
+func (p *Piece) Bytes() ([]byte, bool) {
+	if p.redirected() == nil {
+		return p.Mem, true
+	}
+	return p.fetch()
+}
+
+func (p *Piece) fetch() ([]byte, bool) {
+	data := make([]byte, len(p.Mem))
+	return data, p.Read(data)
 }
 
 // Read copies the memory to dst. It reports false after a fault.
@@ -111,35 +163,39 @@ func (p *Piece) Read(dst []byte) bool {
 		copy(dst, p.Mem)
 		return true
 	}
-	return dma.TryCopy(dst, p.Bytes())
+	if memory := p.redirected(); memory != nil {
+		dst = dst[:min(len(dst), len(p.Mem))]
+		n, _ := (*memory).ReadAt(dst, p.offset()) // it may report io.EOF with the last byte
+		return n == len(dst)
+	}
+	return dma.TryCopy(dst, p.Mem)
 }
 
 // write copies from src to the memory. It reports false after a fault.
 func (p *Piece) write(src []byte) bool {
-	ok := dma.TryCopy(p.Mem, src)
-	if p.Region != nil && p.Region.Shadow != nil {
-		p.Region.Shadow.Store(p.Mem)
+	if memory := p.redirected(); memory != nil {
+		_, err := (*memory).WriteAt(src[:min(len(src), len(p.Mem))], p.offset())
+		return err == nil
 	}
-	return ok
+	return dma.TryCopy(p.Mem, src)
 }
 
 // store is write for the word of an atomic write.
 func (p *Piece) store(word uint64) bool {
-	ok := dma.TryStore(p.Mem, word)
-	if p.Region != nil && p.Region.Shadow != nil {
-		p.Region.Shadow.Store(p.Mem)
+	if p.redirected() != nil {
+		return p.write(binary.NativeEndian.AppendUint64(nil, word))
 	}
-	return ok
+	return dma.TryStore(p.Mem, word)
 }
 
 // InFile returns the file in which a local peer can read the memory, and its offset
 // there. Memory behind a window has none, since a window can end at any time.
 func (p *Piece) InFile() (*File, uint64) {
 	r := p.Region
-	if r == nil || r.Shadow != nil || p.window != nil {
+	if r == nil || r.redirected.Load() != nil || p.window != nil {
 		return nil, 0
 	}
-	return r.File, r.FileOffset + uint64(cap(r.mem)-cap(p.Mem))
+	return r.File, r.FileOffset + uint64(p.offset())
 }
 
 // Release ends a peer's access.

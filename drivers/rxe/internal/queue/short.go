@@ -66,7 +66,7 @@ func (q *QP) ExecuteShortSend(op driver.Opcode, imm uint32, solicited bool, payl
 		return false
 	}
 	mem, region := q.Group.localSGE(pd, &rq.sges[slot*rq.maxSGE], driver.LocalWrite)
-	if region == nil || region.Shadow != nil || len(payload) > len(mem) {
+	if region == nil || region.redirected.Load() != nil || len(payload) > len(mem) {
 		return false
 	}
 	dma.Copy(mem, payload)

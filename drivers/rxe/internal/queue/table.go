@@ -72,6 +72,14 @@ func (t *Table[T]) grow() {
 	t.slots.Store(&slots)
 }
 
+// Replace publishes another object under a number. A reader who found the old one
+// earlier may still be using it.
+func (t *Table[T]) Replace(number uint32, object *T) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	(*t.slots.Load())[int(number)&(len(t.numbers)-1)].Store(object)
+}
+
 // Remove unpublishes an object. A reader who found it earlier may still be using it.
 func (t *Table[T]) Remove(number uint32) {
 	t.mu.Lock()

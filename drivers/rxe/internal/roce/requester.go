@@ -169,7 +169,7 @@ func (q *QP) sendData(index uint32, seq queue.Seq, ask bool) bool {
 func (q *QP) packetPayload(index, offset, size uint32) ([]byte, bool) {
 	pieces, ok := q.Payload(index, offset, size)
 	if len(pieces) == 1 {
-		return pieces[0].Bytes(), true
+		return pieces[0].Bytes()
 	}
 	return q.e.joined[:size], ok && queue.Gather(q.e.joined[:], pieces)
 }

@@ -131,6 +131,7 @@ func (q *QP) sendResponse(answer *queue.Reply) queue.Verdict {
 		size := min(len(source.Mem), 1<<q.MTUShift)
 		h := q.responseHeader(readResponses[place(!answer.Begun, size == len(source.Mem))], answer.PSN)
 		source.Mem = source.Mem[:size]
-		return size, q.e.send(&q.route, h, source.Bytes())
+		payload, ok := source.Bytes()
+		return size, ok && q.e.send(&q.route, h, payload)
 	})
 }

@@ -48,11 +48,15 @@ func TestLentReadNeverSeesWhatWasWrittenAfterItsRightEnded(t *testing.T) {
 	}
 }
 
-// onStore is a shadow that tells when a copy into its region has been made.
+// onStore is memory that tells when a copy into it has been made.
 type onStore func()
 
-func (onStore) Fetch([]byte)   {}
-func (f onStore) Store([]byte) { f() }
+func (onStore) ReadAt(b []byte, _ int64) (int, error) { return len(b), nil }
+
+func (f onStore) WriteAt(b []byte, _ int64) (int, error) {
+	f()
+	return len(b), nil
+}
 
 func TestLoanThatIsRecalledDuringTheCopyCompletesNothing(t *testing.T) {
 	for _, op := range []driver.Opcode{driver.OpSend, driver.OpWriteImm, driver.OpRead} {
@@ -60,9 +64,9 @@ func TestLoanThatIsRecalledDuringTheCopyCompletesNothing(t *testing.T) {
 			r, a, b := newRig(t)
 			local, remote := r.a.newLent(loanSize), r.b.newLent(loanSize)
 			if op == driver.OpRead {
-				local.Shadow = onStore(func() { r.b.Recall(&remote.Region) })
+				local.Redirect(onStore(func() { r.b.Recall(&remote.Region) }))
 			} else {
-				remote.Shadow = onStore(func() { r.a.Recall(&local.Region) })
+				remote.Redirect(onStore(func() { r.a.Recall(&local.Region) }))
 			}
 			b.receive(remote.sgl(0, loanSize))
 			a.post(transfer(op, local, remote, loanSize))
