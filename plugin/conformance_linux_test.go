@@ -31,7 +31,7 @@ func TestConformance(t *testing.T) {
 	}, conformance.Options{})
 	for _, result := range report.Cases {
 		if result.Status == conformance.Skipped {
-			assert.Equal(t, "the device lacks register", result.Message, result.ID)
+			assert.Regexp(t, "^the device lacks (register|reregister|redirect)(, register)?$", result.Message, result.ID)
 		}
 	}
 	assert.NotContains(t, l.log.String(), "level=", "the plugin had nothing to complain of")

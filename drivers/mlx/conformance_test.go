@@ -12,7 +12,7 @@ import (
 )
 
 // required keeps a driver from passing by offering less.
-var required = []string{"active-port", "rc", "uc", "ud", "xrc", "srq", "atomics", "inline", "register", "resize-cq", "window-1", "window-2", "multicast"}
+var required = []string{"active-port", "rc", "uc", "ud", "xrc", "srq", "atomics", "inline", "register", "reregister", "resize-cq", "window-1", "window-2", "multicast"}
 
 func conform(t *testing.T, config model.Config, name string, o conformance.Options) {
 	if onModel(t, config) {

@@ -36,7 +36,7 @@ ERRNO(ibv_inc_comp_cntr) ERRNO(ibv_inc_err_comp_cntr) ERRNO(ibv_qp_attach_comp_c
 ERRNO(ibv_read_err_comp_cntr) ERRNO(ibv_set_comp_cntr) ERRNO(ibv_set_err_comp_cntr) ERRNO(_ibv_query_comp_cntr_caps)
 #define MINUS_ONE(name) ALIAS(name, with_minus_one)
 MINUS_ONE(ibv_get_device_index) MINUS_ONE(ibv_resolve_eth_l2_from_gid) MINUS_ONE(ibv_dm_export_dmabuf_fd)
-MINUS_ONE(ibv_export_buf_dmabuf_fd) MINUS_ONE(ibv_rereg_mr)
+MINUS_ONE(ibv_export_buf_dmabuf_fd)
 #define NO_OBJECT(name) ALIAS(name, with_null)
 NO_OBJECT(ibv_import_device) NO_OBJECT(ibv_import_pd) NO_OBJECT(ibv_import_mr) NO_OBJECT(ibv_import_dm)
 NO_OBJECT(ibv_alloc_dmah) NO_OBJECT(ibv_reg_mr_ex) NO_OBJECT(ibv_alloc_buf) NO_OBJECT(ibv_reg_buf_mr)

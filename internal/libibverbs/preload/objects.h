@@ -13,6 +13,7 @@ struct verbena_device {
 	// Providers' direct verbs read on, to learn whether the device is theirs.
 	void *zeros[32];
 	uint64_t guid;
+	struct verbena_watched *watched; // NULL until there is a region that the device does not pin
 };
 
 // It lives in libibverbs.so.1, which outlasts each engine.

@@ -6,8 +6,6 @@
 
 // The header has macros of these names.
 #undef ibv_query_port
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
 
 #define SPREAD(...) __VA_ARGS__
 #define CALL(...) ENGINE(__VA_ARGS__)
@@ -124,16 +122,6 @@ int ibv_get_async_event(struct ibv_context *c, struct ibv_async_event *event)
 void ibv_ack_async_event(struct ibv_async_event *event)
 {
 	ENGINE(verbena_ack_async_event, event);
-}
-
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
-}
-
-struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
 }
 
 struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port)

@@ -14,7 +14,6 @@
 	X(or_minus_one, int, get_pkey_index, (struct ibv_context *c, uint8_t port, __be16 pkey), (c, port, pkey)) \
 	X(or_null, struct ibv_pd *, alloc_pd, (struct ibv_context *c), (c)) \
 	X(or_errno, int, dealloc_pd, (struct ibv_pd *pd), (pd)) \
-	X(or_null, struct ibv_mr *, reg_mr_iova2, (struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access), (pd, addr, length, iova, access)) \
 	X(or_null, struct ibv_mr *, reg_dmabuf_mr, (struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd, int access), (pd, offset, length, iova, fd, access)) \
 	X(or_errno, int, dereg_mr, (struct ibv_mr *mr), (mr)) \
 	X(or_null, struct ibv_comp_channel *, create_comp_channel, (struct ibv_context *c), (c)) \
