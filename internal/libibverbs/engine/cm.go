@@ -72,8 +72,8 @@ func verbena_cm_write(fd C.int, command C.uintptr_t, size C.size_t) C.long {
 	switch {
 	case err == nil:
 		return C.long(size)
-	case err == syscall.EAGAIN: //nolint:errorlint // only the bare errno means that no event waits
-		return -C.EAGAIN
+	case err == syscall.EAGAIN || err == syscall.ENOSYS: //nolint:errorlint // bare, these are routine and need no explanation
+		return -C.long(errnoOf(err))
 	}
 	return status(err)
 }

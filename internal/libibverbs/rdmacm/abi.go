@@ -7,7 +7,8 @@ import "unsafe"
 // What follows is from rdma/rdma_user_cm.h, ABI version 4. No struct has a pointer
 // or hidden padding.
 
-// The commands. librdmacm writes those that are left out only to a kernel that has AF_IB.
+// The commands. Those for AF_IB are left out: librdmacm tries one as it starts, and
+// when that fails keeps to these.
 const (
 	cmdCreateID     = 0
 	cmdDestroyID    = 1

@@ -20,7 +20,6 @@ const (
 
 func (s *sockaddr) family() uint16 { return binary.NativeEndian.Uint16(s[:]) }
 
-// addrPort refuses AF_IB with the rest, which keeps librdmacm to the commands for IP.
 func (s *sockaddr) addrPort() (netip.AddrPort, error) {
 	var addr netip.Addr
 	switch s.family() {

@@ -65,7 +65,7 @@ func (s *Service) isChangingHands(i *id, local netip.AddrPort) bool {
 		return false
 	}
 	for other := range s.ids.all {
-		resolving := other.state == resolvingAddr || other.state == resolvingRoute
+		resolving := other.handle == nil && other.state >= resolvingAddr && other.state <= connecting
 		if resolving && other.protocol == i.protocol && other.local == local && (!i.options.reusePort || !other.options.reusePort) {
 			return true
 		}
@@ -187,6 +187,8 @@ func (s *Service) onResolved(i *id, route driver.ID, err error) {
 		if err == nil {
 			_ = s.device.Table.Close(route.Handle) // nobody is there to tell
 		}
+	case i.state == connecting:
+		s.redial(i, route, err)
 	case err != nil && i.state == resolvingAddr:
 		s.rebind(i)
 		i.post(s.failure(eventAddrError, err))

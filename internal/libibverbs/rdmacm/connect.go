@@ -18,6 +18,11 @@ const (
 	// timeWaitSpan is about what Linux waits on RoCE before a QP may be used again.
 	timeWaitSpan = time.Second
 
+	// A request for a closed port of this host is sent again after firstRedial, and then
+	// after twice as long each time: for 315 ms in all.
+	firstRedial = 5 * time.Millisecond
+	maxRedials  = 6
+
 	maxRetries = 7
 	qpnMask    = 1<<24 - 1
 	// reasonVendorOption is the one reason beside ReasonConsumer that a program may give.
@@ -57,12 +62,45 @@ func (s *Service) connect(r request, cmd *connectCmd) error {
 	if err := i.checkData(cmd.Param.PrivateDataLen, driver.MaxRequestData, driver.MaxLookupData); err != nil {
 		return err
 	}
-	if err := s.device.Table.Connect(i.handle.Handle, cmd.Param.params()); err != nil {
+	i.offer = cmd.Param.params()
+	if err := s.device.Table.Connect(i.handle.Handle, i.offer); err != nil {
 		return withErrno(err)
 	}
 	i.state = connecting
 	i.attr.InitiatorDepth, i.attr.ResponderResources = cmd.Param.InitiatorDepth, cmd.Param.ResponderResources
 	return nil
+}
+
+// redialLater reports whether a request that found no listener will be sent again.
+//
+// Some servers, such as perftest's, tell their client to connect and only then listen.
+// An adapter's client is slow enough for that. Here it can be faster than the server,
+// above all when the two share a processor.
+func (s *Service) redialLater(i *id) bool {
+	onThisHost := i.remote.Addr().IsLoopback() || i.remote.Addr() == i.local.Addr()
+	if i.state != connecting || !onThisHost || i.redials == maxRedials {
+		return false
+	}
+	i.timer = time.AfterFunc(firstRedial<<i.redials, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if i.state == connecting {
+			s.resolve(i, 0)
+		}
+	})
+	i.redials++
+	return true
+}
+
+// redial is given the result of the resolve that redialLater has started.
+func (s *Service) redial(i *id, route driver.ID, err error) {
+	if err == nil {
+		s.adopt(i, route, 0)
+		err = s.device.Table.Connect(route.Handle, i.offer)
+	}
+	if err != nil {
+		i.onRejected(driver.Event{Reason: driver.ReasonNoListener})
+	}
 }
 
 // accept answers a request or, without parameters, confirms a reply.
@@ -147,7 +185,7 @@ func (s *Service) sendDisconnect(i *id) error {
 
 func (s *Service) startTimeWait(i *id) {
 	i.state = ended
-	i.timeWait = time.AfterFunc(timeWaitSpan, func() {
+	i.timer = time.AfterFunc(timeWaitSpan, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if i.state == ended {

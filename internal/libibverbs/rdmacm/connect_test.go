@@ -3,6 +3,7 @@
 package rdmacm
 
 import (
+	"context"
 	"strings"
 	"syscall"
 	"testing"
@@ -129,6 +130,37 @@ func TestRefusals(t *testing.T) {
 		client.dial(client.create(space, 0), address, offer(101, ""))
 		assert.Equal(t, want.noListener, client.expect(want.event).Status)
 	}
+}
+
+func TestAServerOnThisHostMayListenJustAfterTheRequest(t *testing.T) {
+	t.Parallel()
+	client, server := newProcess(t), newProcess(t)
+	listener, dialer := server.create(spaceTCP, 0), client.create(spaceTCP, 0)
+	require.NoError(t, server.bind(listener, at("127.0.0.1", 0)))
+	address, _ := server.addresses(listener)
+
+	// The server listens between the first refusal and the next try, however slow the test is.
+	refused, listens := make(chan struct{}), make(chan struct{})
+	table := client.service.device.Table
+	next := table.NextEvent
+	table.NextEvent = func(ctx context.Context, id any) (driver.Event, error) {
+		e, err := next(ctx, id)
+		if e.Type == driver.EventRejected {
+			close(refused)
+			<-listens
+		}
+		return e, err
+	}
+	client.dial(dialer, address, offer(100, "again"))
+	<-refused
+	err := send(server, cmdListen, shortCmd{ID: listener})
+	close(listens)
+	require.NoError(t, err)
+
+	e := server.expect(eventConnectRequest)
+	assert.Equal(t, "again", string(e.conn().PrivateData[:5]))
+	server.accept(e.ID, offer(200, ""))
+	client.expect(eventConnectResponse)
 }
 
 func TestALookupGivesThePathAndTheQP(t *testing.T) {

@@ -113,12 +113,9 @@ func (s *Service) onEvent(i *id, e driver.Event) {
 	case driver.EventEstablished:
 		s.onEstablished(i)
 	case driver.EventRejected:
-		resp := i.withData(eventRejected, e.Peer.PrivateData)
-		resp.Status = int32(e.Reason)
-		if i.isDatagram() {
-			resp.Event, resp.Status = eventUnreachable, lookupStatus(e.Reason)
+		if e.Reason != driver.ReasonNoListener || !s.redialLater(i) {
+			i.onRejected(e)
 		}
-		i.end(resp)
 	case driver.EventUnreachable:
 		i.end(eventResp{Event: eventUnreachable, Status: -int32(syscall.ETIMEDOUT)})
 	case driver.EventDisconnected:
@@ -138,6 +135,15 @@ func (s *Service) onEvent(i *id, e driver.Event) {
 func (i *id) end(resp eventResp) {
 	i.state, i.unconfirmed = ended, false
 	i.post(resp)
+}
+
+func (i *id) onRejected(e driver.Event) {
+	resp := i.withData(eventRejected, e.Peer.PrivateData)
+	resp.Status = int32(e.Reason)
+	if i.isDatagram() {
+		resp.Event, resp.Status = eventUnreachable, lookupStatus(e.Reason)
+	}
+	i.end(resp)
 }
 
 func (i *id) onReply(e driver.Event) {

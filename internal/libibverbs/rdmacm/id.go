@@ -62,7 +62,10 @@ type id struct {
 	// unconfirmed is set while the program has said that the ID is established, and the device has not.
 	unconfirmed     bool
 	wantsDisconnect bool // as soon as the device takes that
-	timeWait        *time.Timer
+	// offer is that of its request, and redials how often that was sent again.
+	offer   driver.Params
+	redials int
+	timer   *time.Timer // for the next redial, or the end of time-wait
 }
 
 type options struct {
@@ -156,8 +159,8 @@ func (s *Service) detach(i *id) {
 	if i.cancel != nil {
 		i.cancel()
 	}
-	if i.timeWait != nil {
-		i.timeWait.Stop()
+	if i.timer != nil {
+		i.timer.Stop()
 	}
 	for _, m := range i.groups {
 		s.release(m)
