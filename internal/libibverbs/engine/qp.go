@@ -108,6 +108,7 @@ func createQP(attr *C.struct_ibv_qp_init_attr, c *C.struct_ibv_pd, xrcd *C.struc
 	if err != nil {
 		return nil, err
 	}
+	q.c.pd = c // also of an XRC receive QP, which does not use it: librdmacm reads it back
 	copyUser(&q.c.qp_context, &attr.qp_context)
 	attr.cap = capacities(q.Cap())
 	return q, nil
@@ -150,7 +151,6 @@ func (q *qp) createInPD(c *C.struct_ibv_pd, kind verbs.QPType, attr *C.struct_ib
 		return err
 	}
 	q.publish(q.pd.context)
-	q.c.pd = c
 	q.c.send_cq = attr.send_cq
 	q.c.recv_cq = attr.recv_cq
 	q.c.srq = attr.srq

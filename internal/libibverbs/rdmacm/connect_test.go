@@ -145,7 +145,7 @@ func TestAServerOnThisHostMayListenJustAfterTheRequest(t *testing.T) {
 	next := table.NextEvent
 	table.NextEvent = func(ctx context.Context, id any) (driver.Event, error) {
 		e, err := next(ctx, id)
-		if e.Type == driver.EventRejected {
+		if e.Reason == driver.ReasonNoListener {
 			close(refused)
 			<-listens
 		}
