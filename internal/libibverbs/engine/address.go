@@ -8,6 +8,7 @@ import "C"
 import (
 	"unsafe"
 
+	"github.com/verbena/verbena/internal/libibverbs/rdmacm"
 	"github.com/verbena/verbena/verbs"
 )
 
@@ -29,6 +30,13 @@ func (d *device) path(in *C.struct_ibv_ah_attr) verbs.AHAttr {
 		path.HopLimit = uint8(in.grh.hop_limit)
 		path.TrafficClass = uint8(in.grh.traffic_class)
 		path.FlowLabel = uint32(in.grh.flow_label) & (1<<20 - 1)
+	}
+	switch {
+	case path.GID.Addr().IsMulticast():
+		path.UDPPort = 0 // groups are on 4791, wherever their members are
+	case d.userspace && path.PathBits == rdmacm.PortInLID:
+		path.UDPPort = path.LID
+		path.LID, path.PathBits = 0, 0
 	}
 	return path
 }

@@ -36,7 +36,7 @@ var theCM = sync.OnceValues(func() (*rdmacm.Service, error) {
 		return nil, err
 	}
 	service := rdmacm.New(rdmacm.Device{
-		Table: ref.Table, Context: d.hca, GUID: d.guid(), Explain: func(err error) { status(err) },
+		Table: ref.Table, Context: d.hca, GUID: d.guid(), UDPPort: d.udpPort, Explain: func(err error) { status(err) },
 	}, programMemory{})
 	atExit(func() {
 		service.Shutdown()

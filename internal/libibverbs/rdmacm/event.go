@@ -109,7 +109,7 @@ func (i *id) withData(kind uint32, data []byte) eventResp {
 func (s *Service) onEvent(i *id, e driver.Event) {
 	switch e.Type {
 	case driver.EventReply:
-		i.onReply(e)
+		s.onReply(i, e)
 	case driver.EventEstablished:
 		s.onEstablished(i)
 	case driver.EventRejected:
@@ -146,7 +146,7 @@ func (i *id) onRejected(e driver.Event) {
 	i.end(resp)
 }
 
-func (i *id) onReply(e driver.Event) {
+func (s *Service) onReply(i *id, e driver.Event) {
 	switch {
 	case !i.isDatagram():
 		i.state = replied
@@ -155,7 +155,7 @@ func (i *id) onReply(e driver.Event) {
 		i.end(eventResp{Event: eventAddrError, Status: -int32(syscall.EINVAL)})
 	default:
 		resp := i.takeOffer(eventEstablished, e)
-		resp.UD.setDestination(e.Attr)
+		s.setDestination(&resp.UD, e.Attr)
 		i.end(resp)
 	}
 }

@@ -70,7 +70,7 @@ func (s *Service) onJoined(m *membership, joined driver.Group, err error) {
 		resp = s.failure(eventJoinError, err)
 	}
 	resp.UID, resp.ID = m.uid, m.number
-	resp.UD.setDestination(joined.Attr)
+	s.setDestination(&resp.UD, joined.Attr)
 	m.owner.channel.Push(&event{resp: resp, owner: m.owner, group: m})
 }
 

@@ -22,7 +22,11 @@ const (
 	defaultHopLimit = 64
 )
 
-func ahAttrOf(path verbs.AHAttr) ahAttr {
+// PortInLID as the path bits of an address says that its LID is the peer's UDP port. A
+// struct ibv_ah_attr has no other place for that, RoCE has no LIDs, and no port has 8 path bits.
+const PortInLID = 0xff
+
+func (s *Service) ahAttrOf(path verbs.AHAttr) ahAttr {
 	a := ahAttr{LID: path.LID, ServiceLevel: path.ServiceLevel, PathBits: path.PathBits, Rate: path.StaticRate, Port: path.Port}
 	if path.GID != (verbs.GID{}) {
 		a.IsGlobal = 1
@@ -30,12 +34,15 @@ func ahAttrOf(path verbs.AHAttr) ahAttr {
 		a.HopLimit, a.TrafficClass = path.HopLimit, path.TrafficClass
 		a.FlowLabel = path.FlowLabel
 	}
+	if path.UDPPort != s.device.UDPPort && !path.GID.Addr().IsMulticast() {
+		a.LID, a.PathBits = path.UDPPort, PortInLID
+	}
 	return a
 }
 
-func (p *udParam) setDestination(attr verbs.QPAttr) {
+func (s *Service) setDestination(p *udParam, attr verbs.QPAttr) {
 	p.QPN, p.QKey = attr.RemoteQPN, attr.QKey
-	p.Path = ahAttrOf(attr.Path)
+	p.Path = s.ahAttrOf(attr.Path)
 }
 
 func (s *Service) queryRoute(r request, cmd *idCmd) error {
@@ -133,6 +140,7 @@ func (s *Service) initQPAttr(r request, cmd *idCmd) error {
 		resp.Access = uint32(i.access())
 	case state == verbs.StateRTR && i.state != connecting:
 		mask = i.attrForRTR(&resp)
+		resp.Path = s.ahAttrOf(i.attr.Path)
 	case state == verbs.StateRTS && i.state != connecting:
 		mask = i.attrForRTS(&resp)
 	default:
@@ -152,7 +160,7 @@ func (i *id) access() verbs.Access {
 // attrForRTR leaves the RNR timer at 0, which is 655 ms, as Linux does.
 func (i *id) attrForRTR(resp *qpAttrResp) verbs.AttrMask {
 	mask := verbs.AttrPath | verbs.AttrMTU | verbs.AttrRemoteQPN | verbs.AttrRecvPSN
-	resp.Path, resp.MTU = ahAttrOf(i.attr.Path), uint32(i.attr.MTU)
+	resp.MTU = uint32(i.attr.MTU)
 	resp.RemoteQPN, resp.RecvPSN = i.attr.RemoteQPN, i.attr.RecvPSN
 	if i.qpType == verbs.RC || i.qpType == xrc.TypeRecv {
 		mask |= verbs.AttrResponderResources | verbs.AttrRNRTimer

@@ -33,6 +33,8 @@ type Device struct {
 	Context *verbs.Context
 	// GUID is the node GUID by which librdmacm knows the device.
 	GUID verbs.GUID
+	// UDPPort is where the library sends unless a path names another; 0 for 4791.
+	UDPPort uint16
 	// Explain is told the cause of each event that reports an error. It may be nil.
 	Explain func(error)
 }
