@@ -101,9 +101,17 @@ static void *wait_for_ever(void *unused)
 	return unused;
 }
 
-// A thread that saw a call fail would report that.
+static ssize_t write_slowly(void *unused, const char *data, size_t size)
+{
+	usleep(50000);
+	return size;
+}
+
+// A thread that saw a call fail would report that. It has time to, since exit ends by
+// flushing a slow stream.
 static void other_threads_see_no_failure(void)
 {
+	fputc('x', CHECK(fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_slowly})));
 	start_thread(wait_for_ever, NULL);
 	while (!rounds)
 		sched_yield();
