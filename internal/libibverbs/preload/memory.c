@@ -53,7 +53,8 @@ static bool registered(uintptr_t start, size_t length)
 static long begin(enum verbena_change change, const void *addr, size_t length)
 {
 	uintptr_t start = (uintptr_t)addr;
-	if (!registered(start, length))
+	// Go's runtime maps and frees through these functions too, and cannot be entered from there.
+	if (engine_thread.inside || !registered(start, length))
 		return 0;
 	int before = errno;
 	long number = ENGINE(verbena_begin_change, change, start, page_up(start + length));

@@ -1,6 +1,7 @@
 // Programs that use signals.
 #include <setjmp.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "common.h"
@@ -150,7 +151,7 @@ static void faults_go_to_their_owner(void)
 		handled = 0;
 		exchange(&e);
 		post_receive(&e);
-		CHECK(!mprotect(e.data, sizeof *e.data, PROT_READ));
+		CHECK(!syscall(SYS_mprotect, e.data, sizeof *e.data, PROT_READ)); // behind the library's back
 		if (!sigsetjmp(escape, 1)) {
 			post_send(&e);
 			CHECK(next_status(&e) != IBV_WC_SUCCESS);
