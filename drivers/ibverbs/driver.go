@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -51,14 +52,24 @@ func eachDevice(visit func(name string, dev *C.struct_ibv_device)) error {
 	return nil
 }
 
+// served returns the devices that libibverbs lists. That may be one which the kernel
+// does not have: under "verbena run", the library is the device.
 func served() ([]sysfs.Device, error) {
-	all, err := sysfs.Devices(sysfs.Root())
-	if len(all) == 0 {
-		return nil, err // and no provider is loaded for nothing
+	root := sysfs.Root()
+	known, err := sysfs.Devices(root)
+	if err != nil {
+		return nil, err
 	}
-	var names []string
-	err = eachDevice(func(name string, _ *C.struct_ibv_device) { names = append(names, name) })
-	return slices.DeleteFunc(all, func(d sysfs.Device) bool { return !slices.Contains(names, d.Name) }), err
+	var all []sysfs.Device
+	err = eachDevice(func(name string, dev *C.struct_ibv_device) {
+		if i := slices.IndexFunc(known, func(d sysfs.Device) bool { return d.Name == name }); i >= 0 {
+			all = append(all, known[i])
+		} else {
+			all = append(all, sysfs.Unlisted(root, name, int(dev.node_type)))
+		}
+	})
+	slices.SortFunc(all, func(a, b sysfs.Device) int { return strings.Compare(a.Name, b.Name) })
+	return all, err
 }
 
 func info(d sysfs.Device) registry.Info {

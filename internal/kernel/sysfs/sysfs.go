@@ -84,6 +84,11 @@ func Devices(root string) ([]Device, error) {
 	return devices, nil
 }
 
+// Unlisted returns a device that is not in the tree, and so has no uverbs node.
+func Unlisted(root, name string, nodeType int) Device {
+	return Device{Name: name, Path: filepath.Join(root, "class", "infiniband", name), NodeType: nodeType, root: root}
+}
+
 // CoreABIVersion returns the ABI version of ib_uverbs, or 0 if it is not loaded.
 func CoreABIVersion(root string) int {
 	return number(text(root, "class", "infiniband_verbs", "abi_version"))

@@ -17,7 +17,7 @@ import (
 // the device is removed.
 type Device struct {
 	sysfs.Device
-	identity fs.FileInfo // of UverbsPath, whose name the next device may get
+	identity fs.FileInfo // of UverbsPath, whose name the next device may get; nil if the kernel has no such device
 
 	gone    atomic.Bool
 	removed chan struct{}
@@ -31,16 +31,25 @@ const watchInterval = 100 * time.Millisecond
 
 // NewDevice returns a device that holds nothing until it is published.
 func NewDevice(dev sysfs.Device) (*Device, error) {
-	identity, err := os.Stat(dev.UverbsPath)
+	d := &Device{Device: dev, removed: make(chan struct{}), onRemoval: map[*func()]struct{}{}}
+	if dev.UverbsPath == "" {
+		return d, nil
+	}
+	var err error
+	d.identity, err = os.Stat(dev.UverbsPath)
 	if err != nil {
 		return nil, err
 	}
-	return &Device{Device: dev, identity: identity, removed: make(chan struct{}), onRemoval: map[*func()]struct{}{}}, nil
+	return d, nil
 }
 
 // Publish returns the device with these offers and those that all kernel
 // devices have, and watches it until its last reference is released.
 func (d *Device) Publish(info registry.Info, offers ...iface.Offer) *registry.Device {
+	if d.identity == nil {
+		set := iface.NewSet(func() {}, offers...)
+		return registry.NewDevice(info, set, set)
+	}
 	for _, extension := range extensions {
 		if offer, ok := extension(d.Device, d.removed); ok {
 			offers = append(offers, offer)
@@ -71,8 +80,8 @@ func (d *Device) Gone() bool { return d.gone.Load() }
 
 // Check looks whether the device has been removed, and acts on it if so.
 func (d *Device) Check() (gone bool) {
-	if d.Gone() {
-		return true
+	if d.Gone() || d.identity == nil {
+		return d.Gone()
 	}
 	// The kernel takes the uverbs node out of sysfs before it does anything to its users.
 	now, err := os.Stat(d.UverbsPath)
