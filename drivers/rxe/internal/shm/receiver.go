@@ -238,12 +238,13 @@ func (r *receiver) notReady() {
 
 func (r *receiver) refuse(v queue.Verdict, psn wire.PSN) {
 	q := r.q
-	r.stop(uint32(v.NAK()))
 	// What the peer received before it sent this must not be flushed. Its answers can
-	// also fail the QP first.
+	// also fail the QP first. The NAK comes after them, or a QP that is connected to
+	// itself would fail of that, and raise no event.
 	if q.out != nil {
 		q.out.collectAll()
 	}
+	r.stop(uint32(v.NAK()))
 	if q.Receiving() {
 		q.Refuse(v, psn)
 	}
