@@ -159,6 +159,18 @@ func (h *hca) queryGIDs(port uint8) ([]driver.GIDEntry, error) {
 	})
 }
 
+func (h *hca) queryPKey(port uint8, index int) (uint16, error) {
+	if err := h.CheckPKey(port, index); err != nil {
+		return 0, err
+	}
+	var pkey [2]byte
+	err := h.call(func() (C.int, error) {
+		code, errno := C.ibv_query_pkey(h.c, C.uint8_t(port), C.int(index), (*C.__be16)(unsafe.Pointer(&pkey)))
+		return code, errno
+	})
+	return binary.BigEndian.Uint16(pkey[:]), err
+}
+
 func (h *hca) nextEvent(ctx context.Context) (driver.Event, error) {
 	var event C.vb_event
 	err := h.events.Wait(ctx, func(int) error {

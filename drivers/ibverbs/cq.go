@@ -131,6 +131,8 @@ func (q *completionQueue) poll(wcs []driver.WC) (int, error) {
 		switch {
 		case q.Gone():
 			return 0, iface.ErrRemoved
+		case n == -int(unix.EOVERFLOW):
+			return total, driver.ErrOverrun
 		case n < 0:
 			return total, errPoll
 		}

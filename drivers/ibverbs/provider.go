@@ -75,6 +75,9 @@ func (d *device) habitsOf(library string) habits {
 	if known, ok := providers[name]; ok {
 		return known
 	}
+	if name == "ibverbs" { // that of "verbena run", which has no providers
+		return habits{resizes: true}
+	}
 	if id, ok := d.DriverID(); ok {
 		for _, known := range providers {
 			if known.driverID == id {

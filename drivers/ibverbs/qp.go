@@ -49,7 +49,7 @@ func (h *hca) createQP(pd *protectionDomain, domain *C.struct_ibv_xrcd, config d
 	if s, ok := config.SRQ.(*sharedQueue); ok {
 		attr.srq = s.srq
 	}
-	if config.Type == driver.RC && h.Attr.Opcodes.Has(driver.OpAtomicWrite) {
+	if (config.Type == driver.RC || config.Type == xrc.TypeSend) && h.Attr.Opcodes.Has(driver.OpAtomicWrite) {
 		attr.send_ops_flags = C.VB_QP_WITH_ATOMIC_WRITE
 	}
 	qp, err := create(h.device, func() (*C.struct_ibv_qp, error) {

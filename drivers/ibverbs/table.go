@@ -33,7 +33,7 @@ func (d *device) table(attr *driver.DeviceAttr) *driver.Table {
 		QueryPort: func(h driver.Handle, port uint8) (driver.PortAttr, error) { return h.(*hca).queryPort(port) },
 		QueryGIDs: func(h driver.Handle, port uint8) ([]driver.GIDEntry, error) { return h.(*hca).queryGIDs(port) },
 		QueryPKey: func(h driver.Handle, port uint8, i int) (uint16, error) {
-			return d.QueryPKey(&h.(*hca).Limits, port, i)
+			return h.(*hca).queryPKey(port, i)
 		},
 		QueryCounters: func(h driver.Handle, port uint8) (driver.Counters, error) {
 			return d.QueryCounters(&h.(*hca).Limits, port)
