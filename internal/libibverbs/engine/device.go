@@ -19,6 +19,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -73,7 +74,9 @@ func openDevice(name string) (*device, error) {
 		return d, err
 	}
 	d.close()
-	return openAsNamed(withOption(name, fmt.Sprint("port=", sparePort)))
+	// Each takes an address of its own, as on 4791, so that users need not share one.
+	spare := fmt.Sprintf("addr=127.%d.%d.%d,port=%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254), sparePort)
+	return openAsNamed(withOption(name, spare))
 }
 
 // withOption adds an option to a name of the userspace device.

@@ -95,7 +95,8 @@ func translateBind(mw *C.struct_ibv_mw, info *C.struct_ibv_mw_bind_info) (verbs.
 		return verbs.Bind{}, err
 	}
 	bind := verbs.Bind{Window: w.MW, Length: int(info.length), Access: verbs.Access(info.mw_access_flags) &^ verbs.LocalWrite}
-	if info.mr == nil {
+	// An unbind reads no region. Programs give it a dummy, since some providers do.
+	if info.mr == nil || info.length == 0 && w.Type() == verbs.MWType1 {
 		return bind, nil
 	}
 	r, err := find[region](info.mr)

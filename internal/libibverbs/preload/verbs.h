@@ -37,7 +37,7 @@
 	X(or_null, struct ibv_mw *, alloc_mw, (struct ibv_pd *pd, enum ibv_mw_type type), (pd, type)) \
 	X(or_errno, int, bind_mw, (struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind), (qp, mw, bind)) \
 	X(or_errno, int, dealloc_mw, (struct ibv_mw *mw), (mw)) \
-	X(or_minus_one, int, poll_cq, (struct ibv_cq *cq, int most, struct ibv_wc *wcs), (cq, most, wcs)) \
+	X((int), int, poll_cq, (struct ibv_cq *cq, int most, struct ibv_wc *wcs), (cq, most, wcs)) \
 	X(or_errno, int, req_notify_cq, (struct ibv_cq *cq, int solicited_only), (cq, solicited_only)) \
 	X(or_errno, int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad)) \
 	X(or_errno, int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad)) \
