@@ -216,6 +216,8 @@ static int atomic_write(struct ibv_qp *qp, struct ibv_send_wr *wr)
 	ex->wr_id = wr->wr_id;
 	ex->wr_flags = wr->send_flags;
 	write(ex, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr, &wr->wr.atomic.compare_add);
+	if (qp->qp_type == IBV_QPT_XRC_SEND)
+		ibv_wr_set_xrc_srqn(ex, wr->qp_type.xrc.remote_srqn);
 	int error = ibv_wr_complete(ex);
 	return error == ENOSPC ? ENOMEM : error; // which is how rxe says full here
 }
