@@ -94,6 +94,11 @@ func TestRunWinsOverARunPath(t *testing.T) {
 	assert.Equal(t, servedFrom(libraries(t)), command(path).run(t))
 }
 
+// The sanitizer also fails a program for what the libraries leak.
+func TestRunServesAProgramWithAddressSanitizer(t *testing.T) {
+	assert.Equal(t, servedFrom(libraries(t)), command(compile(t, "launch_devices.c", "-fsanitize=address")).run(t))
+}
+
 func TestRunServesDlopenAndDlvsym(t *testing.T) {
 	for _, name := range []string{"libibverbs.so", "libibverbs.so.1"} {
 		assert.Equal(t, servedFrom(libraries(t)), command(compile(t, "launch_dlopen.c"), name).run(t))
