@@ -1,10 +1,12 @@
 package run
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -125,14 +127,7 @@ func explainMissingHeader(err error) error {
 }
 
 func (t toolchain) buildEngine(ctx context.Context, work string) error {
-	// Go's build cache notices changes only in a package's own directory, and the
-	// engine includes headers from another.
-	digest, err := t.source.filter("", ".h").digest()
-	if err != nil {
-		return err
-	}
-	err = os.WriteFile(filepath.Join(work, "src", engineDir, "headers_digest.h"), []byte("// "+digest+"\n"), 0o600)
-	if err != nil {
+	if err := t.giveEngineItsHeaders(filepath.Join(work, "src", engineDir)); err != nil {
 		return err
 	}
 	// What the user has set for other builds, also with "go env -w", must not apply.
@@ -152,9 +147,29 @@ func (t toolchain) buildEngine(ctx context.Context, work string) error {
 	if !t.hasCache(ctx, work, "GOMODCACHE") {
 		env = append(env, Variable{"GOPATH", filepath.Join(work, "go")}, Variable{"GOMODCACHE", filepath.Join(work, "go/pkg/mod")})
 	}
-	_, err = runTool(ctx, work, env, t.goPath, "build", "-buildmode=c-shared", "-tags=ibverbs,netgo,osusergo",
+	_, err := runTool(ctx, work, env, t.goPath, "build", "-buildmode=c-shared", "-tags=ibverbs,netgo,osusergo",
 		"-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(work, engineFile), "./"+engineDir)
 	return explainMissingHeader(err)
+}
+
+// includeFlag is how the engine finds the headers in a checkout.
+const includeFlag = "-I${SRCDIR}/../preload"
+
+// giveEngineItsHeaders copies them into the extracted package, and removes includeFlag.
+// Go's build cache notices changes only in a package's own directory. And the flag
+// expands to a temporary path, so no two builds would share their work or their bytes.
+func (t toolchain) giveEngineItsHeaders(dir string) error {
+	for _, name := range slices.Concat(t.source.filter(preloadDir+"/", ".h").names, t.source.filter(engineDir+"/", ".go").names) {
+		text, err := fs.ReadFile(t.source.files, name)
+		if err != nil {
+			return err
+		}
+		text = bytes.ReplaceAll(text, []byte(includeFlag), nil)
+		if err := os.WriteFile(filepath.Join(dir, filepath.Base(name)), text, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // hasCache reports whether Go can use the directory that its variable names.

@@ -64,6 +64,10 @@ func TestRunBuildsAfterAKilledBuildWhateverGoIsSetTo(t *testing.T) {
 		assert.Equal(t, servedFrom(built[0]), output)
 	}
 
+	for _, library := range []string{"/libibverbs.so.1", "/libverbena.so"} {
+		assert.NoError(t, runTool(nil, "cmp", libraries(t)+library, built[0]+library), "a build must be reproducible")
+	}
+
 	output, err := newCommand("PATH=/absent").CombinedOutput()
 	assert.NoError(t, err)
 	assert.Equal(t, servedFrom(built[0]), string(output), "a later use needs no tools, and prints nothing")
