@@ -126,7 +126,7 @@ func verbena_poll_cq(c *C.struct_ibv_cq, most C.int, first *C.struct_ibv_wc) C.l
 			return status(err)
 		}
 		for i := range wcs[:n] {
-			translateCompletion(&out[polled+i], &wcs[i])
+			q.context.device.translateCompletion(&out[polled+i], &wcs[i])
 		}
 		polled += n
 		if n < len(wcs) {
@@ -139,7 +139,7 @@ func verbena_poll_cq(c *C.struct_ibv_cq, most C.int, first *C.struct_ibv_wc) C.l
 	return C.long(polled)
 }
 
-func translateCompletion(out *C.struct_ibv_wc, wc *verbs.WC) {
+func (d *device) translateCompletion(out *C.struct_ibv_wc, wc *verbs.WC) {
 	*out = C.struct_ibv_wc{
 		wr_id:          C.uint64_t(wc.ID),
 		status:         C.enum_ibv_wc_status(wc.Status),
@@ -153,6 +153,9 @@ func translateCompletion(out *C.struct_ibv_wc, wc *verbs.WC) {
 		slid:           C.uint16_t(wc.SrcLID),
 		sl:             C.uint8_t(wc.ServiceLevel),
 		dlid_path_bits: C.uint8_t(wc.PathBits),
+	}
+	if d.userspace && wc.Flags&verbs.WCWithGRH != 0 {
+		out.sl = d.packetType
 	}
 	switch {
 	case wc.Flags&verbs.WCWithImm != 0:

@@ -42,6 +42,13 @@ const (
 	userspaceGIDs = 4
 )
 
+// A RoCE packet has no service level, so in a datagram's completion a ConnectX gives the kind
+// of packet in its place. UCX 1.13 takes a datagram without it for IPv6, and drops it.
+const (
+	packetIPv6 = 1
+	packetIPv4 = 2
+)
+
 // device is the one device of the process.
 type device struct {
 	*registry.Device
@@ -54,6 +61,8 @@ type device struct {
 	// loopback says that it is a userspace device on a loopback address.
 	loopback bool
 	udpPort  uint16 // of this device and its peers; 0 for 4791
+	// packetType is packetIPv4 or packetIPv6, for the userspace device.
+	packetType C.uint8_t
 }
 
 // theDevice opens the device, or says once on stderr why it cannot.
@@ -118,6 +127,10 @@ func (d *device) query() (err error) {
 	d.udpPort = port.UDPPort
 	gids, err := d.hca.QueryGIDs(1)
 	d.loopback = len(gids) > 0 && gids[0].GID.Addr().IsLoopback()
+	d.packetType = packetIPv6
+	if len(gids) > 0 && gids[0].GID.Addr().Is4() {
+		d.packetType = packetIPv4
+	}
 	return err
 }
 
