@@ -184,11 +184,15 @@ func prints(pattern string) condition {
 func listensOnTCP(port string) condition {
 	number, _ := strconv.Atoi(port) // no socket listens on port 0
 	re := regexp.MustCompile(fmt.Sprintf(`:%04X 0+:0000 0A `, number))
-	return condition{"listened on TCP port " + port, func(*process) bool {
-		v4, _ := os.ReadFile("/proc/net/tcp")
-		v6, _ := os.ReadFile("/proc/net/tcp6") // absent without IPv6
-		return re.Match(v4) || re.Match(v6)
+	return condition{"listened on TCP port " + port, func(p *process) bool {
+		return re.Match(p.sockets("tcp")) || re.Match(p.sockets("tcp6"))
 	}}
+}
+
+// sockets returns a table of the sockets in the process's network namespace.
+func (p *process) sockets(kind string) []byte {
+	table, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/%s", p.pid(), kind)) // absent without IPv6, or after the end
+	return table
 }
 
 // await waits until the condition holds, and fails if the process ends first.
