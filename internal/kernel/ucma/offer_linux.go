@@ -133,7 +133,11 @@ func (d *device) bind(config driver.ListenConfig) (bound driver.ID, err error) {
 				return err
 			}
 		}
-		if err := send(c, cmdBind, &address); err != nil {
+		err := send(c, cmdBind, &address)
+		if errors.Is(err, unix.EADDRNOTAVAIL) && config.Local.Port() != 0 && i.canBind(c, config.Local.Addr()) {
+			return unix.EADDRINUSE
+		}
+		if err != nil {
 			return err
 		}
 		bound, err = i.ours(c)
@@ -145,6 +149,14 @@ func (d *device) bind(config driver.ListenConfig) (bound driver.ID, err error) {
 	}
 	bound.Remote = netip.AddrPort{}
 	return bound, nil
+}
+
+// canBind tells apart the two causes of EADDRNOTAVAIL. The kernel also says that of
+// a port in use, if the ID or the port's holder has a wildcard.
+func (i *id) canBind(c *channel, addr netip.Addr) bool {
+	anyPort := bind{ID: i.num}
+	anyPort.AddrSize, _ = anyPort.Addr.set(netip.AddrPortFrom(addr, 0)) // it was taken with a port
+	return send(c, cmdBind, &anyPort) == nil
 }
 
 func (d *device) resolve(ctx context.Context, config driver.RouteConfig) (route driver.ID, err error) {
