@@ -172,7 +172,7 @@ func (p *process) awaitEvent() {
 	const timeoutMS = 30_000
 	fds := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLIN}}
 	n, err := unix.Poll(fds, timeoutMS)
-	for err == unix.EINTR { //nolint:errorlint // a bare errno
+	for err == unix.EINTR {
 		n, err = unix.Poll(fds, timeoutMS)
 	}
 	require.NoError(p.t, err)
