@@ -68,7 +68,7 @@ func (c *Context) createCQ(config driver.CQConfig) (driver.CQ, error) {
 	if err != nil {
 		return driver.CQ{}, err
 	}
-	cq := &CQ{Object: Object{Context: c}, Config: config, channel: channel, channelFD: resp.FD}
+	cq := &CQ{Object: Object{Context: c}, Config: config, channel: channel, channelFD: uint32(channel.FD())}
 	if err := createWith(c.hooks.CreateCQ, cq); err != nil {
 		defer c.drop(channel)
 		return driver.CQ{}, cq.abandon(err)

@@ -20,6 +20,7 @@ import (
 type EventFile struct {
 	device      *Device
 	file        *os.File
+	fd          int
 	conn        syscall.RawConn
 	interrupted chan struct{}
 	woken       atomic.Bool // Wake was called, and no Wait has returned for that
@@ -30,13 +31,17 @@ func (d *Device) NewEventFile(fd int) (*EventFile, error) {
 	if err := setNonblock(fd); err != nil {
 		return nil, errors.Join(err, CloseFD(fd))
 	}
-	file := os.NewFile(uintptr(ownfd.Move(fd)), d.Name+" events")
+	fd = ownfd.Move(fd)
+	file := os.NewFile(uintptr(fd), d.Name+" events")
 	conn, err := file.SyscallConn()
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	return &EventFile{device: d, file: file, conn: conn, interrupted: make(chan struct{}, 1)}, nil
+	return &EventFile{device: d, file: file, fd: fd, conn: conn, interrupted: make(chan struct{}, 1)}, nil
 }
+
+// FD returns the descriptor, which may have another number than NewEventFile was given.
+func (f *EventFile) FD() int { return f.fd }
 
 // Close wakes the waiter. It is idempotent.
 func (f *EventFile) Close() { _ = f.file.Close() }
