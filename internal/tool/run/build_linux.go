@@ -66,8 +66,8 @@ func findCompiler() ([]string, error) {
 // cannotBuild returns the error for things that the build needs, each with its remedy.
 func cannotBuild(missing ...string) error {
 	return fmt.Errorf("cannot build the libraries that programs need:\n  %s\n"+
-		"To do without a build, use the release archive for amd64, or set the variables that\n"+
-		"'verbena run --install DIR --env' prints on another machine, and copy DIR from there", strings.Join(missing, "\n  "))
+		"The release archive for amd64 has them ready-made, for glibc 2.34 or later. Or run\n"+
+		"'verbena run --install DIR --env' where they can be built, copy DIR here, and set what it prints", strings.Join(missing, "\n  "))
 }
 
 // word matches an argument as the go command reads them in CC and CGO_CFLAGS:
