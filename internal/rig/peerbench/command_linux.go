@@ -27,6 +27,13 @@ func (p probe) commands(port string, duration time.Duration) (server, client []s
 	case ucxPerftest:
 		server = []string{"ucx_perftest", "-t", p.test, "-s", size, "-n", count, "-w", strconv.Itoa(p.count / 10), "-f", "-v", "-p", port}
 		return server, slices.Concat(server, []string{loopback})
+	case perftest:
+		output := "--output=message_rate"
+		if strings.HasSuffix(p.test, "_lat") {
+			output = "--output=latency"
+		}
+		server = []string{verbenaPath, "run", "--device", p.config, p.test, "-F", "-s", size, "-n", count, "-p", port, output}
+		return server, slices.Concat(server, []string{loopback})
 	default:
 		both := []string{"fi_pingpong", "-p", p.config, "-e", "rdm", "-S", size, "-I", count}
 		return slices.Concat(both, []string{"-B", port}), append(both, "-P", port, loopback)
@@ -35,10 +42,10 @@ func (p probe) commands(port string, duration time.Duration) (server, client []s
 
 // parse returns the microseconds a message from a client's output. For a
 // ping-pong that is half a round trip.
-func (t tool) parse(out []byte) (us float64, err error) {
+func (p probe) parse(out []byte) (us float64, err error) {
 	lines := strings.Split(strings.TrimSpace(string(out)), "\n")
 	last := lines[len(lines)-1]
-	switch t {
+	switch p.tool {
 	case verbenaPerf:
 		var r struct { // a result has one of these
 			Mean float64 `json:"mean_us"`
@@ -54,6 +61,11 @@ func (t tool) parse(out []byte) (us float64, err error) {
 		perSecond, err = strconv.ParseFloat(last[strings.LastIndex(last, ",")+1:], 64)
 		if perSecond > 0 {
 			us = 1e6 / perSecond
+		}
+	case perftest: // the mean in µs, or millions a second
+		us, err = strconv.ParseFloat(last, 64)
+		if us > 0 && !strings.HasSuffix(p.test, "_lat") {
+			us = 1 / us
 		}
 	default: // bytes, #sent, #ack, total, time, MB/sec, usec/xfer, Mxfers/sec
 		if columns := strings.Fields(last); len(columns) == 8 {
@@ -106,7 +118,7 @@ func (b *bench) takeCommand(ctx context.Context, p probe) (float64, error) {
 	if serverErr := <-ended; err != nil || serverErr != nil {
 		return 0, fmt.Errorf("%w\nclient: %s%s\nserver: %s", errors.Join(err, serverErr), out, &clientSaid, &serverSaid)
 	}
-	return p.tool.parse(out)
+	return p.parse(out)
 }
 
 // ucxVersion asks ucx_perftest itself, by running one message within its own

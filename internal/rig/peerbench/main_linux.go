@@ -24,7 +24,7 @@ func main() {
 	var b bench
 	filter := regexp.MustCompile("")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often to take each measurement")
-	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of each run but those of UCX and libfabric")
+	flag.DurationVar(&b.duration, "duration", 500*time.Millisecond, "the length of each run but those of UCX, libfabric and perftest")
 	list := flag.Bool("list", false, "print the names of the chosen rows, and measure nothing")
 	flag.Func("run", "measure only the rows whose `name`, such as udp/write-bw/1M, matches this regular expression", func(s string) (err error) {
 		filter, err = regexp.Compile(s)
@@ -83,6 +83,11 @@ func (b *bench) run(rows []row) error {
 	}
 	if err := goTool("build", "-o", verbenaPath, "github.com/verbena/verbena/cmd/verbena"); err != nil {
 		return fmt.Errorf("building verbena (run this inside its module): %w", err)
+	}
+	if slices.ContainsFunc(rows, func(r row) bool { return r.ours.tool == perftest }) {
+		if out, err := exec.Command(verbenaPath, "run", "--env").CombinedOutput(); err != nil {
+			return fmt.Errorf("building the libraries of verbena run: %w\n%s", err, out)
+		}
 	}
 	var probes []probe
 	for _, r := range rows {

@@ -55,7 +55,8 @@ func (r row) cell(p probe, taken samples) (float64, string) {
 func printTable(w io.Writer, rows []row, taken samples) {
 	fmt.Fprintln(w, "| Path, test, size | Unit | Verbena | Peer | Which peer | Ratio | Goal | |\n|---|---|--:|--:|---|--:|---|---|")
 	for _, r := range rows {
-		judged, ourText := r.cell(r.ours, taken)
+		ours, ourText := r.cell(r.ours, taken)
+		judged := ours
 		var theirText, which, ratioText string
 		if len(r.peers) > 0 {
 			// NaN comes first, so a peer that failed voids the row.
@@ -65,6 +66,9 @@ func printTable(w io.Writer, rows []row, taken samples) {
 			which = fmt.Sprintf("%s, `%s`", best.label, best.test)
 			judged /= theirs
 			ratioText = ratio(judged)
+			if r.excess != 0 {
+				judged = ours - theirs
+			}
 		}
 		goal, verdict := r.judge(judged)
 		fmt.Fprintf(w, "| %s | %s | %s | %s | %s | %s | %s | %s |\n", r.name, r.unit, ourText, theirText, which, ratioText, goal, verdict)
@@ -80,10 +84,14 @@ func (r row) judge(value float64) (goal, verdict string) {
 	if r.aim != 0 {
 		goal += fmt.Sprint(", aim ", r.aim)
 	}
+	if r.excess != 0 {
+		goal = fmt.Sprint("≤ ", r.excess, " µs more")
+		met = value <= r.excess
+	}
 	switch {
 	case math.IsNaN(value):
 		return goal, "**not measured**"
-	case r.goal == 0:
+	case r.goal == 0 && r.excess == 0:
 		return "", ""
 	case met:
 		return goal, "met"
@@ -130,5 +138,6 @@ Loopback does no real segmentation, so the UDP rows say nothing of a NIC.
 - <busy-target> keeps 32 writes in flight to a process that makes no calls, and in which 4 goroutines compute.
 - <rsocket> makes one call at a time, with default settings. A gRPC request has 64 bytes, and the row names the size
   of the answer. <dial-echo-close> has no other connection open.
+- <run> is perftest's <ib_send_lat> or <ib_write_bw> under <verbena run>, with its defaults, beside <verbena perf>.
 - The processes of <2-goroutines>, <busy-target> and <rsocket> are not pinned, and have <GOMAXPROCS=2>.
 `)

@@ -32,12 +32,13 @@ func (u unit) of(us float64, size int) float64 {
 
 // A row compares one of our figures with the best of some others, if it has any.
 type row struct {
-	name  string
-	unit  unit
-	ours  probe
-	peers []probe
-	goal  float64 // for ours divided by theirs, or for ours alone; 0 if there is none
-	aim   float64 // beyond the goal: shown, and not judged
+	name   string
+	unit   unit
+	ours   probe
+	peers  []probe
+	goal   float64 // for ours divided by theirs, or for ours alone; 0 if there is none
+	aim    float64 // beyond the goal: shown, and not judged
+	excess float64 // a goal in place of the other: the most µs that ours takes beyond theirs
 }
 
 // A tool is what takes a probe.
@@ -47,6 +48,7 @@ const (
 	verbenaPerf tool = iota
 	ucxPerftest
 	fiPingpong
+	perftest // under verbena run
 	systemCalls
 	goroutines // count of them make round trips on one pair of devices
 	idlePeers  // round trips to a device that has count other peers
@@ -85,26 +87,26 @@ func allRows() []row {
 	// UCX's puts over TCP wait for ucx_perftest's idle target, which would time
 	// the tool. So our writes over UDP stand beside its sends.
 	return []row{
-		{"udp/send-lat/8", latency, ours(udp, "send-lat", 8), ucxTCP("tag_lat", 8, 30_000), 0.8, 0},
-		{"udp/send-rate/8", rate, ours(udp, "send-rate", 8), ucxTCP("tag_bw", 8, 60_000), 8, 0},
-		{"udp/write-bw/64K", bandwidth, ours(udp, "write-bw", 64*kib), ucxTCP("tag_bw", 64*kib, 15_000), 0.85, 1},
-		{"udp/write-bw/1M", bandwidth, ours(udp, "write-bw", mib), ucxTCP("tag_bw", mib, 1500), 0.85, 1},
-		{"udp/write-bw/1M/libfabric", bandwidth, ours(udp, "write-bw", mib), rxd, 5, 0},
-		{"udp/send-lat/8/floor", latency, ours(udp, "send-lat", 8), floor, 0, 0},
-		{"udp/write-bw/1M/1%-loss", bandwidth, ours(udp+",loss=0.01", "write-bw", mib), []probe{ours(udp, "write-bw", mib)}, 0.25, 0},
+		{"udp/send-lat/8", latency, ours(udp, "send-lat", 8), ucxTCP("tag_lat", 8, 30_000), 0.8, 0, 0},
+		{"udp/send-rate/8", rate, ours(udp, "send-rate", 8), ucxTCP("tag_bw", 8, 60_000), 8, 0, 0},
+		{"udp/write-bw/64K", bandwidth, ours(udp, "write-bw", 64*kib), ucxTCP("tag_bw", 64*kib, 15_000), 0.85, 1, 0},
+		{"udp/write-bw/1M", bandwidth, ours(udp, "write-bw", mib), ucxTCP("tag_bw", mib, 1500), 0.85, 1, 0},
+		{"udp/write-bw/1M/libfabric", bandwidth, ours(udp, "write-bw", mib), rxd, 5, 0, 0},
+		{"udp/send-lat/8/floor", latency, ours(udp, "send-lat", 8), floor, 0, 0, 0},
+		{"udp/write-bw/1M/1%-loss", bandwidth, ours(udp+",loss=0.01", "write-bw", mib), []probe{ours(udp, "write-bw", mib)}, 0.25, 0, 0},
 		manyQPsRow("udp/send-rate/8/1000-qps", udp),
 		oneCoreRow("udp/send-lat/8/one-core", udp, ""),
 		oneCoreRow("udp/send-lat/8/one-core/wait", udp, "--events"),
 		goroutinesRow("udp/round-trips/8/2-goroutines", udp),
 		busyTargetRow("udp/write-bw/64K/busy-target", udp),
 
-		{"shm/send-lat/8", latency, ours(shm, "send-lat", 8), ucxShm("tag_lat", 8, 1_000_000), 1.4, 1},
-		{"shm/send-rate/8/single", rate, singlePosts, ucxShm("tag_bw", 8, 5_000_000), 0.5, 1},
-		{"shm/send-rate/8/batched", rate, ours(shm, "send-rate", 8), ucxShm("tag_bw", 8, 5_000_000), 1.5, 0},
-		{"shm/send-bw/64K", bandwidth, ours(shm, "send-bw", 64*kib), ucxShm("tag_bw", 64*kib, 50_000), 1.25, 0},
-		{"shm/send-bw/1M", bandwidth, ours(shm, "send-bw", mib), ucxShm("tag_bw", mib, 3000), 1.25, 0},
-		{"shm/write-bw/64K", bandwidth, ours(shm, "write-bw", 64*kib), ucxShm("ucp_put_bw", 64*kib, 200_000), 1.25, 0},
-		{"shm/write-bw/1M", bandwidth, ours(shm, "write-bw", mib), ucxShm("ucp_put_bw", mib, 8000), 1.25, 0},
+		{"shm/send-lat/8", latency, ours(shm, "send-lat", 8), ucxShm("tag_lat", 8, 1_000_000), 1.4, 1, 0},
+		{"shm/send-rate/8/single", rate, singlePosts, ucxShm("tag_bw", 8, 5_000_000), 0.5, 1, 0},
+		{"shm/send-rate/8/batched", rate, ours(shm, "send-rate", 8), ucxShm("tag_bw", 8, 5_000_000), 1.5, 0, 0},
+		{"shm/send-bw/64K", bandwidth, ours(shm, "send-bw", 64*kib), ucxShm("tag_bw", 64*kib, 50_000), 1.25, 0, 0},
+		{"shm/send-bw/1M", bandwidth, ours(shm, "send-bw", mib), ucxShm("tag_bw", mib, 3000), 1.25, 0, 0},
+		{"shm/write-bw/64K", bandwidth, ours(shm, "write-bw", 64*kib), ucxShm("ucp_put_bw", 64*kib, 200_000), 1.25, 0, 0},
+		{"shm/write-bw/1M", bandwidth, ours(shm, "write-bw", mib), ucxShm("ucp_put_bw", mib, 8000), 1.25, 0, 0},
 		manyQPsRow("shm/send-rate/8/1000-qps", shm),
 		oneCoreRow("shm/send-lat/8/one-core", shm, ""),
 		oneCoreRow("shm/send-lat/8/one-core/wait", shm, "--events"),
@@ -116,11 +118,20 @@ func allRows() []row {
 		rsocketRow("rsocket/grpc/1M", grpcTest, mib, 0.9),
 		rsocketRow("rsocket/echo/64", echoTest, 64, 5),
 		rsocketRow("rsocket/dial-echo-close/64", dialTest, 64, 0.08),
+
+		{"run/udp/send-lat/8", latency, underRun(udp, "ib_send_lat", 8, 50_000), []probe{ours(udp, "send-lat", 8)}, 1.7, 0, 0},
+		{"run/udp/write-bw/64K", bandwidth, underRun(udp, "ib_write_bw", 64*kib, 20_000), []probe{ours(udp, "write-bw", 64*kib)}, 0.85, 0, 0},
+		{"run/shm/send-lat/8", latency, underRun(shm, "ib_send_lat", 8, 250_000), []probe{ours(shm, "send-lat", 8)}, 0, 0, 1},
+		{"run/shm/write-bw/64K", bandwidth, underRun(shm, "ib_write_bw", 64*kib, 80_000), []probe{ours(shm, "write-bw", 64*kib)}, 0.35, 0, 0},
 	}
 }
 
 func ours(device, test string, size int) probe {
 	return probe{tool: verbenaPerf, label: "Verbena " + device, config: device, test: test, size: size}
+}
+
+func underRun(device, program string, size, count int) probe {
+	return probe{tool: perftest, label: "verbena run", config: device, test: program, size: size, count: count}
 }
 
 // with returns a probe of verbena perf with more flags, and a label that tells of them.
