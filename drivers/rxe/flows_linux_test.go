@@ -73,6 +73,21 @@ func TestCaptureHoldsAPacketToTheDeviceItselfOnce(t *testing.T) {
 	assert.Len(t, sourcePortsOfSends(t, file)[to.Num()], 1)
 }
 
+func TestDevicesWithOneCaptureFileEachWriteTheirOwn(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "job.pcap")
+	require.NoError(t, os.WriteFile(file, make([]byte, 1<<16), 0o600))
+	a := newHost(t, "pcap="+file, 4096)
+	b := newHost(t, "pcap="+file, 4096)
+	from, to := a.newQP(verbs.QPConfig{Type: verbs.UD}), b.newQP(verbs.QPConfig{Type: verbs.UD})
+	expect(t, to, b.mr.Slice(0, 256))
+	post(t, from, datagram(from, to.Endpoint(), []byte("hello")))
+	succeeded(t, a.next())
+	succeeded(t, b.next())
+	for _, name := range []string{file, file + ".1"} {
+		assert.Len(t, must(pcap.Packets(must(os.ReadFile(name)))), 1, name)
+	}
+}
+
 func TestSegmentOffSendsEachPacketByItself(t *testing.T) {
 	for option, highestID := range map[string]uint16{"segment=off": 0, "segment=on": 3, "segment=auto": 3} {
 		file := filepath.Join(t.TempDir(), "a.pcap")

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"os"
@@ -29,8 +30,11 @@ func (c *capture) create(path string) (err error) {
 		return nil
 	}
 	c.sources = map[netip.AddrPort]bool{}
-	// The traffic holds keys and the application's data.
-	c.file, err = ownfd.Lasting(func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) })
+	// All the processes of a job have the same options, and each needs a file of its own.
+	c.file, err = claim(path)
+	for n := 1; errors.Is(err, errClaimed); n++ {
+		c.file, err = claim(fmt.Sprint(path, ".", n))
+	}
 	if err != nil {
 		return fmt.Errorf("pcap: %w", err)
 	}
@@ -39,6 +43,30 @@ func (c *capture) create(path string) (err error) {
 		return fmt.Errorf("pcap: %w", err)
 	}
 	return nil
+}
+
+var errClaimed = errors.New("another device writes to the file")
+
+// claim opens and empties a file, unless another device has it.
+func claim(path string) (*os.File, error) {
+	// The traffic holds keys and the application's data.
+	file, err := ownfd.Lasting(func() (*os.File, error) { return os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600) })
+	if err != nil {
+		return nil, err
+	}
+	info, err := file.Stat()
+	switch {
+	case err != nil, !info.Mode().IsRegular():
+	case lockedByAnother(file):
+		err = errClaimed
+	default:
+		err = file.Truncate(0)
+	}
+	if err != nil {
+		_ = file.Close() // nothing was written
+		return nil, err
+	}
+	return file, nil
 }
 
 // write records a packet that the device sends to itself only as it leaves.

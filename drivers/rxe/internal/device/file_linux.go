@@ -1,6 +1,9 @@
 package device
 
 import (
+	"errors"
+	"os"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
@@ -25,4 +28,9 @@ func (d *Device) holdFile(fd int) *queue.File {
 	}
 	f.regions++
 	return &f.File
+}
+
+// lockedByAnother takes the file's lock if it is free, until the file is closed.
+func lockedByAnother(file *os.File) bool {
+	return errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK)
 }
