@@ -209,3 +209,32 @@ func BenchmarkSend(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkWrite compares memory that the shared-memory path copies once with memory
+// that it copies twice. One goroutine plays both ends, as in BenchmarkSend.
+func BenchmarkWrite(b *testing.B) {
+	const size, depth = 64 << 10, 16
+	for _, memory := range []string{"Alloc", "Register"} {
+		b.Run(memory, func(b *testing.B) {
+			from, to := newHost(b, "", size), newHost(b, "", size)
+			sender := from.newQP(verbs.QPConfig{})
+			connect(b, sender, to.newQP(verbs.QPConfig{}))
+			source := from.mr
+			if memory == "Register" {
+				source = must(from.pd.Register(from.mr.Bytes(), 0))
+			}
+			writes, wcs := make([]verbs.SendWR, depth), make([]verbs.WC, depth)
+			for i := range writes {
+				writes[i] = verbs.SendWR{Op: verbs.OpWrite, SGL: []verbs.SGE{source.SGE()}, Remote: to.mr.Remote()}
+			}
+			b.SetBytes(size * depth)
+			b.ReportAllocs()
+			for b.Loop() {
+				must(sender.PostSend(writes...))
+				for n := 0; n < depth; {
+					n += must(from.cq.Poll(wcs))
+				}
+			}
+		})
+	}
+}

@@ -48,7 +48,7 @@ func regionMemory(addr C.uintptr_t, length C.size_t) ([]byte, error) {
 	case uint64(addr) < uint64(os.Getpagesize()):
 		return nil, fmt.Errorf("there is no memory at %#x: %w", addr, syscall.EFAULT)
 	}
-	return bytesAt(C.uint64_t(addr), int(length)), nil
+	return bytesAt(addr, int(length)), nil
 }
 
 //export verbena_reg_mr
