@@ -36,7 +36,7 @@ func (q *sendQueue) flags(in C.uint) verbs.SendFlags {
 	if q.signalAll {
 		flags &^= verbs.Unsignaled
 	}
-	return flags
+	return flags | verbs.Unchecked
 }
 
 // translate fills in a zeroed request. That refers to the program's SGEs and inline data.

@@ -94,7 +94,9 @@ func translateBind(mw *C.struct_ibv_mw, info *C.struct_ibv_mw_bind_info) (verbs.
 	if err != nil {
 		return verbs.Bind{}, err
 	}
-	bind := verbs.Bind{Window: w.MW, Length: int(info.length), Access: verbs.Access(info.mw_access_flags) &^ verbs.LocalWrite}
+	// Providers ignore the rights that a window cannot have.
+	access := verbs.Access(info.mw_access_flags) & (verbs.RemoteAccess | verbs.ZeroBased)
+	bind := verbs.Bind{Window: w.MW, Length: int(info.length), Access: access}
 	// An unbind reads no region. Programs give it a dummy, since some providers do.
 	if info.mr == nil || info.length == 0 && w.Type() == verbs.MWType1 {
 		return bind, nil
