@@ -151,6 +151,20 @@ func TestUncheckedMistakesFailInTheCompletion(t *testing.T) {
 	}
 }
 
+func TestUncheckedOpcodeReachesOnlyADeviceThatChecks(t *testing.T) {
+	h := newHost(t, strict(t))
+	qp := h.qp(verbs.QPConfig{Type: verbs.UD})
+	ah := must(h.pd.CreateAH(qp.PathTo(qp.Endpoint())))
+	read := verbs.SendWR{Op: verbs.OpRead, Flags: verbs.Unchecked}
+	must(qp.PostSend(verbs.SendWR{Op: verbs.OpSend, AH: ah, RemoteQPN: qp.Num()}, read))
+	assert.NoError(t, h.next().Err())
+	assert.Equal(t, verbs.StatusLocalQPOperation, h.next().Status)
+	assert.NoError(t, ah.Close())
+
+	h = newHost(t, withDevice(func(a *verbs.DeviceAttr) { a.Features &^= verbs.FeatureChecksRequests }))
+	refused(t, errOf(h.qp(verbs.QPConfig{Type: verbs.UD}).PostSend(read)), verbs.ErrInvalid, "UD has only")
+}
+
 func TestARefusedBindLeavesTheWindowAlone(t *testing.T) {
 	p := verbstest.NewPair(t)
 	mw := must(p.B.PD.AllocMW(verbs.MWType1))

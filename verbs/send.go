@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/names"
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -59,9 +58,9 @@ const (
 	// Solicited wakes a receiver that waits for solicited completions only.
 	Solicited = SendFlags(driver.FlagSolicited)
 	// Unchecked leaves these mistakes to the device, as libibverbs does: a Remote
-	// that is unset or too short, a bind outside its region, and from verbs 1.1 on
-	// the length of an atomic's SGE. They then fail in the completion, and end an
-	// RC QP. A driver may still refuse them in the post.
+	// that is unset or too short, and a bind outside its region, which some drivers
+	// refuse all the same. With FeatureChecksRequests also an opcode that the transport
+	// lacks, and the length of an atomic's SGE. The request then fails in its completion.
 	Unchecked SendFlags = 1 << 15
 )
 
@@ -154,7 +153,7 @@ func (q *sendQueue) unpin(wrs []SendWR, accepted int) {
 	for i := range wrs {
 		if wrs[i].Op == OpBindMW {
 			wrs[i].Bind.unpin(&q.binds[i], i < accepted)
-		} else if q.transport.Like == UD {
+		} else if q.transport.Like == UD && q.opcodes.Has(wrs[i].Op) {
 			wrs[i].AH.obj.unpin()
 		}
 	}
@@ -162,7 +161,7 @@ func (q *sendQueue) unpin(wrs []SendWR, accepted int) {
 
 // translate checks a request and copies it into slot i of the scratch space.
 func (q *sendQueue) translate(i int, wr *SendWR) error {
-	if !q.opcodes.Has(wr.Op) {
+	if !q.opcodes.Has(wr.Op) && (!q.deviceChecks(wr) || !q.hca.attr.Opcodes.Has(wr.Op)) {
 		return q.refuseOpcode(wr.Op)
 	}
 	if unknown := wr.Flags &^ q.flags; unknown != 0 {
@@ -189,6 +188,12 @@ func (q *sendQueue) translate(i int, wr *SendWR) error {
 		return q.translateDestination(out, wr)
 	}
 	return nil
+}
+
+// deviceChecks reports whether wr may reach the driver with the mistakes that
+// FeatureChecksRequests names.
+func (q *sendQueue) deviceChecks(wr *SendWR) bool {
+	return wr.Flags&Unchecked != 0 && q.hca.attr.Features&FeatureChecksRequests != 0
 }
 
 func (q *sendQueue) refuseOpcode(op Opcode) error {
@@ -229,7 +234,7 @@ func (q *sendQueue) translatePayload(i int, wr *SendWR) (total uint64, err error
 
 func (q *sendQueue) translateAtomic(out *driver.SendWR, wr *SendWR, total uint64) error {
 	const size = 8
-	fits := total == size || wr.Flags&Unchecked != 0 && q.hca.Version() >= iface.V(1, 1)
+	fits := total == size || q.deviceChecks(wr)
 	switch fetches := wr.Op.Traits().Has(driver.TraitFetch); {
 	case fetches && (len(wr.SGL) != 1 || !fits):
 		return fmt.Errorf("%w: %v needs one SGE of 8 bytes for the old value", ErrInvalid, wr.Op)

@@ -259,6 +259,10 @@ const (
 	// FeatureRedirect says that the device pins no pages: it reaches a region by the
 	// addresses of the process, whatever is mapped there. It has RedirectMR. Since 1.1.
 	FeatureRedirect Features = driver.FeatureRedirect
+	// FeatureChecksRequests says that the device fails, in its completion, a request
+	// whose opcode the QP's transport lacks, and an atomic whose SGE has a wrong length.
+	// Other drivers are given no such request. Since 1.1.
+	FeatureChecksRequests Features = driver.FeatureChecksRequests
 )
 
 // GID is the global address of a port. On RoCE it is an IPv6 address, or an

@@ -198,6 +198,8 @@ func mishaps() []mishap {
 		{name: "short receive/write with immediate", op: writeImm, size: long, arrange: receiveOf(0), want: success},
 
 		{name: "wrong remote key/write", op: write, size: 8, arrange: wrongRKey, want: denied},
+		{name: "wrong remote key/write with immediate", op: writeImm, size: 8, arrange: wrongRKey, want: denied},
+		{name: "wrong remote key/write with immediate of two packets", op: writeImm, size: 5000, arrange: wrongRKey, want: denied},
 		{name: "wrong remote key/long write with immediate", op: writeImm, size: long, arrange: wrongRKey, want: denied},
 		{name: "wrong remote key/long read", op: read, size: long, arrange: wrongRKey, want: denied},
 		{name: "wrong remote key/atomic", op: add, size: 8, arrange: wrongRKey, want: denied},

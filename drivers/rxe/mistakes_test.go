@@ -44,6 +44,19 @@ func TestKeyOfAResultIsCheckedWhenTheResponseComes(t *testing.T) {
 	})
 }
 
+func TestWriteWithImmediateAndAWrongKeyFailsItsReceive(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, options string) {
+		p := verbstest.Config{Options: options}.NewPair(t)
+		expect(t, p.B.QP)
+		wr := verbs.SendWR{Op: verbs.OpWriteImm, SGL: sgl(p.A.MR, 0, 8), Remote: p.B.MR.Remote()}
+		wr.Remote.RKey++
+		post(t, p.A.QP, wr)
+		assert.Equal(t, verbs.StatusRemoteAccess, p.A.Next().Status)
+		assert.Equal(t, verbs.StatusLocalAccess, p.B.Next().Status)
+		assert.EqualValues(t, 1, counter(p.B.Context, "access_errors"))
+	})
+}
+
 func TestLongDatagramLeavesTheReceiveToTheNext(t *testing.T) {
 	const room = verbs.GRHLen + 4
 	a, b := newHost(t, "", 4096), newHost(t, "", 4096)

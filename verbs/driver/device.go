@@ -114,12 +114,17 @@ const (
 	// FeatureRedirect says that the device pins no pages: it reaches a region by the
 	// addresses of the process, whatever is mapped there. It has RedirectMR. Since 1.1.
 	FeatureRedirect
+	// FeatureChecksRequests says that the device fails, in its completion, a request
+	// whose opcode the QP's transport lacks, and an atomic whose SGE has a wrong length.
+	// Other drivers are given no such request. Since 1.1.
+	FeatureChecksRequests
 )
 
 var featureNames = map[Features]string{
 	FeatureRC: "RC", FeatureUC: "UC", FeatureUD: "UD", FeatureRegister: "Register",
 	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD", FeatureProbes: "Probes",
 	FeatureIWARP: "IWARP", FeatureReregister: "Reregister", FeatureRedirect: "Redirect",
+	FeatureChecksRequests: "ChecksRequests",
 }
 
 func (f Features) String() string { return names.Mask(f, featureNames) }

@@ -17,8 +17,8 @@ type SGE struct {
 // the QP's transport; that SGL and Inline fit the QP's QPCap and total at most
 // 2^31 bytes; that FlagInline is set only on sends and writes; that an atomic
 // which returns the old value has one SGE of 8 bytes, and OpAtomicWrite none;
-// that a UD send has an AH, and a bind has a Bind. Since 1.1 the SGE of an atomic
-// may have a wrong length. The driver may refuse that, and writes nothing beyond it.
+// that a UD send has an AH, and a bind has a Bind. FeatureChecksRequests gives up
+// two of these.
 type SendWR struct {
 	_     struct{}
 	ID    uint64

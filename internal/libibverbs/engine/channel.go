@@ -100,7 +100,7 @@ func (n *notifier) stop(q *cq) {
 
 //export verbena_req_notify_cq
 func verbena_req_notify_cq(c *C.struct_ibv_cq, solicitedOnly C.int) C.long {
-	q, err := find[cq](c)
+	q, err := findCQ(c)
 	if err != nil || q.notifier == nil {
 		return status(err)
 	}

@@ -19,7 +19,7 @@ import (
 var (
 	errDestroyed = fmt.Errorf("the object is null or was destroyed: %w", syscall.EINVAL)
 	errInherited = fmt.Errorf("the object belongs to the process that forked this one: %w", syscall.EACCES)
-	errBadHandle = fmt.Errorf("the object's handle has been overwritten: %w", syscall.ENOENT)
+	errBadHandle = fmt.Errorf("the object's handle or context has been overwritten: %w", syscall.ENOENT)
 )
 
 // object is what the Go half of each C struct starts with.
@@ -91,14 +91,19 @@ func find[T, S any](c *S) (*T, error) {
 	return nil, errInherited
 }
 
-// check is find for a control call. The kernel knows an object by its handle, and so
-// refuses one whose handle is wrong.
+// check is find for a control call. The kernel knows an object by its context and its
+// handle, and so refuses one in which either is wrong.
 func check[T, S any](c *S, handle func(*S) C.uint32_t) (*T, error) {
 	found, err := find[T](c)
-	if err == nil && (*object)(unsafe.Pointer(found)).handle != handle(c) {
+	if err != nil {
+		return nil, err
+	}
+	o := (*object)(unsafe.Pointer(found))
+	context := *union[*C.struct_ibv_context](c) // the first field of each struct with a handle
+	if o.handle != handle(c) || o.context.c != context {
 		return nil, errBadHandle
 	}
-	return found, err
+	return found, nil
 }
 
 // inherited reports whether c is the copy that a fork has made of another process's object.

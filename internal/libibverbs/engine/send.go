@@ -52,6 +52,7 @@ func (q *sendQueue) postList(wr *C.struct_ibv_send_wr) (*C.struct_ibv_send_wr, e
 	for wr != nil {
 		invalid := q.translateList(wr, maxChain)
 		posted, err := q.qp.PostSend(q.wrs...)
+		q.showKeys(posted)
 		for range posted {
 			wr = wr.next
 		}
@@ -113,8 +114,10 @@ func (q *sendQueue) postBatch(wr *C.struct_ibv_send_wr) error {
 	}
 	posted, err := q.qp.PostSend(q.wrs...)
 	if posted == 0 || !errors.Is(err, verbs.ErrQueueFull) {
+		q.showKeys(posted)
 		return err
 	}
+	q.showKeys(len(q.wrs))
 	q.rest = q.wrs[posted:]
 	for i := range q.rest {
 		// C gathers its next batch in the same place.

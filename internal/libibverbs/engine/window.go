@@ -74,6 +74,7 @@ type bindRequest struct {
 type pendingBind struct {
 	verbs.Bind
 	key uint8
+	c   *C.struct_ibv_mw
 }
 
 func (b *pendingBind) translate(request *bindRequest) (err error) {
@@ -86,7 +87,24 @@ func (b *pendingBind) translate(request *bindRequest) (err error) {
 	}
 	b.key = uint8(request.rkey)
 	b.Key = &b.key
+	b.c = request.mw
 	return nil
+}
+
+// showKeys gives each window that the first requests of wrs bind its new key. Programs
+// that were written for a provider that does so, such as irdma, read it there.
+func (q *sendQueue) showKeys(posted int) {
+	if q.usedBinds == 0 {
+		return
+	}
+	binds := q.binds
+	for i := range q.wrs[:posted] {
+		if q.wrs[i].Op == verbs.OpBindMW {
+			b := binds[0]
+			binds = binds[1:]
+			b.c.rkey = C.uint32_t(b.Window.RKey()&^0xff | uint32(b.key))
+		}
+	}
 }
 
 func translateBind(mw *C.struct_ibv_mw, info *C.struct_ibv_mw_bind_info) (verbs.Bind, error) {

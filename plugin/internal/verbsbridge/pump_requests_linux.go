@@ -102,7 +102,7 @@ func (b *batch) keep(encoded []byte) []driver.SGE {
 func (p *pump) addSend(h *head, record []byte) (err error) {
 	b, q := &p.batch, p.batch.queue
 	wr := driver.SendWR{ID: h.ticket, Op: h.op, Flags: h.flags}
-	if ah := getSend(record, &wr, q.datagram); q.datagram {
+	if ah := getSend(record, &wr, q.datagram); q.datagram && (h.op == driver.OpSend || h.op == driver.OpSendImm) {
 		if wr.AH, err = p.objects.Get(kindAH, ah); err != nil {
 			return err
 		}

@@ -73,18 +73,14 @@ func atomics(l *list) {
 	l.pair("unaligned-result", "The old value of an atomic can go to any local address.", rc, func(_ *suite.T, p *rig.Pair) {
 		p.Do(p.Plan(driver.OpFetchAdd, 8).From(p.A.Mem.Take(16).Part(3, 8)))
 	}, hasAtomics)
-	l.pair("short-result", "An atomic whose SGE is shorter than 8 bytes never succeeds, and writes nothing beyond it.", rc, func(t *suite.T, p *rig.Pair) {
+	l.pair("short-result", "An atomic whose SGE is shorter than 8 bytes fails, and writes nothing beyond it.", rc, func(_ *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpFetchAdd, 8)
 		x.WR.SGL[0].Length = 4
-		if _, err := p.A.QP.Raw.PostSend([]driver.SendWR{x.WR}); err != nil {
-			invalid(t, err, "PostSend")
-		} else {
-			x.Fails(driver.StatusLocalLength, driver.StatusLocalProtection, driver.StatusLocalQPOperation)
-		}
+		fails(p, x, driver.StatusLocalLength, driver.StatusLocalProtection)
 		x.Local[0].Part(0, 4).Undefined()
 		x.Remote[0].Undefined() // the length may be checked only when the answer comes
 		p.Verify()
-	}, hasAtomics, hasVerbs11)
+	}, hasAtomics, hasChecks)
 	l.pair("region-edges", "An atomic works on the first and on the last word of a region.", rc, func(_ *suite.T, p *rig.Pair) {
 		m := p.B.Mem
 		p.Do(p.Over(driver.OpFetchAdd, p.A.Mem.Take(8), m.At(0, 8)), p.Over(driver.OpCompareSwap, p.A.Mem.Take(8), m.At(m.Len-8, 8)))

@@ -21,6 +21,7 @@ var (
 	hasSQD        = hasFeature("sqd", driver.FeatureSQD)
 	hasReregister = hasFeature("reregister", driver.FeatureReregister)
 	hasRedirect   = hasFeature("redirect", driver.FeatureRedirect)
+	hasChecks     = hasFeature("checks-requests", driver.FeatureChecksRequests)
 	hasXRC        = suite.Interface("xrc", xrcdriver.Def.GUID())
 
 	hasWrite    = write.need()

@@ -59,9 +59,18 @@ func unreliableConnection(l *list) {
 		p.Do(p.Plan(driver.OpWrite, 16))
 		p.Works()
 	}, hasWrite)
+	l.pair("wrong-opcode", "A read on UC fails, and changes no memory.", uc, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
 	l.pair("receive-too-short", "A UC send that is longer than its receive writes nothing beyond it, and never arrives as a success.", uc, func(_ *suite.T, p *rig.Pair) {
 		tooShort(p)
 	})
+}
+
+// readFails posts a read on a transport that has none.
+func readFails(p *rig.Pair) {
+	x := p.Plan(driver.OpRead, 32)
+	x.WR.AH = nil
+	fails(p, x, driver.StatusLocalQPOperation)
+	p.Verify()
 }
 
 // tooShort sends an unreliable message into a receive that lacks one byte.
@@ -195,6 +204,7 @@ func datagrams(l *list) {
 	})
 	l.pair("receive-too-short", "A datagram that does not fit its receive after the 40 bytes of header writes nothing beyond it, and never arrives as a success.",
 		ud, func(_ *suite.T, p *rig.Pair) { tooShort(p) })
+	l.pair("wrong-opcode", "A read on UD fails, and changes no memory.", ud, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
 	l.pair("longer-than-mtu", "A datagram that is longer than the port's MTU is not sent.", ud, func(t *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpSend, p.A.Port.ActiveMTU.Bytes()+1)
 		p.PostRecvs(x)

@@ -4,7 +4,6 @@ package queue
 
 import (
 	"encoding/binary"
-	"fmt"
 	"unsafe"
 
 	"github.com/verbena/verbena/drivers/uverbs/mmio"
@@ -77,10 +76,6 @@ const (
 	controlFence      = 0x80
 )
 
-const atomicSize = 8
-
-var errAtomicLength = fmt.Errorf("%w: the SGE of an atomic must have %d bytes", driver.ErrInvalid, atomicSize)
-
 // Post is driver.QP.PostSend.
 func (q *Send) Post(wrs []driver.SendWR) (n int, err error) {
 	serial := q.posted.Load()
@@ -102,10 +97,6 @@ func (q *Send) Post(wrs []driver.SendWR) (n int, err error) {
 			}
 			fence = controlSmallFence
 		} else {
-			if traits.Has(driver.TraitAtomic) && wr.SGL[0].Length != atomicSize {
-				err = errAtomicLength
-				break
-			}
 			end = q.putTransfer(start+1, wr)
 			if traits&(driver.TraitImm|driver.TraitInvalidate) != 0 {
 				imm = wr.Imm

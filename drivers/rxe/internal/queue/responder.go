@@ -80,6 +80,7 @@ const (
 	receiveTooShort
 	receiveProtection
 	invalidateRefused
+	writeRefused
 )
 
 // BlamesReceive reports whether the fault is that of a receive request.
@@ -213,12 +214,16 @@ func (q *QP) executeWrite(req *Request) Verdict {
 	}
 	// The rest of the message is checked each time, since the key may be gone.
 	target, ok := q.remote(q.targetPD(), r.rkey, r.addr+uint64(r.received), left, driver.RemoteWrite)
+	hasImm := req.Op == driver.OpWriteImm && req.Last
 	if !ok {
+		// Only the last packet shows immediate data, and a fragment may stand for many.
+		if hasImm && q.Reliable && q.Packets(size) == 1 && q.holdReceive() {
+			return writeRefused
+		}
 		return AccessViolation
 	}
 	defer target.Release()
 	target.Mem = target.Mem[:size]
-	hasImm := req.Op == driver.OpWriteImm && req.Last
 	switch {
 	case hasImm && !q.holdReceive():
 		return NotReady
@@ -250,6 +255,7 @@ var refusals = [...]refusal{
 	receiveTooShort:   {wire.NAKInvalidRequest, driver.StatusLocalLength, "the peer sent more than the receive request holds"},
 	receiveProtection: {wire.NAKRemoteOperation, driver.StatusLocalProtection, "a receive request names memory that it may not write"},
 	invalidateRefused: {wire.NAKRemoteAccess, driver.StatusLocalAccess, "the peer tried to invalidate a key that it may not"},
+	writeRefused:      {wire.NAKRemoteAccess, driver.StatusLocalAccess, "the peer used a key that does not grant its write with immediate data"},
 }
 
 // NAK returns what a reliable QP answers to a request that it refuses.
@@ -260,6 +266,9 @@ func (v Verdict) NAK() wire.Syndrome { return refusals[v].nak }
 func (q *QP) Refuse(v Verdict, psn wire.PSN) {
 	how := &refusals[v]
 	switch {
+	case v == writeRefused:
+		q.Group.Count.accessErrors++
+		fallthrough
 	case v.BlamesReceive():
 		q.releaseReceive(driver.WCRecv, how.status, false)
 	case v == InvalidRequest:
