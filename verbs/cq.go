@@ -19,6 +19,8 @@ type CQConfig struct {
 	Depth int
 	// Vector is the interrupt vector, below DeviceAttr.CompletionVectors.
 	Vector int
+	// Timestamps gives each completion its Time. It needs FeatureTimestamps.
+	Timestamps bool
 }
 
 const (
@@ -46,9 +48,12 @@ func (c *Context) CreateCQ(config CQConfig) (*CQ, error) {
 	if err != nil {
 		return nil, failed("CreateCQ", err)
 	}
+	if config.Timestamps && c.attr.Features&FeatureTimestamps == 0 {
+		return nil, failed("CreateCQ", fmt.Errorf("the device has no Timestamps: %w", errors.ErrUnsupported))
+	}
 	cq := &CQ{obj: object{turn: make(chan struct{}, 1)}, scratch: make([]WC, min(config.Depth, pollBatch))}
 	err = c.create(cq, "CQ", nil, func() (driver.Handle, error) {
-		cq.drv, err = c.table.CreateCQ(c.obj.handle, driver.CQConfig{Depth: config.Depth, Vector: config.Vector, Cookie: cq.obj.id})
+		cq.drv, err = c.table.CreateCQ(c.obj.handle, driver.CQConfig{Depth: config.Depth, Vector: config.Vector, Cookie: cq.obj.id, Timestamps: config.Timestamps})
 		return cq.drv.Handle, err
 	}, cq.destroy)
 	if err != nil {

@@ -263,6 +263,7 @@ const (
 	// whose opcode the QP's transport lacks, and an atomic whose SGE has a wrong length.
 	// Other drivers are given no such request. Since 1.1.
 	FeatureChecksRequests Features = driver.FeatureChecksRequests
+	FeatureTimestamps     Features = driver.FeatureTimestamps // CQConfig.Timestamps; since 1.1
 )
 
 // GID is the global address of a port. On RoCE it is an IPv6 address, or an
@@ -761,6 +762,10 @@ const (
 //	    PKeyIndex    uint16
 //	    ServiceLevel uint8
 //	    PathBits     uint8
+//
+//	    // Time is when the completion was added, in nanoseconds since 1970 on the host's
+//	    // clock, if its CQ has Timestamps. It is valid whatever the Status. Since 1.1.
+//	    Time int64
 //	}
 //	func (wc WC) Err() error
 type WC = driver.WC

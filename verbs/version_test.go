@@ -41,6 +41,8 @@ func TestADriverOf10HasNothingNewer(t *testing.T) {
 	assert.Equal(t, -1, attr.NUMANode)
 	assert.Zero(t, attr.OnDemand)
 
+	refused(t, errOf(h.hca.CreateCQ(verbs.CQConfig{Timestamps: true})), errors.ErrUnsupported, "Timestamps")
+
 	qp, _ := h.pair(verbs.QPConfig{})
 	refused(t, errOf(qp.PostSend(verbs.SendWR{Op: verbs.OpAtomicWrite, Remote: h.mr.Remote()})), errors.ErrUnsupported, "the driver, which has verbs 1.0")
 	bind := verbs.Bind{Window: must(h.pd.AllocMW(verbs.MWType2)), Region: h.mr, Length: 8, Key: new(uint8(9))}

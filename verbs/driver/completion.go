@@ -26,6 +26,10 @@ type WC struct {
 	PKeyIndex    uint16
 	ServiceLevel uint8
 	PathBits     uint8
+
+	// Time is when the completion was added, in nanoseconds since 1970 on the host's
+	// clock, if its CQ has Timestamps. It is valid whatever the Status. Since 1.1.
+	Time int64
 }
 
 // Err returns nil if the request succeeded, and otherwise its Status.

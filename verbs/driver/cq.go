@@ -8,6 +8,8 @@ type CQConfig struct {
 	Depth  int
 	Vector int    // the completion vector
 	Cookie uint64 // names the CQ in events
+	// Timestamps asks for WC.Time. It is set only with FeatureTimestamps. Since 1.1.
+	Timestamps bool
 }
 
 // CQ is a completion queue and its hot path. Calls of Poll, Arm and ResizeCQ on

@@ -118,13 +118,14 @@ const (
 	// whose opcode the QP's transport lacks, and an atomic whose SGE has a wrong length.
 	// Other drivers are given no such request. Since 1.1.
 	FeatureChecksRequests
+	FeatureTimestamps // CQConfig.Timestamps; since 1.1
 )
 
 var featureNames = map[Features]string{
 	FeatureRC: "RC", FeatureUC: "UC", FeatureUD: "UD", FeatureRegister: "Register",
 	FeatureDMABuf: "DMABuf", FeatureResizeCQ: "ResizeCQ", FeatureSQD: "SQD", FeatureProbes: "Probes",
 	FeatureIWARP: "IWARP", FeatureReregister: "Reregister", FeatureRedirect: "Redirect",
-	FeatureChecksRequests: "ChecksRequests",
+	FeatureChecksRequests: "ChecksRequests", FeatureTimestamps: "Timestamps",
 }
 
 func (f Features) String() string { return names.Mask(f, featureNames) }

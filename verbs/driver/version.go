@@ -26,7 +26,7 @@ func KnownTo(version iface.Version) Known {
 		Features:  FeatureRC | FeatureUC | FeatureUD | FeatureRegister | FeatureDMABuf | FeatureResizeCQ | FeatureSQD,
 	}
 	if version >= version11 {
-		known.Features |= FeatureProbes | FeatureIWARP | FeatureReregister | FeatureRedirect | FeatureChecksRequests
+		known.Features |= FeatureProbes | FeatureIWARP | FeatureReregister | FeatureRedirect | FeatureChecksRequests | FeatureTimestamps
 	}
 	return known
 }

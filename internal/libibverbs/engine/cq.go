@@ -36,6 +36,9 @@ func checkSize[N C.int | C.uint32_t](field string, size N, least, most int) erro
 	return nil
 }
 
+// The device's clock is the host's, so both flags ask for the same.
+const timestampFlags = C.IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | C.IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK
+
 //export verbena_create_cq
 func verbena_create_cq(c *C.struct_ibv_context, attr *C.struct_ibv_cq_init_attr_ex) C.long {
 	switch {
@@ -43,7 +46,7 @@ func verbena_create_cq(c *C.struct_ibv_context, attr *C.struct_ibv_cq_init_attr_
 		return status(fmt.Errorf("a CQ with comp_mask %#x: %w", attr.comp_mask, errors.ErrUnsupported))
 	case attr.comp_mask != 0 && attr.flags&^C.IBV_CREATE_CQ_ATTR_SINGLE_THREADED != 0:
 		return status(fmt.Errorf("a CQ with flags %#x: %w", attr.flags, errors.ErrUnsupported))
-	case attr.wc_flags&^C.IBV_WC_STANDARD_FLAGS != 0:
+	case attr.wc_flags&^(C.IBV_WC_STANDARD_FLAGS|timestampFlags) != 0:
 		return status(fmt.Errorf("a CQ with wc_flags %#x: %w", attr.wc_flags, errors.ErrUnsupported))
 	}
 	return pointer(createCQ(c, attr))
@@ -68,7 +71,7 @@ func createCQ(c *C.struct_ibv_context, attr *C.struct_ibv_cq_init_attr_ex) (*C.s
 			return nil, err
 		}
 	}
-	inner, err := ctx.hca.CreateCQ(verbs.CQConfig{Depth: int(attr.cqe), Vector: int(attr.comp_vector)})
+	inner, err := ctx.hca.CreateCQ(verbs.CQConfig{Depth: int(attr.cqe), Vector: int(attr.comp_vector), Timestamps: attr.wc_flags&timestampFlags != 0})
 	if err != nil {
 		return nil, err
 	}
@@ -137,6 +140,25 @@ func verbena_poll_cq(c *C.struct_ibv_cq, most C.int, first *C.struct_ibv_wc) C.l
 		q.waiting.resume()
 	}
 	return C.long(polled)
+}
+
+// verbena_poll_next makes the next completion the current one of an extended CQ.
+//
+//export verbena_poll_next
+func verbena_poll_next(c *C.struct_verbena_cq) C.long {
+	q, err := find[cq](c)
+	if err != nil {
+		return status(err)
+	}
+	var wcs [1]verbs.WC
+	n, err := q.Poll(wcs[:])
+	if n == 0 {
+		return status(err)
+	}
+	q.context.device.translateCompletion(&c.current, &wcs[0])
+	c.time = C.uint64_t(wcs[0].Time)
+	q.waiting.resume()
+	return 1
 }
 
 func (d *device) translateCompletion(out *C.struct_ibv_wc, wc *verbs.WC) {

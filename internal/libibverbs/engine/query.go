@@ -39,6 +39,10 @@ func verbena_query_device(c *C.struct_ibv_context, out *C.struct_ibv_device_attr
 		odp_caps:            onDemandCaps(attr.OnDemand),
 		xrc_odp_caps:        C.uint32_t(attr.OnDemand.XRC),
 	}
+	if attr.Features&verbs.FeatureTimestamps != 0 {
+		extended.completion_timestamp_mask = math.MaxInt64
+		extended.hca_core_clock = 1_000_000 // in kHz, so a tick is a nanosecond
+	}
 	copyOut(out, size, &extended)
 	return 0
 }

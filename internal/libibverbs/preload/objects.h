@@ -29,6 +29,7 @@ struct verbena_link {
 struct verbena_cq {
 	struct ibv_cq_ex ex;
 	struct ibv_wc current; // what ibv_wc_read_* read
+	uint64_t time;         // of current
 };
 
 // The requests between ibv_wr_start and ibv_wr_complete. Each has its own part of

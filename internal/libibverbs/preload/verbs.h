@@ -68,6 +68,7 @@ long verbena_ack_async_event(struct ibv_async_event *event);
 long verbena_take_cq_event(struct ibv_comp_channel *channel);
 long verbena_ack_cq_events(struct ibv_cq *cq, unsigned count);
 long verbena_create_cq(struct ibv_context *c, struct ibv_cq_init_attr_ex *attr);
+long verbena_poll_next(struct verbena_cq *cq);
 long verbena_create_qp_ex(struct ibv_context *c, struct ibv_qp_init_attr_ex *attr);
 long verbena_post_batch(struct ibv_qp *qp, struct ibv_send_wr *wr);
 long verbena_attach_mcast(struct ibv_qp *qp, union ibv_gid *gid, uint16_t lid);

@@ -28,7 +28,7 @@ static struct ibv_wc *current(struct ibv_cq_ex *cq)
 
 static int next_poll(struct ibv_cq_ex *cq)
 {
-	long polled = ENGINE(verbena_poll_cq, ibv_cq_ex_to_cq(cq), 1, current(cq));
+	long polled = ENGINE(verbena_poll_next, (struct verbena_cq *)cq);
 	if (polled <= 0)
 		return polled == 0 ? ENOENT : -polled;
 	cq->wr_id = current(cq)->wr_id;
@@ -60,6 +60,11 @@ static void end_poll(struct ibv_cq_ex *cq)
 #define DEFINE_READER(type, field) static type read_##field(struct ibv_cq_ex *cq) { return current(cq)->field; }
 FIELDS(DEFINE_READER)
 
+static uint64_t read_time(struct ibv_cq_ex *cq)
+{
+	return ((struct verbena_cq *)cq)->time;
+}
+
 struct ibv_cq_ex *create_cq_ex(struct ibv_context *c, struct ibv_cq_init_attr_ex *attr)
 {
 	struct ibv_cq_ex *cq = or_null(ENGINE(verbena_create_cq, c, attr));
@@ -71,6 +76,8 @@ struct ibv_cq_ex *create_cq_ex(struct ibv_context *c, struct ibv_cq_init_attr_ex
 	cq->end_poll = end_poll;
 #define SET_READER(type, field) cq->read_##field = read_##field;
 	FIELDS(SET_READER)
+	cq->read_completion_ts = read_time;
+	cq->read_completion_wallclock_ns = read_time;
 	return cq;
 }
 

@@ -222,7 +222,7 @@ func TestRecordsHaveEveryField(t *testing.T) {
 		new(driver.RecvWR): "ID SGL",
 		new(driver.SGE):    "Addr Length LKey",
 		new(driver.Bind):   "MW MR Addr Length Access RKey",
-		new(driver.WC):     "ID Status Op Flags Len Imm QPN VendorErr SrcQPN SrcLID SrcUDPPort PKeyIndex ServiceLevel PathBits",
+		new(driver.WC):     "ID Status Op Flags Len Imm QPN VendorErr SrcQPN SrcLID SrcUDPPort PKeyIndex ServiceLevel PathBits Time",
 	} {
 		var names []string
 		for field := range reflect.TypeOf(sample).Elem().Fields() {

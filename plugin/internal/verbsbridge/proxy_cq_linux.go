@@ -24,10 +24,11 @@ var errPoll = errors.New("the plugin's driver cannot poll the CQ; its log tells 
 
 // completionQueue is the host's end of a CQ.
 type completionQueue struct {
-	out     *outbox
-	ledgers *ledgers
-	ring    *bridge.Ring
-	handle  handle
+	out        *outbox
+	ledgers    *ledgers
+	ring       *bridge.Ring
+	handle     handle
+	timestamps bool
 
 	empty    uint // polls in a row
 	notified chan struct{}
@@ -80,8 +81,8 @@ func (q *completionQueue) take(wcs []driver.WC) (n int, err error) {
 		if record == nil {
 			return n, err
 		}
-		if !fits(record, completionLen) {
-			return n, fmt.Errorf("%w: a completion of %d bytes, and the agreed version has %d", bridge.ErrRing, len(record), completionLen)
+		if known := completionLenOf(q.timestamps); !fits(record, known) {
+			return n, fmt.Errorf("%w: a completion of %d bytes, and the agreed version has %d", bridge.ErrRing, len(record), known)
 		}
 		getCompletion(record, &wcs[n])
 		if q.ledgers.redeem(&wcs[n]) {

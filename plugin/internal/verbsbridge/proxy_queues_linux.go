@@ -18,6 +18,7 @@ func (p *proxy) createCQ(hca any, config driver.CQConfig) (driver.CQ, error) {
 	defer shmem.CloseFD(fd)
 	cq, err := createCQ.Call(p.c, hca, config, fd)
 	q := &completionQueue{out: &p.out, ledgers: &p.ledgers, ring: ring, handle: bridge.HandleOf(cq.Handle), notified: make(chan struct{}, 1)}
+	q.timestamps = config.Timestamps
 	if err == nil {
 		err = keep(p, p.cqs, q.handle, q)
 	}

@@ -23,6 +23,7 @@ type watchedCQ struct {
 	fault        uint32
 	watched      bool
 	xrc          bool // an XRC SRQ completes into it
+	timestamps   bool
 	news         bool // a completion has left the driver since the last notification
 
 	// A goroutine waits for the driver's notification while the CQ is armed.
@@ -54,7 +55,7 @@ func (p *pump) transfer(q *watchedCQ) (moved bool) {
 	more := true
 	for !p.stopped {
 		for len(q.held) > 0 {
-			record, err := q.ring.Reserve(completionLen)
+			record, err := q.ring.Reserve(completionLenOf(q.timestamps))
 			if err != nil {
 				p.stop(fmt.Errorf("the host's completions: %w", err))
 			}

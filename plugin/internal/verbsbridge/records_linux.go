@@ -57,6 +57,7 @@ const (
 	sgeLen        = 16
 	bindLen       = 40
 	completionLen = 40 // the least; a later version may append fields
+	stampedLen    = 48 // a completion that has a time, since 1.1
 	atomicLen     = 8  // what an atomic acts on
 	// completionSpace is what a completion takes of its ring.
 	completionSpace = 64
@@ -159,6 +160,7 @@ func getBind(b []byte, bind *driver.Bind) (mw, mr handle) {
 	return handle(little.Uint64(b)), handle(little.Uint64(b[8:]))
 }
 
+// putCompletion writes the time only if b has room for it.
 func putCompletion(b []byte, wc *driver.WC) {
 	_ = b[completionLen-1]
 	little.PutUint64(b, wc.ID)
@@ -173,6 +175,9 @@ func putCompletion(b []byte, wc *driver.WC) {
 	little.PutUint16(b[34:], wc.SrcUDPPort)
 	little.PutUint16(b[36:], wc.PKeyIndex)
 	b[38], b[39] = wc.ServiceLevel, wc.PathBits
+	if len(b) >= stampedLen {
+		little.PutUint64(b[completionLen:], uint64(wc.Time))
+	}
 }
 
 func getCompletion(b []byte, wc *driver.WC) {
@@ -182,4 +187,16 @@ func getCompletion(b []byte, wc *driver.WC) {
 	wc.VendorErr, wc.SrcQPN = little.Uint32(b[24:]), little.Uint32(b[28:])
 	wc.SrcLID, wc.SrcUDPPort, wc.PKeyIndex = little.Uint16(b[32:]), little.Uint16(b[34:]), little.Uint16(b[36:])
 	wc.ServiceLevel, wc.PathBits = b[38], b[39]
+	wc.Time = 0
+	if len(b) >= stampedLen {
+		wc.Time = int64(little.Uint64(b[completionLen:]))
+	}
+}
+
+// completionLenOf returns the length of the completions of a CQ.
+func completionLenOf(timestamps bool) int {
+	if timestamps {
+		return stampedLen
+	}
+	return completionLen
 }

@@ -41,7 +41,7 @@ func (st *stub) createCQ(c object.Call, config driver.CQConfig) (driver.CQ, erro
 		ring.Close()
 		return driver.CQ{}, err
 	}
-	q := &watchedCQ{CQ: cq, handle: st.s.Put(kindCQ, cq.Handle), ring: ring}
+	q := &watchedCQ{CQ: cq, handle: st.s.Put(kindCQ, cq.Handle), ring: ring, timestamps: config.Timestamps}
 	st.admit(q)
 	cq.Handle = q.handle
 	return cq, nil

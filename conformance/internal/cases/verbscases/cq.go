@@ -2,7 +2,9 @@ package verbscases
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/verbena/verbena/conformance/internal/rig"
 	"github.com/verbena/verbena/conformance/internal/suite"
@@ -81,6 +83,22 @@ func completionQueues(l *list) {
 		p.Works()
 		p.B.RecvCQ.Notified()
 	})
+
+	l.source = contract("WC")
+	l.loop("timestamps", "In a CQ with time stamps, a completion has the time at which it was added, not that of the poll.", rc.parts(func(_, b *rig.End) {
+		var err error
+		b.RecvCQ, err = b.TryCQ(driver.CQConfig{Depth: 64, Timestamps: true})
+		b.Must(err, "CreateCQ")
+	}), func(t *suite.T, p *rig.Pair) {
+		earliest := time.Now().UnixNano()
+		xs := queued(p, 3)
+		latest := time.Now().UnixNano()
+		for _, x := range xs {
+			at := p.B.RecvCQ.Expect(x.Recv.ID, success).Time
+			t.That(earliest <= at && at <= latest, "the time", fmt.Sprint(earliest, " to ", latest), at)
+			earliest = at
+		}
+	}, hasTimestamps)
 
 	l.source = both(contract("CQ.Poll"), manual("ibv_poll_cq"))
 	l.host("poll/new", "A new CQ is empty, even where a used one was.", func(_ *suite.T, h *rig.Host) {

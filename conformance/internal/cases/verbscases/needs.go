@@ -22,6 +22,7 @@ var (
 	hasReregister = hasFeature("reregister", driver.FeatureReregister)
 	hasRedirect   = hasFeature("redirect", driver.FeatureRedirect)
 	hasChecks     = hasFeature("checks-requests", driver.FeatureChecksRequests)
+	hasTimestamps = hasFeature("timestamps", driver.FeatureTimestamps)
 	hasXRC        = suite.Interface("xrc", xrcdriver.Def.GUID())
 
 	hasWrite    = write.need()

@@ -34,6 +34,7 @@ func (d *Device) createCQ(hca driver.Handle, config driver.CQConfig) (driver.CQ,
 		c := &cq{d: d, notified: make(chan struct{}, 1), depth: config.Depth}
 		c.parts.Store(new([]*lane.CQ))
 		c.Raise = hca.(*owner).raiser(config.Cookie)
+		c.Timestamps = config.Timestamps
 		c.Notify = func() { signal(c.notified) }
 		return driver.CQ{Handle: c, Depth: config.Depth, Poll: c.poll, Arm: c.arm, Wait: c.wait}, nil
 	})

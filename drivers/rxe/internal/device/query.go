@@ -24,7 +24,7 @@ func (d *Device) queryDevice(driver.Handle) (driver.DeviceAttr, error) {
 			driver.DeviceRNRNAK | driver.DeviceResizeSRQ | driver.DeviceMemoryWindow | driver.DeviceMemoryWindowType2B | driver.DeviceExtendedRC |
 			driver.DeviceAtomicWrite,
 		Features: driver.FeatureRC | driver.FeatureUC | driver.FeatureUD | driver.FeatureRegister | driver.FeatureResizeCQ | driver.FeatureSQD |
-			driver.FeatureProbes | driver.FeatureReregister | driver.FeatureRedirect | driver.FeatureChecksRequests,
+			driver.FeatureProbes | driver.FeatureReregister | driver.FeatureRedirect | driver.FeatureChecksRequests | driver.FeatureTimestamps,
 		Opcodes: queue.Opcodes, Atomics: driver.AtomicDevice,
 
 		MaxPD: queue.MaxPD, MaxMR: queue.MaxMR, MaxMRSize: queue.MaxMRSize, PageSizes: -uint64(os.Getpagesize()),

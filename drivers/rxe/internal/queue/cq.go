@@ -2,6 +2,7 @@ package queue
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/verbena/verbena/verbs/driver"
 )
@@ -13,6 +14,8 @@ type CQ struct {
 	// Both are called under a lane's lock.
 	Notify func()
 	Raise  func(driver.EventType)
+	// Timestamps says that completions get their Time.
+	Timestamps bool
 
 	// arming has the armed bits, and above them the number of notifications given.
 	// One word holds both, so that of several lanes only one answers an arming.
@@ -161,6 +164,9 @@ func (q *QP) complete(p *CQPart, id uint64, op driver.WCOpcode, status driver.St
 	c.Op = op
 	c.QPN = q.Num
 	p.tail++
+	if cq.Timestamps {
+		c.Time = time.Now().UnixNano()
+	}
 	arming := cq.arming.Load()
 	c.mark = arming&^armedBits | armedAll
 	if solicited || status != driver.StatusSuccess {
