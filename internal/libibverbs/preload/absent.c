@@ -39,13 +39,12 @@ MINUS_ONE(ibv_get_device_index) MINUS_ONE(ibv_resolve_eth_l2_from_gid) MINUS_ONE
 MINUS_ONE(ibv_export_buf_dmabuf_fd)
 #define NO_OBJECT(name) ALIAS(name, with_null)
 NO_OBJECT(ibv_import_device) NO_OBJECT(ibv_import_pd) NO_OBJECT(ibv_import_mr) NO_OBJECT(ibv_import_dm)
-NO_OBJECT(ibv_alloc_dmah) NO_OBJECT(ibv_reg_mr_ex) NO_OBJECT(ibv_alloc_buf) NO_OBJECT(ibv_reg_buf_mr)
-NO_OBJECT(ibv_create_comp_cntr)
+NO_OBJECT(ibv_alloc_dmah) NO_OBJECT(ibv_create_comp_cntr)
 
 // These free what cannot have been made, or prepare for a fork, which needs nothing.
 // ibv_query_qp_data_in_order promises no order by its 0.
 #define ZERO(name) ALIAS(name, with_zero)
-ZERO(ibv_unimport_pd) ZERO(ibv_unimport_mr) ZERO(ibv_unimport_dm) ZERO(ibv_free_buf) ZERO(ibv_fork_init)
+ZERO(ibv_unimport_pd) ZERO(ibv_unimport_mr) ZERO(ibv_unimport_dm) ZERO(ibv_fork_init)
 ZERO(ibv_dontfork_range) ZERO(ibv_dofork_range) ZERO(ibv_query_qp_data_in_order)
 
 int ibv_is_fork_initialized(void)

@@ -5,11 +5,20 @@ package cprograms
 import (
 	"slices"
 	"testing"
+
+	"github.com/verbena/verbena/internal/rig/rdmacore"
 )
 
 func TestRegions(t *testing.T) {
 	t.Parallel()
 	command(compile(t, "memory_regions.c"), "kinds", "bad", "unusual", "changed").run(t)
+}
+
+// The ibv_rc_pingpong of rdma-core 65 takes its memory so.
+func TestBuffersOfRecentReleases(t *testing.T) {
+	t.Parallel()
+	recent := rdmacore.Dir(t)
+	command(compile(t, "memory_buffers.c", "-I"+recent+"/include", "-L"+recent+"/lib"), "buffers", "extended").run(t)
 }
 
 // withAnyAllocator are the scenarios of memory_lost.c that do not depend on glibc's malloc.

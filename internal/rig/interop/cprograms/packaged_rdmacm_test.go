@@ -52,7 +52,8 @@ func TestPackagedFio(t *testing.T) {
 	for verb, device := range map[string]string{"write": sharedMemory, "read": udp, "send": udp} {
 		t.Run(verb, func(t *testing.T) {
 			t.Parallel()
-			const line = "fio --name=job --ioengine=rdma --port=%s --bs=64k --size=2m %s"
+			// Always the system's: conda-forge's has no rdma engine.
+			const line = "/usr/bin/fio --name=job --ioengine=rdma --port=%s --bs=64k --size=2m %s"
 			port := freePort(t)
 			_, client := pair(t,
 				packaged(device, line, port, "--rw=read --iodepth=16"), holdsCMPort(port),

@@ -15,7 +15,14 @@ import (
 )
 
 // onlyVerbs leaves UCX no way to another process but the device. It connects RC through UD.
-var onlyVerbs = []string{"UCX_TLS=rc_verbs,ud_verbs,self", "UCX_NET_DEVICES=rxe_user:1"}
+func onlyVerbs() []string {
+	settings := []string{"UCX_TLS=rc_verbs,ud_verbs,self", "UCX_NET_DEVICES=rxe_user:1"}
+	if *otherRelease != "" {
+		// UCX 1.22 fences by a read with a key that only mlx5 devices have, on any device.
+		settings = append(settings, "UCX_FENCE_MODE=weak")
+	}
+	return settings
+}
 
 func TestPackagedUCX(t *testing.T) {
 	t.Parallel()
@@ -39,7 +46,7 @@ func ucxPerftest(t *testing.T, device, options string) {
 	t.Helper()
 	port := freePort(t)
 	p := packaged(device, "ucx_perftest %s -n %d -w 2 -f -p %s", options, exchanges, port)
-	p.env = append(p.env, onlyVerbs...)
+	p.env = append(p.env, onlyVerbs()...)
 	server, client := pair(t, p, listensOnTCP(port), p.to("127.0.0.1"))
 	assert.Regexp(t, fmt.Sprintf(`(?m)^(Final:)? +%d +\d`, exchanges), client)
 	assert.NotContains(t, server+client, "ERROR")
@@ -55,7 +62,7 @@ func TestPackagedOpenMPIWithLoss(t *testing.T) {
 	)
 	p := packaged("rxe:loss=0.01", "mpirun --oversubscribe -n %d %s %s %[4]srx_bytes %[4]sdrop_injected %[4]sretransmits",
 		ranks, overUCX, compileMPI(t, "mpi_checked.c"), counters)
-	p.env = append(p.env, onlyVerbs...)
+	p.env = append(p.env, onlyVerbs()...)
 	output := p.run(t)
 
 	counter := func(rank int, name string) int {
