@@ -81,6 +81,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	CONTEXT_VERBS(SET_OP)
 #define SET_EXTENDED(failure, result, name, parameters, arguments) extended->name = name;
 	EXTENDED_VERBS(SET_EXTENDED)
+	c->ops.poll_cq = poll_cq;
 	c->ops._compat_query_device = ibv_query_device;
 	c->ops._compat_query_port = ibv_query_port;
 	c->abi_compat = __VERBS_ABI_IS_EXTENDED;

@@ -37,7 +37,6 @@
 	X(or_null, struct ibv_mw *, alloc_mw, (struct ibv_pd *pd, enum ibv_mw_type type), (pd, type)) \
 	X(or_errno, int, bind_mw, (struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind), (qp, mw, bind)) \
 	X(or_errno, int, dealloc_mw, (struct ibv_mw *mw), (mw)) \
-	X((int), int, poll_cq, (struct ibv_cq *cq, int most, struct ibv_wc *wcs), (cq, most, wcs)) \
 	X(or_errno, int, req_notify_cq, (struct ibv_cq *cq, int solicited_only), (cq, solicited_only)) \
 	X(or_errno, int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad)) \
 	X(or_errno, int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad)) \
@@ -65,6 +64,7 @@ long verbena_query_gid_entry(struct ibv_context *c, uint32_t port, uint32_t inde
 long verbena_query_gid_table(struct ibv_context *c, struct ibv_gid_entry *entries, size_t most, size_t size);
 long verbena_take_async_event(struct ibv_context *c, struct ibv_async_event *event);
 long verbena_ack_async_event(struct ibv_async_event *event);
+long verbena_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);
 long verbena_take_cq_event(struct ibv_comp_channel *channel);
 long verbena_ack_cq_events(struct ibv_cq *cq, unsigned count);
 long verbena_create_cq(struct ibv_context *c, struct ibv_cq_init_attr_ex *attr);
@@ -75,6 +75,7 @@ long verbena_attach_mcast(struct ibv_qp *qp, union ibv_gid *gid, uint16_t lid);
 long verbena_detach_mcast(struct ibv_qp *qp, union ibv_gid *gid, uint16_t lid);
 
 // In verbs_cq.c and verbs_qp.c.
+INTERNAL int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);
 INTERNAL struct ibv_cq_ex *create_cq_ex(struct ibv_context *c, struct ibv_cq_init_attr_ex *attr);
 INTERNAL struct ibv_qp *create_qp_ex(struct ibv_context *c, struct ibv_qp_init_attr_ex *attr);
 

@@ -1,4 +1,6 @@
-// Completion events, and the extended calls that poll.
+// Polls, plain and extended, and completion events.
+#include <sched.h>
+
 #include "verbs.h"
 
 int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void **user)
@@ -21,6 +23,27 @@ void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count)
 	ENGINE(verbena_ack_cq_events, cq, count);
 }
 
+// An adapter works while programs spin, but here the peer's process has to run. So a thread
+// that polls in vain offers its processor every few microseconds. Otherwise, with more
+// processes than processors, each message would wait for the end of a time slice.
+static long paced(long polled)
+{
+	enum { EMPTY_POLLS_PER_YIELD = 32 };
+	static __thread unsigned empty __attribute__((tls_model("initial-exec")));
+
+	empty = polled == 0 ? empty + 1 : 0;
+	if (empty == EMPTY_POLLS_PER_YIELD) {
+		empty = 0;
+		sched_yield();
+	}
+	return polled;
+}
+
+int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return paced(ENGINE(verbena_poll_cq, cq, most, wcs));
+}
+
 static struct ibv_wc *current(struct ibv_cq_ex *cq)
 {
 	return &((struct verbena_cq *)cq)->current;
@@ -28,7 +51,7 @@ static struct ibv_wc *current(struct ibv_cq_ex *cq)
 
 static int next_poll(struct ibv_cq_ex *cq)
 {
-	long polled = ENGINE(verbena_poll_next, (struct verbena_cq *)cq);
+	long polled = paced(ENGINE(verbena_poll_next, (struct verbena_cq *)cq));
 	if (polled <= 0)
 		return polled == 0 ? ENOENT : -polled;
 	cq->wr_id = current(cq)->wr_id;
