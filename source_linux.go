@@ -12,7 +12,7 @@ import (
 //go:embed drivers/internal drivers/mlx drivers/pvrdma drivers/rxe drivers/uverbs
 //go:embed internal/faults internal/gidtable internal/hostport internal/kernel internal/libibverbs
 //go:embed internal/liveness internal/madmux internal/memprobe internal/names internal/netwatch
-//go:embed internal/pcap internal/qphook internal/shmem internal/spin internal/termtext
+//go:embed internal/ownfd internal/pcap internal/qphook internal/shmem internal/spin internal/termtext
 var files embed.FS
 
 func init() { source.Files = files }

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 )
 
 const node = "/dev/infiniband/rdma_cm"

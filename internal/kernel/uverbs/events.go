@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/iface"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/verbena/verbena/iface"
 	"github.com/verbena/verbena/internal/kernel/uverbs/abi"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 )
 
 // OpenNode opens the device's character device.

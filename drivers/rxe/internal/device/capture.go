@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 	"github.com/verbena/verbena/internal/pcap"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/verbena/verbena/drivers/rxe/internal/lane"
 	"github.com/verbena/verbena/drivers/rxe/internal/queue"
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 	xrc "github.com/verbena/verbena/xrc/driver"
 )

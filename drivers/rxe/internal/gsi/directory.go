@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/verbena/verbena/cm/driver"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 )
 
 // Every process has a device of its own somewhere on loopback, yet all expect to

@@ -6,7 +6,7 @@ import (
 	"syscall"
 
 	"github.com/verbena/verbena/cm/driver"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 )
 
 // noticeSocket returns an abstract name, which like loopback belongs to the

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 	"github.com/verbena/verbena/internal/shmem"
 )
 

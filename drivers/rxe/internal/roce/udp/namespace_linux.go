@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 )
 
 // newBeside returns a new socket in the network namespace of fd. A program may have

@@ -11,7 +11,7 @@ import (
 
 	"github.com/verbena/verbena/drivers/rxe/internal/roce/wire"
 	"github.com/verbena/verbena/drivers/rxe/internal/watch"
-	"github.com/verbena/verbena/internal/libibverbs/ownfd"
+	"github.com/verbena/verbena/internal/ownfd"
 	"github.com/verbena/verbena/verbs/driver"
 )
 
