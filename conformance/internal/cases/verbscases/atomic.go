@@ -73,7 +73,7 @@ func atomics(l *list) {
 	l.pair("unaligned-result", "The old value of an atomic can go to any local address.", rc, func(_ *suite.T, p *rig.Pair) {
 		p.Do(p.Plan(driver.OpFetchAdd, 8).From(p.A.Mem.Take(16).Part(3, 8)))
 	}, hasAtomics)
-	l.pair("short-result", "An atomic whose SGE is shorter than 8 bytes fails, and writes nothing beyond it.", rc, func(_ *suite.T, p *rig.Pair) {
+	l.loop("short-result", "An atomic whose SGE is shorter than 8 bytes fails, and writes nothing beyond it.", rc, func(_ *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpFetchAdd, 8)
 		x.WR.SGL[0].Length = 4
 		fails(p, x, driver.StatusLocalLength, driver.StatusLocalProtection)

@@ -59,7 +59,7 @@ func unreliableConnection(l *list) {
 		p.Do(p.Plan(driver.OpWrite, 16))
 		p.Works()
 	}, hasWrite)
-	l.pair("wrong-opcode", "A read on UC fails, and changes no memory.", uc, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
+	l.loop("wrong-opcode", "A read on UC fails, and changes no memory.", uc, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
 	l.pair("receive-too-short", "A UC send that is longer than its receive writes nothing beyond it, and never arrives as a success.", uc, func(_ *suite.T, p *rig.Pair) {
 		tooShort(p)
 	})
@@ -204,7 +204,7 @@ func datagrams(l *list) {
 	})
 	l.pair("receive-too-short", "A datagram that does not fit its receive after the 40 bytes of header writes nothing beyond it, and never arrives as a success.",
 		ud, func(_ *suite.T, p *rig.Pair) { tooShort(p) })
-	l.pair("wrong-opcode", "A read on UD fails, and changes no memory.", ud, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
+	l.loop("wrong-opcode", "A read on UD fails, and changes no memory.", ud, func(_ *suite.T, p *rig.Pair) { readFails(p) }, hasChecks)
 	l.pair("longer-than-mtu", "A datagram that is longer than the port's MTU is not sent.", ud, func(t *suite.T, p *rig.Pair) {
 		x := p.Plan(driver.OpSend, p.A.Port.ActiveMTU.Bytes()+1)
 		p.PostRecvs(x)
