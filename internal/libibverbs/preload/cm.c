@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -21,6 +22,7 @@ struct channel {
 	uint64_t inode;
 	// The process that opened it. Unlike a generation, this differs after vfork too.
 	pid_t owner;
+	pthread_mutex_t turn; // see call_in_turn
 };
 
 // Linux's default bound on descriptor numbers. Only the pages in use take memory.
@@ -80,6 +82,7 @@ int cm_open(int flags)
 	if (flags & O_NONBLOCK)
 		fcntl(fd, F_SETFL, O_NONBLOCK);
 	channels[fd].owner = getpid();
+	pthread_mutex_init(&channels[fd].turn, NULL);
 	__atomic_store_n(&channels[fd].inode, socket_inode(fd), __ATOMIC_RELEASE);
 	return fd;
 }
@@ -113,6 +116,19 @@ static long wait_on_closed_channel(void)
 	return -EINTR;
 }
 
+// A thread that has polled a channel and asks for the event blocks for ever if another
+// destroys the event's ID first, as the rping of rdma-core 65 may. In the kernel the first
+// to ask wins. The way into the engine can take milliseconds, so the order is settled here.
+static long call_in_turn(struct channel *channel, int fd, const void *command, size_t size)
+{
+	engine_enter(); // so that no signal handler runs, and no exit holds the thread, while it has the lock
+	pthread_mutex_lock(&channel->turn);
+	long result = ENGINE(verbena_cm_write, fd, (uintptr_t)command, size);
+	pthread_mutex_unlock(&channel->turn);
+	engine_leave();
+	return result;
+}
+
 static long run_command(struct channel *channel, int fd, const void *command, size_t size)
 {
 	// The kernel, too, takes no command from a process that has inherited the channel.
@@ -120,7 +136,7 @@ static long run_command(struct channel *channel, int fd, const void *command, si
 		return -EACCES;
 
 	uint64_t inode = __atomic_load_n(&channel->inode, __ATOMIC_RELAXED);
-	long result = ENGINE(verbena_cm_write, fd, (uintptr_t)command, size);
+	long result = call_in_turn(channel, fd, command, size);
 	while (result == -EAGAIN) { // GET_EVENT has found none
 		result = engine_wait(fd);
 		if (__atomic_load_n(&channel->inode, __ATOMIC_ACQUIRE) != inode)
