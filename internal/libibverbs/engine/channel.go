@@ -64,6 +64,8 @@ func (ch *channel) use(change C.int) C.int {
 // notifier passes the notifications of a CQ to its channel.
 type notifier struct {
 	channel *channel
+	// armed has a value for each wait to come. It needs room for two: the first wait may
+	// end with the notification of an earlier arming, while the CQ is armed again.
 	armed   chan struct{}
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -71,7 +73,7 @@ type notifier struct {
 
 func (ch *channel) notifyFor(q *cq) *notifier {
 	ctx, cancel := context.WithCancel(context.Background())
-	n := &notifier{channel: ch, armed: make(chan struct{}, 1), cancel: cancel}
+	n := &notifier{channel: ch, armed: make(chan struct{}, 2), cancel: cancel}
 	ch.use(1)
 	n.running.Go(func() {
 		for {

@@ -177,6 +177,6 @@ func copyOut[S any](to *S, size C.size_t, from *S) {
 // union returns the member of a C union that has type T.
 func union[T, U any](u *U) *T { return (*T)(unsafe.Pointer(u)) }
 
-// copyUser copies the pointer that a program attaches to an object. It may be any
-// number, which Go must not see as a pointer.
-func copyUser(to, from *unsafe.Pointer) { *union[uintptr](to) = *union[uintptr](from) }
+// copyPointer copies a pointer field of a C struct as a number. Either side may be
+// uninitialised or no pointer at all, and an assignment would show both to the garbage collector.
+func copyPointer[P any](to, from *P) { *union[uintptr](to) = *union[uintptr](from) }

@@ -21,9 +21,10 @@ import (
 type qp struct {
 	object
 	*verbs.QP
-	c    *C.struct_ibv_qp
-	send sendQueue
-	recv recvQueue
+	c        *C.struct_ibv_qp
+	send     sendQueue
+	recv     recvQueue
+	attached attachments
 	// gidIndex is the one that the program gave, of those that show the same GID.
 	gidIndex atomic.Uint32
 }
@@ -109,7 +110,7 @@ func createQP(attr *C.struct_ibv_qp_init_attr, c *C.struct_ibv_pd, xrcd *C.struc
 		return nil, err
 	}
 	q.c.pd = c // also of an XRC receive QP, which does not use it: librdmacm reads it back
-	copyUser(&q.c.qp_context, &attr.qp_context)
+	copyPointer(&q.c.qp_context, &attr.qp_context)
 	attr.cap = capacities(q.Cap())
 	return q, nil
 }
@@ -152,8 +153,8 @@ func (q *qp) createInPD(c *C.struct_ibv_pd, kind verbs.QPType, attr *C.struct_ib
 	}
 	q.publish(q.pd.context)
 	q.c.send_cq = attr.send_cq
-	q.c.recv_cq = attr.recv_cq
-	q.c.srq = attr.srq
+	copyPointer(&q.c.recv_cq, &attr.recv_cq) // an XRC send QP needs neither of these
+	copyPointer(&q.c.srq, &attr.srq)
 	return nil
 }
 
@@ -236,6 +237,9 @@ func capacities(sizes verbs.QPCap) C.struct_ibv_qp_cap {
 //export verbena_destroy_qp
 func verbena_destroy_qp(c *C.struct_ibv_qp) C.long {
 	return destroy(c, findQP, func(q *qp) error {
+		if n := q.attached.count(); n > 0 {
+			return fmt.Errorf("the QP is %w by %d multicast groups; detach it first", verbs.ErrBusy, n)
+		}
 		if err := q.Close(); err != nil {
 			return err
 		}
@@ -246,22 +250,4 @@ func verbena_destroy_qp(c *C.struct_ibv_qp) C.long {
 		C.free(unsafe.Pointer(batch.data))
 		return nil
 	})
-}
-
-//export verbena_attach_mcast
-func verbena_attach_mcast(c *C.struct_ibv_qp, group *C.union_ibv_gid, lid C.uint16_t) C.long {
-	q, err := findQP(c)
-	if err != nil {
-		return status(err)
-	}
-	return status(q.AttachMulticast(verbs.GID(*group), uint16(lid)))
-}
-
-//export verbena_detach_mcast
-func verbena_detach_mcast(c *C.struct_ibv_qp, group *C.union_ibv_gid, lid C.uint16_t) C.long {
-	q, err := findQP(c)
-	if err != nil {
-		return status(err)
-	}
-	return status(q.DetachMulticast(verbs.GID(*group), uint16(lid)))
 }

@@ -115,10 +115,10 @@ func verbena_query_qp(c *C.struct_ibv_qp, out *C.struct_ibv_qp_attr, _ C.int, cr
 	copyOut(out, C.size_t(unsafe.Offsetof(shown.rate_limit)), &shown)
 	c.state = shown.qp_state
 	if created != nil {
-		copyUser(&created.qp_context, &c.qp_context)
-		created.send_cq = c.send_cq
-		created.recv_cq = c.recv_cq
-		created.srq = c.srq
+		copyPointer(&created.qp_context, &c.qp_context)
+		copyPointer(&created.send_cq, &c.send_cq)
+		copyPointer(&created.recv_cq, &c.recv_cq)
+		copyPointer(&created.srq, &c.srq)
 		created.cap = shown.cap
 		created.qp_type = c.qp_type
 		created.sq_sig_all = flag[C.int](q.send.signalAll)

@@ -73,8 +73,8 @@ func (q *recvQueue) translate(wr *C.struct_ibv_recv_wr) error {
 
 // refuse tells the program which request a post has failed at.
 func refuse[WR any](bad **WR, wr *WR, err error) C.long {
-	if err != nil && bad != nil {
-		*union[uintptr](bad) = uintptr(unsafe.Pointer(wr)) // what it held may be no pointer
+	if err != nil {
+		*bad = wr
 	}
 	return status(err)
 }

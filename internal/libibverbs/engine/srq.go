@@ -91,7 +91,7 @@ func (p *pd) createSRQ(attr *C.struct_ibv_srq_init_attr, create func(*srq, verbs
 	c.context = p.context.c
 	c.pd = p.c
 	c.handle = s.handle
-	copyUser(&c.srq_context, &attr.srq_context)
+	copyPointer(&c.srq_context, &attr.srq_context)
 	return c, nil
 }
 

@@ -65,7 +65,7 @@ func verbena_open_qp(_ *C.struct_ibv_context, attr *C.struct_ibv_qp_open_attr) C
 	q := &qp{QP: inner}
 	q.publish(d.context)
 	if attr.comp_mask&C.IBV_QP_OPEN_ATTR_CONTEXT != 0 {
-		copyUser(&q.c.qp_context, &attr.qp_context)
+		copyPointer(&q.c.qp_context, &attr.qp_context)
 	}
 	return pointer(q.c, nil)
 }

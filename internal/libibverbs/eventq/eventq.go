@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -111,8 +112,8 @@ func (q *Queue[T]) Len() int {
 
 func (q *Queue[T]) takeByte() {
 	var b [1]byte
-	// It fails only if the program has read the descriptor itself.
-	_, _, _ = unix.Recvfrom(q.reader, b[:], unix.MSG_DONTWAIT)
+	// unix.Recvfrom would allocate. The call fails only if the program has read the descriptor itself.
+	_, _, _ = unix.Syscall6(unix.SYS_RECVFROM, uintptr(q.reader), uintptr(unsafe.Pointer(&b)), 1, unix.MSG_DONTWAIT, 0, 0)
 }
 
 // Close drops the events, and wakes those who wait with an end of file. It leaves FD open.

@@ -81,3 +81,12 @@ func TestEachEventIsAnEdge(t *testing.T) {
 		require.False(t, ready(t, edge), event)
 	}
 }
+
+func TestAnEventDoesNotAllocate(t *testing.T) {
+	q, done := open(t)
+	defer done()
+	require.Zero(t, testing.AllocsPerRun(100, func() {
+		q.Push(1)
+		q.Pop(nil)
+	}))
+}

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <pthread.h>
-#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -102,18 +101,6 @@ void cm_closing(int fd)
 	__atomic_store_n(&channel->inode, 0, __ATOMIC_RELEASE);
 	ENGINE(verbena_cm_close, fd);
 	errno = before;
-}
-
-// The kernel does not wake a thread that waits on a channel which another closes,
-// and rping, for one, exits with an error if it is woken. Only a signal or a
-// cancellation ends this wait.
-static long wait_on_closed_channel(void)
-{
-	sem_t never;
-
-	sem_init(&never, 0, 0);
-	sem_wait(&never);
-	return -EINTR;
 }
 
 // A thread that has polled a channel and asks for the event blocks for ever if another

@@ -6,6 +6,7 @@
 #define VERBENA_ENGINE_H
 
 #include <errno.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,7 +32,20 @@ INTERNAL void *engine_find(struct entry *entry, const char *name);
 
 // engine_wait blocks until the descriptor of an event queue is readable, as a read
 // of a device would: O_NONBLOCK gives -EAGAIN, and a signal -EINTR unless it has SA_RESTART.
+// It returns -EIO if the queue is closed meanwhile.
 INTERNAL long engine_wait(int fd);
+
+// The kernel does not wake a thread that waits on a channel which another closes,
+// and rping, for one, exits with an error if it is woken. Only a signal or a
+// cancellation ends this wait.
+static inline long wait_on_closed_channel(void)
+{
+	sem_t never;
+
+	sem_init(&never, 0, 0);
+	sem_wait(&never);
+	return -EINTR;
+}
 
 static inline void *engine_function(struct entry *entry, const char *name)
 {

@@ -19,6 +19,18 @@ EXPORTED_VERBS(DEFINE_SYMBOL)
 CONTEXT_VERBS(DEFINE_FIELD)
 EXTENDED_VERBS(DEFINE_FIELD)
 
+// Programs whose posts never fail get away with any value for bad, so Go must not see it.
+#define DEFINE_POST(failure, result, name, parameters, arguments) \
+	static result name parameters \
+	{ \
+		__typeof__(wr) refused = wr; \
+		result error = failure(CALL(verbena_##name, SPREAD arguments)); \
+		if (error && bad) \
+			*bad = refused; \
+		return error; \
+	}
+POSTING_VERBS(DEFINE_POST)
+
 struct verbena_device verbena_the_device;
 
 struct ibv_device **ibv_get_device_list(int *count)
@@ -79,6 +91,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	struct ibv_context *c = &extended->context;
 #define SET_OP(failure, result, name, parameters, arguments) c->ops.name = name;
 	CONTEXT_VERBS(SET_OP)
+	POSTING_VERBS(SET_OP)
 #define SET_EXTENDED(failure, result, name, parameters, arguments) extended->name = name;
 	EXTENDED_VERBS(SET_EXTENDED)
 	c->ops.poll_cq = poll_cq;
@@ -114,7 +127,7 @@ int ibv_get_async_event(struct ibv_context *c, struct ibv_async_event *event)
 		long result = ENGINE(verbena_take_async_event, c, event);
 		if (result != -EAGAIN)
 			return or_minus_one(result);
-		result = engine_wait(c->async_fd);
+		result = wait_for_event(c->async_fd);
 		if (result < 0)
 			return or_minus_one(result);
 	}

@@ -37,10 +37,13 @@
 	X(or_null, struct ibv_mw *, alloc_mw, (struct ibv_pd *pd, enum ibv_mw_type type), (pd, type)) \
 	X(or_errno, int, bind_mw, (struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind), (qp, mw, bind)) \
 	X(or_errno, int, dealloc_mw, (struct ibv_mw *mw), (mw)) \
-	X(or_errno, int, req_notify_cq, (struct ibv_cq *cq, int solicited_only), (cq, solicited_only)) \
-	X(or_errno, int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, bad)) \
-	X(or_errno, int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, bad)) \
-	X(or_errno, int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, bad))
+	X(or_errno, int, req_notify_cq, (struct ibv_cq *cq, int solicited_only), (cq, solicited_only))
+
+// So are these, which name the request that they fail at.
+#define POSTING_VERBS(X) \
+	X(or_errno, int, post_srq_recv, (struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (srq, wr, &refused)) \
+	X(or_errno, int, post_send, (struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad), (qp, wr, &refused)) \
+	X(or_errno, int, post_recv, (struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad), (qp, wr, &refused))
 
 // These are the fields NAME of an extended context.
 #define EXTENDED_VERBS(X) \
@@ -54,6 +57,7 @@
 #define DECLARE_VERB(failure, result, name, parameters, arguments) long verbena_##name parameters;
 EXPORTED_VERBS(DECLARE_VERB)
 CONTEXT_VERBS(DECLARE_VERB)
+POSTING_VERBS(DECLARE_VERB)
 EXTENDED_VERBS(DECLARE_VERB)
 
 // The functions that call these do a little more.
@@ -73,6 +77,13 @@ long verbena_create_qp_ex(struct ibv_context *c, struct ibv_qp_init_attr_ex *att
 long verbena_post_batch(struct ibv_qp *qp, struct ibv_send_wr *wr);
 long verbena_attach_mcast(struct ibv_qp *qp, union ibv_gid *gid, uint16_t lid);
 long verbena_detach_mcast(struct ibv_qp *qp, union ibv_gid *gid, uint16_t lid);
+
+// wait_for_event is engine_wait for a completion channel or a context.
+static inline long wait_for_event(int fd)
+{
+	long result = engine_wait(fd);
+	return result == -EIO ? wait_on_closed_channel() : result;
+}
 
 // In verbs_cq.c and verbs_qp.c.
 INTERNAL int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);

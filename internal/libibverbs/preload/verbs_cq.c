@@ -7,7 +7,7 @@ int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **cq, void 
 {
 	long result;
 	while ((result = ENGINE(verbena_take_cq_event, channel)) == -EAGAIN) {
-		result = engine_wait(channel->fd);
+		result = wait_for_event(channel->fd);
 		if (result < 0)
 			break;
 	}

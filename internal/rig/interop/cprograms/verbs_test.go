@@ -18,6 +18,7 @@ func TestVerbs(t *testing.T) {
 	for _, name := range []string{
 		"batch-is-all-or-nothing", "batch-outlasts-a-full-queue", "bad-request-is-named", "absent-is-refused",
 		"busy-objects", "destroy-waits-for-acks", "events-go-with-their-object", "any-user-pointer", "gid-indexes",
+		"uninitialised-pointers", "arming-outlasts-an-earlier-event", "closed-under-waiters", "attached-qp-is-busy",
 	} {
 		t.Run(name, func(t *testing.T) {
 			require.Contains(t, command(compile(t, "verbs.c"), name).run(t), "ok")

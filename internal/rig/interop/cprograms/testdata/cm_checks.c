@@ -19,6 +19,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "system_call.h"
+
 #define CHECK(condition) do { \
 	if (!(condition)) { \
 		fprintf(stderr, "line %d: %s is false; errno is %d\n", __LINE__, #condition, errno); \
@@ -142,7 +144,7 @@ static void check_signals(void)
 	CHECK(rdma_get_cm_event(channel, &event) == -1 && errno == EINTR);
 }
 
-static pid_t waiter;
+static long waiter;
 
 static void *wait_for_an_event(void *unused)
 {
@@ -153,30 +155,15 @@ static void *wait_for_an_event(void *unused)
 	return NULL;
 }
 
-// Returns once the waiter is in that system call. No event tells of that.
-static void await_system_call(long wanted)
-{
-	for (long number = -1; number != wanted; usleep(1000)) {
-		char path[64];
-		snprintf(path, sizeof path, "/proc/self/task/%d/syscall", waiter);
-		FILE *file = fopen(path, "r");
-		CHECK(file);
-		(void)!fscanf(file, "%ld", &number); // it may say "running"
-		fclose(file);
-	}
-}
-
 static void check_closed_under_a_waiter(void)
 {
 	pthread_t thread;
 	void *result;
 
 	CHECK(pthread_create(&thread, NULL, wait_for_an_event, NULL) == 0);
-	while (!__atomic_load_n(&waiter, __ATOMIC_ACQUIRE))
-		sched_yield();
-	await_system_call(SYS_recvfrom);
+	await_system_call(&waiter, SYS_recvfrom);
 	close(channel->fd);
-	await_system_call(SYS_futex);
+	await_system_call(&waiter, SYS_futex);
 	pthread_cancel(thread);
 	CHECK(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
 }

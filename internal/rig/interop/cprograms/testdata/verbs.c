@@ -5,7 +5,10 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#include "system_call.h"
 
 #define CHECK(condition) \
 	do { \
@@ -244,6 +247,98 @@ static void gid_indexes(void)
 	CHECK(ibv_query_gid(context, 1, 4, &(union ibv_gid){0}) == -1);
 }
 
+// Go's heap is anonymous memory that grows in aligned steps of 4 MiB.
+static void find_go_heap(uintptr_t *start, uintptr_t *end)
+{
+	char line[512];
+	FILE *maps = fopen("/proc/self/maps", "r");
+	do {
+		CHECK(maps && fgets(line, sizeof line, maps) && sscanf(line, "%lx-%lx", start, end) == 2);
+	} while (!strstr(line, "rw-p") || strchr(line, '/') || (*start | *end) % (4 << 20) != 0);
+	fclose(maps);
+}
+
+// The engine runs on the program's stack too, so what that leaves uninitialised can point into Go's heap.
+static void uninitialised_pointers(void)
+{
+	uintptr_t start, end;
+	find_go_heap(&start, &end);
+	for (int i = 0; i < 200000; i++) {
+		void *stale = (void *)(start + random() % (end - start));
+		struct ibv_qp_attr attr;
+		struct ibv_qp_init_attr init = {stale, stale, stale, stale};
+		CHECK(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) == 0 && init.send_cq == cq && init.srq == NULL);
+		CHECK(ibv_dealloc_pd(pd) == EBUSY); // which makes garbage to collect
+		if (i % 16 == 0) {
+			struct ibv_send_wr empty = {.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+			CHECK(ibv_post_send(qp, &empty, stale) == 0);
+			expect_writes(0, 0);
+		}
+	}
+}
+
+static void take_event(void)
+{
+	struct ibv_cq *notified;
+	void *its_user;
+	CHECK(ibv_get_cq_event(channel, &notified, &its_user) == 0 && notified == cq);
+	ibv_ack_cq_events(cq, 1);
+}
+
+static void arming_outlasts_an_earlier_event(void)
+{
+	for (int i = 0; i < 100; i++) {
+		set_up(0);
+		CHECK(ibv_req_notify_cq(cq, 0) == 0 && post_writes(1, 1) == 0);
+		expect_writes(1, 1);
+		CHECK(ibv_req_notify_cq(cq, 0) == 0);
+		take_event();
+		CHECK(post_writes(2, 2) == 0);
+		take_event();
+		CHECK(ibv_close_device(context) == 0);
+	}
+}
+
+static void *wait_for_a_completion(void *thread_id)
+{
+	__atomic_store_n((long *)thread_id, syscall(SYS_gettid), __ATOMIC_RELEASE);
+	take_event();
+	return NULL;
+}
+
+static void *wait_for_an_async_event(void *thread_id)
+{
+	__atomic_store_n((long *)thread_id, syscall(SYS_gettid), __ATOMIC_RELEASE);
+	CHECK(ibv_get_async_event(context, &(struct ibv_async_event){0}) == 0);
+	return NULL;
+}
+
+static void closed_under_waiters(void)
+{
+	pthread_t threads[2];
+	long ids[2] = {0};
+	CHECK(pthread_create(&threads[0], NULL, wait_for_a_completion, &ids[0]) == 0);
+	CHECK(pthread_create(&threads[1], NULL, wait_for_an_async_event, &ids[1]) == 0);
+	for (int i = 0; i < 2; i++)
+		await_system_call(&ids[i], SYS_recvfrom);
+	CHECK(ibv_destroy_qp(qp) == 0 && ibv_destroy_cq(cq) == 0 && ibv_destroy_comp_channel(channel) == 0);
+	CHECK(ibv_close_device(context) == 0);
+	for (int i = 0; i < 2; i++) {
+		void *result;
+		await_system_call(&ids[i], SYS_futex);
+		CHECK(pthread_cancel(threads[i]) == 0 && pthread_join(threads[i], &result) == 0 && result == PTHREAD_CANCELED);
+	}
+}
+
+static void attached_qp_is_busy(void)
+{
+	union ibv_gid group = {.raw = {[10] = 0xff, 0xff, 239, 77, 1, 2}};
+	struct ibv_qp *member = ibv_create_qp(pd, &(struct ibv_qp_init_attr){.send_cq = cq, .recv_cq = cq, .qp_type = IBV_QPT_UD});
+	CHECK(member && ibv_attach_mcast(member, &group, 0) == 0 && ibv_attach_mcast(member, &group, 0) == 0);
+	CHECK(ibv_destroy_qp(member) == EBUSY);
+	CHECK(ibv_detach_mcast(member, &group, 0) == 0 && ibv_destroy_qp(member) == 0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -259,6 +354,10 @@ int main(int argc, char **argv)
 		{"events-go-with-their-object", events_go_with_their_object},
 		{"any-user-pointer", any_user_pointer},
 		{"gid-indexes", gid_indexes},
+		{"uninitialised-pointers", uninitialised_pointers},
+		{"arming-outlasts-an-earlier-event", arming_outlasts_an_earlier_event},
+		{"closed-under-waiters", closed_under_waiters},
+		{"attached-qp-is-busy", attached_qp_is_busy},
 	};
 	for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
 		if (strcmp(argv[1], scenarios[i].name) == 0) {
