@@ -4,6 +4,8 @@ package cprograms
 
 import (
 	"net"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,13 +31,27 @@ func TestPackagedLibfabric(t *testing.T) {
 			host, _ := netns.Pair(t, 1500)
 			p := packaged(c.device, "fi_pingpong -p %s %s -c -I 10", c.provider, c.options)
 			host.Do(func() {
-				server, client := pair(t, p, listensOnTCP(defaultPort), p.to("127.0.0.1"))
-				for _, output := range []string{server, client} {
-					assert.Regexp(t, `#sent +#ack.*\n\S+ +10 +=10 `, output)
+				server := p.start(t)
+				server.await(t, listensOnTCP(defaultPort))
+				for _, side := range []*process{p.to("127.0.0.1").start(t), server} {
+					side.exit(t)
+					// It prints this once it has checked all data.
+					require.Regexp(t, `#sent +#ack.*\n\S+ +10 +=10 `, side.output())
+					if c.provider == "verbs" || !lostFarewell(t, side) {
+						side.wait(t)
+					}
 				}
 			})
 		})
 	}
+}
+
+// lostFarewell reports whether fi_pingpong met a race of libfabric's rxm after its results.
+// If the peer disconnects between rxm's polls of its CQ and of its events, rxm destroys the QP
+// and then misses the completion of its last send. That has gone with the QP, as on a ConnectX.
+func lostFarewell(t *testing.T, p *process) bool {
+	t.Helper()
+	return p.exit(t).ExitStatus() == int(syscall.ECANCELED) && strings.Contains(p.output(), "cq_readerr: Work Request Flushed Error")
 }
 
 // UCX reads a datagram's header by the IP version that the completion gives.
