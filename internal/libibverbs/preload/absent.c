@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "private.h"
+
 static int with_errno(void)
 {
 	errno = EOPNOTSUPP;
@@ -53,21 +55,18 @@ int ibv_is_fork_initialized(void)
 }
 
 // A program may link a provider, such as libmlx5, for its direct verbs. That registers
-// itself, under the number of its release, and is never given a device.
-#define REGISTER(number) ZERO(verbs_register_driver_##number)
-#define REGISTER_TEN(tens) \
-	REGISTER(tens##0) REGISTER(tens##1) REGISTER(tens##2) REGISTER(tens##3) REGISTER(tens##4) \
-	REGISTER(tens##5) REGISTER(tens##6) REGISTER(tens##7) REGISTER(tens##8) REGISTER(tens##9)
-REGISTER_TEN(1) REGISTER_TEN(2) REGISTER_TEN(3) REGISTER_TEN(4) REGISTER_TEN(5) REGISTER_TEN(6) REGISTER_TEN(7)
-REGISTER_TEN(8) REGISTER_TEN(9)
+// itself, and is never given a device.
+IN_EACH_RELEASE("verbs_register_driver_" RELEASE, with_zero)
 
 // So it calls none of these, but it binds them as it loads.
-bool verbs_allow_disassociate_destroy;
-ERRNO(__ioctl_final_num_attrs) ERRNO(__verbs_log) ERRNO(_verbs_init_and_alloc_context) ERRNO(execute_ioctl)
-ERRNO(ibv_dmabuf_heap_alloc) ERRNO(ibv_dmabuf_heap_cc_shared_init) ERRNO(ibv_dmabuf_heap_destroy)
-ERRNO(ibv_dmabuf_heap_free) ERRNO(ibv_read_ibdev_sysfs_file) ERRNO(verbs_init_cq) ERRNO(verbs_open_device)
-ERRNO(verbs_set_ops) ERRNO(verbs_uninit_context)
-#define CMD(name) ERRNO(ibv_cmd_##name)
+__attribute__((used)) static bool flag;
+IN_EACH_RELEASE("verbs_allow_disassociate_destroy", flag)
+#define PRIVATE(name) IN_EACH_RELEASE(#name, with_errno)
+PRIVATE(__ioctl_final_num_attrs) PRIVATE(__verbs_log) PRIVATE(_verbs_init_and_alloc_context) PRIVATE(execute_ioctl)
+PRIVATE(ibv_dmabuf_heap_alloc) PRIVATE(ibv_dmabuf_heap_cc_shared_init) PRIVATE(ibv_dmabuf_heap_destroy)
+PRIVATE(ibv_dmabuf_heap_free) PRIVATE(ibv_read_ibdev_sysfs_file) PRIVATE(verbs_init_cq) PRIVATE(verbs_open_device)
+PRIVATE(verbs_set_ops) PRIVATE(verbs_uninit_context)
+#define CMD(name) PRIVATE(ibv_cmd_##name)
 CMD(advise_mr) CMD(alloc_dm) CMD(alloc_dmah) CMD(alloc_mw) CMD(alloc_pd) CMD(attach_mcast) CMD(close_xrcd)
 CMD(create_ah) CMD(create_comp_cntr) CMD(create_counters) CMD(create_cq) CMD(create_cq_ex) CMD(create_cq_ex2)
 CMD(create_flow) CMD(create_flow_action_esp) CMD(create_qp) CMD(create_qp_ex) CMD(create_qp_ex2)

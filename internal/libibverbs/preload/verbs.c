@@ -2,6 +2,7 @@
 #include <endian.h>
 #include <stdlib.h>
 
+#include "private.h"
 #include "verbs.h"
 
 // The header has macros of these names.
@@ -155,3 +156,5 @@ int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
 	return or_errno(ENGINE(verbena_detach_mcast, qp, (union ibv_gid *)gid, lid));
 }
+
+IN_EACH_RELEASE("ibv_query_gid_type", ibv_query_gid_type)

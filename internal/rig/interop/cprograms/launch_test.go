@@ -99,6 +99,12 @@ func TestRunServesAProgramWithAddressSanitizer(t *testing.T) {
 	assert.Equal(t, servedFrom(libraries(t)), command(compile(t, "launch_devices.c", "-fsanitize=address")).run(t))
 }
 
+// The linker finds our library through LD_LIBRARY_PATH, as that which the providers need.
+func TestRunLetsAProgramBeLinkedToProviders(t *testing.T) {
+	script := `echo 'int main(void) { return 0; }' | gcc -xc - -Wl,--no-as-needed -lmlx5 -lefa && ./a.out`
+	assert.Empty(t, command("sh", "-c", script).run(t))
+}
+
 func TestRunServesDlopenAndDlvsym(t *testing.T) {
 	for _, name := range []string{"libibverbs.so", "libibverbs.so.1"} {
 		assert.Equal(t, servedFrom(libraries(t)), command(compile(t, "launch_dlopen.c"), name).run(t))
