@@ -104,7 +104,7 @@ func (t toolchain) buildPreload(ctx context.Context, work string) error {
 		t.source.filter(preloadDir+"/", ".c").names,
 		[]string{"-Wl,-soname," + preloadFile, "-Wl,--version-script=" + preloadDir + "/symbols.map"},
 		splitWords(os.Getenv("CGO_LDFLAGS")),
-		[]string{"-ldl", "-pthread"},
+		[]string{"-ldl", "-pthread", "-fno-lto"}, // LTO would call the loader's constructor without its arguments
 	)
 	_, err := runTool(ctx, work, nil, args...)
 	return explainMissingHeader(err)
