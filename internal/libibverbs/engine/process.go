@@ -5,9 +5,9 @@ package main
 /*
 #include "process.h"
 
-static int guard_keep(struct descriptor_guard *guard, int fd, bool move) { return guard->keep(fd, move); }
-static void guard_crowd(struct descriptor_guard *guard) { guard->crowd(); }
-static void guard_uncrowd(struct descriptor_guard *guard) { guard->uncrowd(); }
+static inline int guard_keep(struct descriptor_guard *guard, int fd, bool move) { return guard->keep(fd, move); }
+static inline void guard_crowd(struct descriptor_guard *guard) { guard->crowd(); }
+static inline void guard_uncrowd(struct descriptor_guard *guard) { guard->uncrowd(); }
 */
 import "C"
 

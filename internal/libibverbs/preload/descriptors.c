@@ -155,12 +155,13 @@ INTERPOSE(void, closefrom, (int first));
 // Like closefrom, it works on a kernel without close_range.
 static int close_each(unsigned first, unsigned last, int flags)
 {
+	(void)flags;
 	if (last == UINT_MAX)
 		NEXT(closefrom)(first);
 	else
 		for (unsigned fd = first; fd <= last; fd++)
 			syscall(SYS_close, fd);
-	return flags;
+	return 0;
 }
 
 void our_closefrom(int first)

@@ -83,8 +83,8 @@ __attribute__((destructor)) static void when_unloaded(void)
 INTERPOSE(__attribute__((noreturn)) void, _exit, (int status))
 {
 	release_all();
-	for (;;)
-		syscall(SYS_exit_group, status);
+	NEXT(_exit)(status); // where a sanitizer may change the status
+	__builtin_unreachable();
 }
 ALSO(_exit, _Exit);
 

@@ -16,7 +16,8 @@
 #include "process.h"
 
 // Go's runtime reserves about this much address space, and ends the process if it cannot.
-#define ADDRESS_SPACE_MIB 900
+#define ADDRESS_SPACE (900 << 20)
+#define NEEDS_ROOM "it needs 900 MiB of address space, which it hardly uses; "
 
 unsigned engine_generation;
 
@@ -81,7 +82,8 @@ static void restore_environment(void)
 		environ = first_environment;
 }
 
-// The dynamic linker loads a file once, and knows it by its inode and by its name.
+// The dynamic linker loads a file once, and knows it by its inode and by its name. So a child
+// loads a copy, under a name with more slashes than any of its ancestors used.
 static void *open_copy(const char *path)
 {
 	void *library = NULL;
@@ -93,7 +95,7 @@ static void *open_copy(const char *path)
 
 	while (sent > 0)
 		sent = sendfile(copy, from, NULL, 1 << 30);
-	// A debugger would take /proc/self for its own.
+	// The name has the process's number, since a debugger would read its own /proc/self.
 	if (sent < 0 || readlink("/proc/self", pid, sizeof pid - 1) < 0) {
 		snprintf(name, sizeof name, "a forked child needs /proc and a copy of %s: %m", path);
 		complain(name);
@@ -128,19 +130,16 @@ static void *open_engine(void)
 	return library;
 }
 
-#define TEXT(number) #number
-#define MIB_TEXT(number) TEXT(number) " MiB"
-
 static bool has_room(void)
 {
-	size_t size = (size_t)ADDRESS_SPACE_MIB << 20;
-	void *room = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	void *room = mmap(NULL, ADDRESS_SPACE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (room == MAP_FAILED) {
-		complain("it needs " MIB_TEXT(ADDRESS_SPACE_MIB) " of address space, which it hardly uses; raise the limit (ulimit -v)");
+		complain(errno == EAGAIN ? NEEDS_ROOM "after mlockall that counts as locked memory, so raise the limit (ulimit -l)" :
+					   NEEDS_ROOM "raise the limit (ulimit -v)");
 		return false;
 	}
-	munmap(room, size);
+	munmap(room, ADDRESS_SPACE);
 	return true;
 }
 
@@ -164,6 +163,7 @@ static void load(void)
 	restore_environment();
 	setrlimit(RLIMIT_NOFILE, &files); // Go has raised it, which breaks programs that use select
 	if (library) {
+		signals_pass_faults(*FIND(library, verbena_go_handlers));
 		FIND(library, verbena_start)(++loads);
 		exit_arm(FIND(library, verbena_settle)(&descriptor_guard));
 		engine = library;

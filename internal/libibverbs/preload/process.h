@@ -21,6 +21,10 @@ long verbena_greet(void);
 // the engine release what the program has left open, and hang up.
 long verbena_settle(struct descriptor_guard *guard);
 
+typedef void signal_handler(int, siginfo_t *, void *);
+// By signal, the handlers that Go's runtime has asked for, if it recovers from that fault.
+extern signal_handler *verbena_go_handlers[NSIG];
+
 // loader.c
 
 // engine_is_here reports whether this very process has loaded an engine. The child of a
@@ -31,6 +35,8 @@ INTERNAL bool engine_is_here(void);
 
 // signals_take_over puts our handler in front of the program's. All signals are blocked.
 INTERNAL void signals_take_over(void);
+// signals_pass_faults takes verbena_go_handlers.
+INTERNAL void signals_pass_faults(signal_handler **handlers);
 INTERNAL void signals_after_fork(void);
 // signals_block_all returns the thread's mask, in which bit n-1 is signal n.
 INTERNAL uint64_t signals_block_all(void);
@@ -41,6 +47,11 @@ INTERNAL void signals_stay_blocked(void);
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number) - 1))
 // The faults from which Go recovers.
 #define FAULTS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE))
+
+static inline bool is_handler(const struct sigaction *action)
+{
+	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
 
 // threads.c
 

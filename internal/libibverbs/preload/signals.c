@@ -4,6 +4,7 @@
 // To the program, a call of the engine is like a system call: a signal that arrives during
 // one is handled when it returns. So a handler may do all that it may with a real device:
 // call verbs, exit, fork or leave by longjmp.
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,20 +13,27 @@
 #include "process.h"
 
 // The C library needs these two on every thread, for cancellation and for setuid.
-#define LIBC_SIGNALS (SIGNAL_BIT(32) | SIGNAL_BIT(33))
+#define SIGCANCEL 32
+#define SIGSETXID 33
+#define LIBC_SIGNALS (SIGNAL_BIT(SIGCANCEL) | SIGNAL_BIT(SIGSETXID))
 // dispatch takes these even if the program has no handler.
 #define ALWAYS_OURS (FAULTS | SIGNAL_BIT(SIGPROF))
 #define SYNCHRONOUS (FAULTS | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
-
-typedef void handler_function(int, siginfo_t *, void *);
 
 static bool taken_over;
 // What the program has asked for. The lock guards changes, and is held with signals blocked.
 static struct sigaction wanted[NSIG];
 static bool lock;
-static handler_function *go_handlers[NSIG];
+static signal_handler **go_handlers;
 
-INTERPOSE(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old));
+// This file calls change_action, since its calls of sigaction could reach a sanitizer's.
+static int change_action(int number, const struct sigaction *action, struct sigaction *old);
+
+INTERPOSE(int, sigaction, (int number, const struct sigaction *action, struct sigaction *old))
+{
+	return change_action(number, action, old);
+}
+ALSO(sigaction, __sigaction);
 
 static int real_sigaction(int number, const struct sigaction *action, struct sigaction *old)
 {
@@ -68,6 +76,11 @@ static void send_again(int number, siginfo_t *info)
 	syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), number, info);
 }
 
+static bool is_fault(int number, const siginfo_t *info)
+{
+	return (SIGNAL_BIT(number) & SYNCHRONOUS) && info->si_code > 0;
+}
+
 // Reports whether the signal was the engine's, or has to wait for it.
 static bool for_engine(int number, siginfo_t *info, void *context)
 {
@@ -78,15 +91,16 @@ static bool for_engine(int number, siginfo_t *info, void *context)
 	}
 	if (!engine_thread.inside)
 		return false;
-	if ((SIGNAL_BIT(number) & SYNCHRONOUS) && info->si_code > 0) {
-		if (go_handlers[number])
-			go_handlers[number](number, info, context);
-		return go_handlers[number] != NULL;
+	if (is_fault(number, info)) {
+		signal_handler *handler = go_handlers ? go_handlers[number] : NULL;
+		if (handler)
+			handler(number, info, context);
+		return handler != NULL;
 	}
 	if (number == SIGPIPE && info->si_code == SI_USER && info->si_pid == getpid())
 		return true; // the engine's write fails with EPIPE
 	if (engine_thread.of_engine)
-		return false; // which never leaves
+		return false; // Go's own thread has no end of a call to wait for
 	send_again(number, info);
 	*mask_in(context) |= SIGNAL_BIT(number);
 	__atomic_or_fetch(&engine_thread.deferred, SIGNAL_BIT(number), __ATOMIC_RELAXED); // handlers nest
@@ -104,24 +118,18 @@ static void dispatch(int number, siginfo_t *info, void *context)
 	}
 	struct sigaction *action = &wanted[number];
 	void *handler = __atomic_load_n(&action->sa_sigaction, __ATOMIC_RELAXED);
-	bool is_fault = (SIGNAL_BIT(number) & SYNCHRONOUS) && info->si_code > 0;
-	if (handler == SIG_DFL || (handler == SIG_IGN && is_fault)) {
+	if (handler == SIG_DFL || (handler == SIG_IGN && is_fault(number, info))) {
 		real_sigaction(number, &by_default, NULL);
 		send_again(number, info);
 		errno = before;
 	} else if (handler != SIG_IGN) {
 		if ((action->sa_flags & SA_RESETHAND) && !engine_thread.inside)
-			our_sigaction(number, &by_default, NULL);
+			change_action(number, &by_default, NULL);
 		if (!engine_thread.inside)
 			engine_thread.ready = false; // thread_prepare looks at which stack this is
 		errno = before;
-		((handler_function *)handler)(number, info, context); // one with fewer parameters does not mind
+		((signal_handler *)handler)(number, info, context); // one with fewer parameters does not mind
 	}
-}
-
-static bool is_handler(const struct sigaction *action)
-{
-	return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
 // Tells the kernel what the program wants, with dispatch in front where that is needed.
@@ -143,7 +151,7 @@ static int install(int number, struct sigaction action)
 	real.sa_flags |= SA_SIGINFO | SA_ONSTACK; // a goroutine's stack has no room for a signal
 	if (number == SIGPROF) { // see signals_stay_blocked
 		sigaddset(&real.sa_mask, SIGCHLD);
-		sigaddset(&real.sa_mask, 34);
+		sigaddset(&real.sa_mask, SIGSETXID + 1); // the lowest that SIGRTMIN can be
 	}
 	return real_sigaction(number, &real, NULL);
 }
@@ -186,6 +194,11 @@ void signals_take_over(void)
 	drop_lock();
 }
 
+void signals_pass_faults(signal_handler **handlers)
+{
+	go_handlers = handlers;
+}
+
 // Until the child has an engine, its changes go straight to the kernel.
 void signals_after_fork(void)
 {
@@ -197,25 +210,13 @@ static bool is_taken_over(void)
 	return __atomic_load_n(&taken_over, __ATOMIC_SEQ_CST) && engine_is_here();
 }
 
-// Go is told that no signal has a handler, so it passes none on.
-static int go_sigaction(int number, const struct sigaction *action, struct sigaction *old)
-{
-	if (old)
-		*old = (struct sigaction){0};
-	if (action && (SIGNAL_BIT(number) & FAULTS))
-		go_handlers[number] = is_handler(action) ? action->sa_sigaction : NULL;
-	return 0;
-}
-
-int our_sigaction(int number, const struct sigaction *action, struct sigaction *old)
+static int change_action(int number, const struct sigaction *action, struct sigaction *old)
 {
 	struct sigaction copy;
 	struct sigaction before;
 
 	if (number < 1 || number >= NSIG || (SIGNAL_BIT(number) & LIBC_SIGNALS))
 		return real_sigaction(number, action, old);
-	if (engine_thread.inside)
-		return go_sigaction(number, action, old);
 	if (action)
 		copy = *action; // old may be the same
 	if (!is_taken_over()) {
@@ -238,7 +239,48 @@ int our_sigaction(int number, const struct sigaction *action, struct sigaction *
 		*old = before;
 	return result;
 }
-ALSO(sigaction, __sigaction);
+
+INTERPOSE(int, pthread_cancel, (pthread_t thread));
+
+static void *cancel_in_vain(void *unused)
+{
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	NEXT(pthread_cancel)(pthread_self());
+	return unused;
+}
+
+// A cancellation may come as a signal, which has to wait for the engine's call like any other.
+// The C library installs its handler at the first cancellation, and its sigaction refuses the number.
+static void take_over_cancellation(void)
+{
+	struct {
+		signal_handler *handler;
+		uint64_t flags, restorer, mask;
+	} action; // as the kernel has it
+	pthread_t first;
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	if (pthread_create(&first, NULL, cancel_in_vain, NULL) == 0)
+		pthread_join(first, NULL);
+	syscall(SYS_rt_sigaction, SIGCANCEL, NULL, &action, sizeof action.mask);
+	if ((action.flags & SA_SIGINFO) && action.handler != dispatch) {
+		__atomic_store_n(&wanted[SIGCANCEL].sa_sigaction, action.handler, __ATOMIC_RELEASE);
+		action.handler = dispatch;
+		action.flags |= SA_ONSTACK;
+		syscall(SYS_rt_sigaction, SIGCANCEL, &action, NULL, sizeof action.mask);
+	}
+	pthread_setcancelstate(state, NULL);
+}
+
+int our_pthread_cancel(pthread_t thread)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (is_taken_over())
+		pthread_once(&once, take_over_cancellation);
+	return NEXT(pthread_cancel)(thread);
+}
 
 // The C library's older functions do not call the sigaction above.
 
@@ -248,7 +290,7 @@ static sighandler_t set_handler(int number, sighandler_t handler, int flags)
 
 	if (handler == SIG_ERR)
 		errno = EINVAL;
-	else if (our_sigaction(number, &action, &action) == 0)
+	else if (change_action(number, &action, &action) == 0)
 		return action.sa_handler;
 	return SIG_ERR;
 }
@@ -280,7 +322,7 @@ INTERPOSE(sighandler_t, sigset, (int number, sighandler_t handler))
 	sigset_t before;
 
 	sigemptyset(&one);
-	if (sigaddset(&one, number) != 0 || our_sigaction(number, NULL, &old) != 0)
+	if (sigaddset(&one, number) != 0 || change_action(number, NULL, &old) != 0)
 		return SIG_ERR;
 	if (handler != SIG_HOLD && set_handler(number, handler, 0) == SIG_ERR)
 		return SIG_ERR;

@@ -23,6 +23,9 @@ static __thread struct {
 	size_t stack_size;
 } self __attribute__((tls_model("initial-exec")));
 
+// Only a program with ThreadSanitizer has it.
+extern void __tsan_init(void) __attribute__((weak));
+
 static pthread_key_t at_end;
 static bool has_key;
 static unsigned engine_threads;
@@ -102,7 +105,8 @@ void thread_introduce(__typeof__(verbena_greet) *greet)
 	signals_stay_blocked();
 	engine_thread.inside++;
 	greet();
-	signals_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGPROF) * engine_thread.reblock); // if Go knew the thread already
+	if (engine_thread.reblock) // Go knew the thread already, and has left the signal pending
+		signals_mask(SIG_UNBLOCK, SIGNAL_BIT(SIGPROF));
 	engine_thread.inside--;
 }
 
@@ -124,15 +128,24 @@ void thread_prepare(void)
 		signals_mask(SIG_SETMASK, mask & ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS)));
 		pthread_setcancelstate(cancel, NULL);
 	}
-	if (on_signal_stack()) {
-		// A handler is calling. On a goroutine's stack, a further signal would overwrite its frames.
+	// Two kinds of call run with signals blocked. If a handler is calling, a further signal would
+	// overwrite its frames. And ThreadSanitizer holds a signal until the thread next calls one of
+	// the C library's functions, which must happen here and not in the engine.
+	if (on_signal_stack() || __tsan_init) {
 		uint64_t mask = signals_block_all();
+		sigemptyset(&(sigset_t){0}); // one such function
 		signals_mask(SIG_UNBLOCK, FAULTS & ~mask);
 		engine_thread.deferred = ~(mask | FAULTS);
 	} else {
 		engine_thread.ready = true;
 	}
 	errno = before;
+}
+
+// The engine's threads would otherwise make ThreadSanitizer end a forked child that uses verbs.
+const char *__tsan_default_options(void)
+{
+	return "die_after_fork=0";
 }
 
 void thread_resume(void)

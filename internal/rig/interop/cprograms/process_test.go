@@ -56,6 +56,8 @@ func TestLoading(t *testing.T) {
 
 	output := scenario(t, "loading.c", "with_little_address_space").run(t)
 	assert.Regexp(t, `^verbena: .* address space.*ulimit -v\)\n$`, output)
+	output = scenario(t, "loading.c", "with_all_memory_locked").run(t)
+	assert.Regexp(t, `^verbena: .* mlockall .*ulimit -l\)\n$`, output)
 }
 
 func TestFork(t *testing.T) {
@@ -69,7 +71,22 @@ func TestSignals(t *testing.T) {
 	t.Parallel()
 	runScenarios(t, "signals.c", "handlers_have_large_frames", "handlers_call_verbs", "handlers_jump_away",
 		"handlers_exit", "sigaction_reports_what_was_set", "faults_go_to_their_owner", "sigwait_and_signalfd_get_all",
-		"waits_are_interrupted_or_restarted", "waits_can_be_cancelled", "setuid_reaches_all_threads")
+		"waits_are_interrupted_or_restarted", "waits_can_be_cancelled", "polls_can_be_cancelled", "setuid_reaches_all_threads")
+}
+
+// Clang links the sanitizer into the program, as the flags here do. It then comes before the library.
+func TestThreadSanitizer(t *testing.T) {
+	t.Parallel()
+	sanitized := func(file, name string, flags ...string) program {
+		return command(compile(t, "process/"+file, append(flags, "-fsanitize=thread")...), name)
+	}
+	for _, flags := range [][]string{nil, {"-static-libtsan", "-rdynamic"}} {
+		for _, name := range []string{"handlers_call_verbs", "sigaction_reports_what_was_set", "faults_go_to_their_owner"} {
+			assert.Empty(t, sanitized("signals.c", name, flags...).run(t), name, flags)
+		}
+	}
+	assert.Empty(t, sanitized("fork.c", "generations_talk_to_their_parents").run(t))
+	assert.Equal(t, 66, sanitized("exit.c", "has_a_race").start(t).exit(t).ExitStatus())
 }
 
 func TestAProgramDiesOfItsOwnSignal(t *testing.T) {

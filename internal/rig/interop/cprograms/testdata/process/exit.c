@@ -159,5 +159,26 @@ static void last_thread_ends_the_process(void)
 	pthread_exit(NULL);
 }
 
+static int unguarded;
+
+static void *count_first(void *unused)
+{
+	unguarded++;
+	atomic_store_explicit(&rounds, 1, memory_order_relaxed); // which orders nothing
+	return unused;
+}
+
+// ThreadSanitizer sets the status of this one.
+static void has_a_race(void)
+{
+	pthread_t thread = start_thread(count_first, NULL);
+
+	while (!atomic_load_explicit(&rounds, memory_order_relaxed))
+		sched_yield();
+	unguarded++;
+	join(thread);
+	_exit(unguarded - 2);
+}
+
 MAIN(SCENARIO(peers_last_send_succeeds), SCENARIO(peer_is_disconnected), SCENARIO(other_threads_see_no_failure),
-     SCENARIO(destructors_use_verbs), SCENARIO(last_thread_ends_the_process))
+     SCENARIO(destructors_use_verbs), SCENARIO(last_thread_ends_the_process), SCENARIO(has_a_race))

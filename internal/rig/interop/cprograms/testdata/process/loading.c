@@ -90,5 +90,12 @@ static void with_little_address_space(void)
 	use_device();
 }
 
+static void with_all_memory_locked(void)
+{
+	CHECK(!mlockall(MCL_FUTURE));
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){64 << 10, 64 << 10}));
+	CHECK(!ibv_get_device_list(NULL));
+}
+
 MAIN(SCENARIO(from_many_small_threads), SCENARIO(from_coroutines), SCENARIO(leaves_the_process_as_it_was),
-     SCENARIO(after_the_program_has_named_a_device), SCENARIO(with_little_address_space))
+     SCENARIO(after_the_program_has_named_a_device), SCENARIO(with_little_address_space), SCENARIO(with_all_memory_locked))

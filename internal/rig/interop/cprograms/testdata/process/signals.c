@@ -258,6 +258,32 @@ static void waits_can_be_cancelled(void)
 	destroy_end(&e);
 }
 
+static void *poll_for_ever(void *end)
+{
+	struct ibv_wc wc;
+
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL);
+	for (;; rounds++)
+		CHECK(ibv_poll_cq(((struct end *)end)->cq, 1, &wc) == 0);
+	return NULL;
+}
+
+static void polls_can_be_cancelled(void)
+{
+	struct end e = new_loop();
+
+	for (unsigned i = 0; i < 10; i++) {
+		unsigned before = rounds;
+		pthread_t thread = start_thread(poll_for_ever, &e);
+		while (rounds == before)
+			sched_yield();
+		CHECK(!pthread_cancel(thread));
+		CHECK(join(thread) == PTHREAD_CANCELED);
+		exchange(&e);
+	}
+	destroy_end(&e);
+}
+
 // The C library stops every thread with a signal for this.
 static void setuid_reaches_all_threads(void)
 {
@@ -312,5 +338,5 @@ static void is_terminated(void)
 MAIN(SCENARIO(handlers_have_large_frames), SCENARIO(handlers_call_verbs), SCENARIO(handlers_jump_away),
      SCENARIO(handlers_exit), SCENARIO(sigaction_reports_what_was_set), SCENARIO(faults_go_to_their_owner),
      SCENARIO(sigwait_and_signalfd_get_all), SCENARIO(waits_are_interrupted_or_restarted),
-     SCENARIO(waits_can_be_cancelled), SCENARIO(setuid_reaches_all_threads), SCENARIO(crashes), SCENARIO(aborts),
-     SCENARIO(writes_to_a_broken_pipe), SCENARIO(is_terminated))
+     SCENARIO(waits_can_be_cancelled), SCENARIO(polls_can_be_cancelled), SCENARIO(setuid_reaches_all_threads),
+     SCENARIO(crashes), SCENARIO(aborts), SCENARIO(writes_to_a_broken_pipe), SCENARIO(is_terminated))
