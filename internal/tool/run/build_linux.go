@@ -94,6 +94,9 @@ func (t toolchain) build(ctx context.Context, work string) error {
 
 var missingHeader = regexp.MustCompile(`fatal error: '?([\w/.-]+\.h)'?(?:: No such file| file not found)`)
 
+// The headers have no version number, so oldHeader matches a type that old ones lack.
+var oldHeader = regexp.MustCompile(`incomplete type 'struct ibv_gid_entry'`)
+
 func (t toolchain) buildPreload(ctx context.Context, work string) error {
 	args := slices.Concat(
 		t.cc,
@@ -114,6 +117,9 @@ func (t toolchain) buildPreload(ctx context.Context, work string) error {
 func explainMissingHeader(err error) error {
 	if err == nil {
 		return nil
+	}
+	if oldHeader.MatchString(err.Error()) {
+		return cannotBuild("the headers of libibverbs are too old: install those of rdma-core 39 or later, or add -I to CGO_CFLAGS")
 	}
 	match := missingHeader.FindStringSubmatch(err.Error())
 	if match == nil {

@@ -25,6 +25,7 @@ func TestAMissingHeaderGetsItsRemedy(t *testing.T) {
 		"a.h:3:10: fatal error: infiniband/verbs.h: No such file or directory": "infiniband/verbs.h is missing: apt install libibverbs-dev",
 		"a.h:3:10: fatal error: 'infiniband/verbs.h' file not found":           "infiniband/verbs.h is missing: apt install libibverbs-dev",
 		"a.c:1:10: fatal error: dlfcn.h: No such file or directory":            "dlfcn.h is missing: apt install libc6-dev",
+		"a.c:9:3: error: 'sizeof' to incomplete type 'struct ibv_gid_entry'":   "too old: install those of rdma-core 39",
 		"a.c:1:10: error: something else":                                      "something else",
 	} {
 		assert.ErrorContains(t, explainMissingHeader(errors.New(complaint)), remedy)
