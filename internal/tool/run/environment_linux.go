@@ -10,9 +10,19 @@ import (
 
 const deviceVariable = "VERBENA_DEVICE"
 
+// preferences have UCX and Open MPI use the device between the processes of one host.
+// They would use shared memory of their own, and a test would pass without any RDMA.
+var preferences = []Variable{
+	{"UCX_TLS", "^sm,tcp"},
+	{"OMPI_MCA_pml", ""}, // any; Debian's configuration leaves out UCX
+	// Without these, Open MPI takes UCX only for Mellanox's adapters.
+	{"OMPI_MCA_pml_ucx_tls", "any"},
+	{"OMPI_MCA_pml_ucx_devices", "any"},
+}
+
 // Variables returns the settings that give a program the libraries in dir and
-// the device. They keep what this process has in the loader's lists, and do not
-// grow when "verbena run" is nested.
+// the device. They keep what this process has in the loader's lists and in place of
+// the preferences, and do not grow when "verbena run" is nested.
 //
 // Both lists are needed. LD_PRELOAD wins over a program's DT_RPATH, and
 // LD_LIBRARY_PATH serves dlopen("libibverbs.so").
@@ -27,11 +37,18 @@ func Variables(dir, device string) []Variable {
 			search = append(search, entry)
 		}
 	}
-	return []Variable{
+	variables := []Variable{
 		{"LD_PRELOAD", strings.Join(preloads, ":")},
 		{"LD_LIBRARY_PATH", strings.Join(search, ":")},
 		{deviceVariable, device},
 	}
+	for _, v := range preferences {
+		if users, isSet := os.LookupEnv(v.Name); isSet {
+			v.Value = users
+		}
+		variables = append(variables, v)
+	}
+	return variables
 }
 
 // preloaded returns the entries of $LD_PRELOAD, split as the loader splits them.

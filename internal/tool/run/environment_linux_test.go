@@ -1,6 +1,7 @@
 package run
 
 import (
+	"os"
 	"os/exec"
 	"testing"
 
@@ -17,13 +18,20 @@ func TestVariablesKeepTheUsersAndDoNotGrow(t *testing.T) {
 		t.Setenv("LD_PRELOAD", c.preload)
 		t.Setenv("LD_LIBRARY_PATH", c.search)
 		want := []Variable{{"LD_PRELOAD", c.wantPreload}, {"LD_LIBRARY_PATH", c.wantSearch}, {"VERBENA_DEVICE", "rxe:"}}
-		assert.Equal(t, want, Variables("/v", "rxe:"))
+		assert.Equal(t, want, Variables("/v", "rxe:")[:3])
 
 		for _, v := range want {
 			t.Setenv(v.Name, v.Value)
 		}
-		assert.Equal(t, want, Variables("/v", "rxe:"), "nested")
+		assert.Equal(t, want, Variables("/v", "rxe:")[:3], "nested")
 	}
+}
+
+func TestTheUsersTransportsWin(t *testing.T) {
+	t.Setenv("UCX_TLS", "tcp")
+	assert.Contains(t, Variables("/v", "rxe:"), Variable{"UCX_TLS", "tcp"})
+	require.NoError(t, os.Unsetenv("UCX_TLS"))
+	assert.Contains(t, Variables("/v", "rxe:"), Variable{"UCX_TLS", "^sm,tcp"})
 }
 
 func TestFormats(t *testing.T) {

@@ -14,14 +14,18 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// ucxSettings are what a user has to add to those of "verbena run".
+func ucxSettings() []string {
+	if *otherRelease == "" {
+		return nil
+	}
+	// UCX 1.22 fences by a read with a key that only mlx5 devices have, on any device.
+	return []string{"UCX_FENCE_MODE=weak"}
+}
+
 // onlyVerbs leaves UCX no way to another process but the device. It connects RC through UD.
 func onlyVerbs() []string {
-	settings := []string{"UCX_TLS=rc_verbs,ud_verbs,self", "UCX_NET_DEVICES=rxe_user:1"}
-	if *otherRelease != "" {
-		// UCX 1.22 fences by a read with a key that only mlx5 devices have, on any device.
-		settings = append(settings, "UCX_FENCE_MODE=weak")
-	}
-	return settings
+	return append(ucxSettings(), "UCX_TLS=rc_verbs,ud_verbs,self", "UCX_NET_DEVICES=rxe_user:1")
 }
 
 func TestPackagedUCX(t *testing.T) {
@@ -54,15 +58,19 @@ func ucxPerftest(t *testing.T, device, options string) {
 
 func TestPackagedOpenMPIWithLoss(t *testing.T) {
 	t.Parallel()
+	for name, options := range map[string]string{"by default": "", "one-sided too": "--mca osc ucx --mca btl self"} {
+		t.Run(name, func(t *testing.T) { mpirun(t, options) })
+	}
+}
+
+func mpirun(t *testing.T, options string) {
 	const (
 		ranks    = 4
 		counters = "/sys/class/infiniband/rxe_user/ports/1/hw_counters/"
-		// Open MPI takes UCX only for Mellanox's adapters, unless it is told "any".
-		overUCX = "--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any"
 	)
 	p := packaged("rxe:loss=0.01", "mpirun --oversubscribe -n %d %s %s %[4]srx_bytes %[4]sdrop_injected %[4]sretransmits",
-		ranks, overUCX, compileMPI(t, "mpi_checked.c"), counters)
-	p.env = append(p.env, onlyVerbs()...)
+		ranks, options, compileMPI(t, "mpi_checked.c"), counters)
+	p.env = append(p.env, ucxSettings()...)
 	output := p.run(t)
 
 	counter := func(rank int, name string) int {
