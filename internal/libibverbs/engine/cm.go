@@ -69,10 +69,10 @@ func verbena_cm_write(fd C.int, command C.uintptr_t, size C.size_t) C.long {
 	if err == nil {
 		err = service.Write(int(fd), copied)
 	}
-	switch err { //nolint:errorlint // only bare errnos are meant
+	switch err {
 	case nil:
 		return C.long(size)
-	case syscall.EAGAIN, syscall.ENOSYS: // which are routine, and need no explanation
+	case syscall.EAGAIN, syscall.ENOSYS: //nolint:errorlint // the bare errnos are routine, and need no explanation
 		return -C.long(errnoOf(err))
 	}
 	return status(err)

@@ -28,7 +28,7 @@ type verbsContext struct {
 
 	mu      sync.Mutex
 	objects map[*object]verbs.Object
-	named   map[verbs.Object]*object // the same, for events
+	named   map[verbs.Object]*object // the inverse of objects, for events
 }
 
 // contexts are those that are open. Its lock also lets one call at a time take over

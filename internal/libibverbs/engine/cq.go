@@ -36,7 +36,7 @@ func checkSize[N C.int | C.uint32_t](field string, size N, least, most int) erro
 	return nil
 }
 
-// The device's clock is the host's, so both flags ask for the same.
+// The device's clock is the host's wall clock, so both kinds of time stamp are the same.
 const timestampFlags = C.IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | C.IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK
 
 //export verbena_create_cq

@@ -25,9 +25,9 @@ var (
 // object is what the Go half of each C struct starts with.
 type object struct {
 	context *verbsContext
-	pd      *pd            // that it keeps from being freed, if any
+	pd      *pd            // which cannot be freed before it; may be nil
 	memory  unsafe.Pointer // the C struct
-	handle  C.uint32_t     // what that has in its field of this name
+	handle  C.uint32_t     // what the C struct's handle field must hold
 	pinner  runtime.Pinner
 	events  unacknowledged
 	// abandoned, if set, is called when the context closes before the object.

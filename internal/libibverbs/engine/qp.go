@@ -158,8 +158,8 @@ func (q *qp) createInPD(c *C.struct_ibv_pd, kind verbs.QPType, attr *C.struct_ib
 	return nil
 }
 
-// A size of 0 would mean the default to package verbs, so both of these ask for at least 1.
-
+// configureSends and configureReceives ask for sizes of at least 1, since to package verbs
+// 0 means the default.
 func (q *qp) configureSends(config *verbs.QPConfig, attr *C.struct_ibv_qp_init_attr) (err error) {
 	q.send.cq, err = findCQ(attr.send_cq)
 	if err != nil {

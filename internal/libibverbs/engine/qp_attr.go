@@ -64,8 +64,8 @@ func verbena_modify_qp(c *C.struct_ibv_qp, in *C.struct_ibv_qp_attr, bits C.int)
 	return 0
 }
 
-// qpAttr masks what Linux does, or ignores: programs pass 32 random bits as a PSN, and a
-// region's rights as a QP's.
+// qpAttr drops the bits that Linux masks or ignores: programs pass 32 random bits as a
+// PSN, and a region's access rights as a QP's.
 func (d *device) qpAttr(in *C.struct_ibv_qp_attr) verbs.QPAttr {
 	const low24 = 1<<24 - 1
 	attr := verbs.QPAttr{
@@ -111,7 +111,7 @@ func verbena_query_qp(c *C.struct_ibv_qp, out *C.struct_ibv_qp_attr, _ C.int, cr
 	if q.context.device.userspace {
 		shown.ah_attr.grh.sgid_index = C.uint8_t(q.gidIndex.Load())
 	}
-	// The oldest programs have a struct that ends there.
+	// In the oldest programs the struct ends before rate_limit.
 	copyOut(out, C.size_t(unsafe.Offsetof(shown.rate_limit)), &shown)
 	c.state = shown.qp_state
 	if created != nil {

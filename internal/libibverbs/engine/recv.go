@@ -21,17 +21,18 @@ type recvQueue struct {
 	wrs []verbs.RecvWR
 }
 
-// The two have one layout, so that a program's list needs no copy.
+// A verbs.SGE has the layout of an ibv_sge, so a program's list needs no copy.
 var _ [unsafe.Sizeof(verbs.SGE{})]byte = [C.sizeof_struct_ibv_sge]byte{}
 
-func sgesOf(first *C.struct_ibv_sge, count C.int) ([]verbs.SGE, error) {
+// sgesOf takes the address of sg_list, since that field may be uninitialised if count is 0.
+func sgesOf(list **C.struct_ibv_sge, count C.int) ([]verbs.SGE, error) {
 	switch {
 	case count == 0:
 		return nil, nil
-	case count < 0 || first == nil:
-		return nil, fmt.Errorf("%w: num_sge is %d, and sg_list %p", verbs.ErrInvalid, count, first)
+	case count < 0 || *list == nil:
+		return nil, fmt.Errorf("%w: num_sge is %d, and sg_list %p", verbs.ErrInvalid, count, *list)
 	}
-	return unsafe.Slice(union[verbs.SGE](first), count), nil
+	return unsafe.Slice(union[verbs.SGE](*list), count), nil
 }
 
 // maxChain is how many requests of a program's list are posted at once. A list may be a
@@ -62,7 +63,7 @@ func (q *recvQueue) postList(wr *C.struct_ibv_recv_wr) (*C.struct_ibv_recv_wr, e
 func (q *recvQueue) translate(wr *C.struct_ibv_recv_wr) error {
 	q.wrs = q.wrs[:0]
 	for ; wr != nil && len(q.wrs) < maxChain; wr = wr.next {
-		sges, err := sgesOf(wr.sg_list, wr.num_sge)
+		sges, err := sgesOf(&wr.sg_list, wr.num_sge)
 		if err != nil {
 			return err
 		}

@@ -104,7 +104,7 @@ func (q *sendQueue) translateDestination(out *verbs.SendWR, wr *C.struct_ibv_sen
 }
 
 func (q *sendQueue) translatePayload(out *verbs.SendWR, wr *C.struct_ibv_send_wr) error {
-	sges, err := sgesOf(wr.sg_list, wr.num_sge)
+	sges, err := sgesOf(&wr.sg_list, wr.num_sge)
 	switch {
 	case err != nil:
 		return err

@@ -76,7 +76,8 @@ int ibv_query_device(struct ibv_context *c, struct ibv_device_attr *attr)
 	return query_device_ex(c, NULL, (struct ibv_device_attr_ex *)attr, sizeof *attr);
 }
 
-// The struct ended there when this symbol got its version.
+// Programs that call this symbol, and not the header's inline function, have a struct
+// that ends before port_cap_flags2.
 int ibv_query_port(struct ibv_context *c, uint8_t port, struct _compat_ibv_port_attr *attr)
 {
 	return query_port(c, port, (struct ibv_port_attr *)attr, offsetof(struct ibv_port_attr, port_cap_flags2));

@@ -60,7 +60,7 @@ CONTEXT_VERBS(DECLARE_VERB)
 POSTING_VERBS(DECLARE_VERB)
 EXTENDED_VERBS(DECLARE_VERB)
 
-// The functions that call these do a little more.
+// These have callers that are written by hand.
 long verbena_find_device(void);
 long verbena_open_device(void);
 long verbena_query_device(struct ibv_context *c, struct ibv_device_attr_ex *attr, size_t size);

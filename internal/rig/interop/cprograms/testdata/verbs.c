@@ -270,7 +270,7 @@ static void uninitialised_pointers(void)
 		CHECK(ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) == 0 && init.send_cq == cq && init.srq == NULL);
 		CHECK(ibv_dealloc_pd(pd) == EBUSY); // which makes garbage to collect
 		if (i % 16 == 0) {
-			struct ibv_send_wr empty = {.opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
+			struct ibv_send_wr empty = {.sg_list = stale, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED};
 			CHECK(ibv_post_send(qp, &empty, stale) == 0);
 			expect_writes(0, 0);
 		}
