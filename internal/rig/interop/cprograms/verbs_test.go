@@ -5,7 +5,8 @@ package cprograms
 import (
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -34,22 +35,22 @@ func TestHasEverySymbol(t *testing.T) {
 	for _, library := range []string{string(system[:len(system)-1]), filepath.Join(rdmacore.Dir(t), "lib/libibverbs.so.1")} {
 		theirs := symbols(t, library)
 		require.Greater(t, len(theirs), 150, library)
-		for name, version := range theirs {
-			require.Contains(t, ours, name, library)
-			if ours[name] != "" {
-				require.Equal(t, version, ours[name], name)
+		for _, symbol := range theirs {
+			name, version, isDefault := strings.Cut(symbol, "@@")
+			if !isDefault && strings.Contains(symbol, "@") {
+				continue // it is for programs that were linked to libibverbs 1.0
 			}
+			// One without a version matches any, and a private one has many.
+			found := slices.Contains(ours, symbol) || slices.Contains(ours, name) ||
+				strings.HasPrefix(version, "IBVERBS_PRIVATE") && slices.Contains(ours, name+"@"+version)
+			require.True(t, found, "%s of %s is missing", symbol, library)
 		}
 	}
 }
 
-// symbols returns the default version of each symbol that a library defines.
-func symbols(t *testing.T, library string) map[string]string {
-	output, err := exec.Command("nm", "--dynamic", "--defined-only", "--with-symbol-versions", library).Output()
+// symbols returns what a library defines: NAME, NAME@VERSION, or NAME@@VERSION for a default version.
+func symbols(t *testing.T, library string) []string {
+	output, err := exec.Command("nm", "--dynamic", "--defined-only", "--with-symbol-versions", "--format=just-symbols", library).Output()
 	require.NoError(t, err)
-	found := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m) ([\w.]+)(?:@@(\S+))?$`).FindAllStringSubmatch(string(output), -1) {
-		found[match[1]] = match[2]
-	}
-	return found
+	return strings.Fields(string(output))
 }
