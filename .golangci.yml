@@ -102,6 +102,13 @@ linters:
           list-mode: lax
           deny:
             - {pkg: github.com/verbena/verbena/drivers/rxe/internal/device, desc: the control path is on top}
+        libibverbs:
+          # It is a consumer like any other. Only ownfd goes the other way, from the drivers to it.
+          files: ["${base-path}/internal/libibverbs/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/verbena/verbena/internal/libibverbs, github.com/verbena/verbena/internal/ownfd]
+          deny:
+            - {pkg: github.com/verbena/verbena/internal, desc: the library uses only public packages}
         conformance:
           files: ["${base-path}/conformance/**", "!$test"]
           list-mode: lax
