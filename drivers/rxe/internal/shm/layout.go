@@ -7,7 +7,7 @@ import (
 
 // The version of the layout is part of the socket's name, so builds that differ in
 // it do not meet, and use packets.
-const layoutVersion = 4
+const layoutVersion = 5
 
 // A link's memory has the two sides, and then the channels of both in turn. Only
 // what is in use takes memory. All of it starts as zeros, and words are in the
@@ -18,9 +18,9 @@ const (
 	grain = 64 << 10
 
 	slots       = 1024 // channels in each direction
-	requestLen  = 96 << 10
+	requestLen  = 320 << 10
 	responseLen = 64 << 10
-	slotLen     = 3 * grain
+	slotLen     = 6 * grain
 	linkLen     = grain + 2*slots*slotLen
 
 	maxFiles = 128 // that one side can lend from

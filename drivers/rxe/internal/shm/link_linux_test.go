@@ -34,6 +34,26 @@ func TestSlotIsReusedAndItsPagesAreFreed(t *testing.T) {
 	}
 }
 
+func TestOnlyAFewRingsAreWide(t *testing.T) {
+	r, _, _ := newRig(t)
+	local, remote := r.a.newRegion(slotLen), r.b.newRegion(slotLen)
+	stream := func() *testQP {
+		a, _ := r.connect(queueDepth)
+		a.post(transfer(driver.OpWrite, local, remote, slotLen))
+		r.settle()
+		expect(t, a.sends, success)
+		return a
+	}
+	var last *testQP
+	for range maxWideRings {
+		last = stream()
+		require.Equal(t, requestLen, last.out.requests.extent)
+	}
+	require.Equal(t, narrowExtent, stream().out.requests.extent)
+	last.End()
+	require.Equal(t, requestLen, stream().out.requests.extent)
+}
+
 // The peer is not woken for these, and catches up with the next request.
 func TestSlotsOfQuietlyClosedChannelsAreReused(t *testing.T) {
 	r, a, _ := newRig(t)

@@ -48,6 +48,7 @@ type Port struct {
 
 	bells, rings sourceList
 	awake        uint32 // 1 between Wake and Sleep
+	wideRings    int
 	refusing     bool
 	closed       bool
 	count        struct{ frames, lent, full, fallbacks, corrupt uint64 }

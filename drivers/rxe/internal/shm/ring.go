@@ -17,12 +17,14 @@ import (
 // A position counts lapLen for each time round, however early the writer turns. It
 // turns after one page, until a backlog makes it use more.
 const (
-	lapLen      = 1 << 17
+	lapLen      = 1 << 19
 	frameHeader = 8
 	turnMark    = 1 // in place of a length: the next frame is at the start
 	// A frame is published when it is this long, so that the reader can start.
 	publishAt   = 2 << 10
 	firstExtent = 4 << 10
+	// A ring grows beyond this only if it is widened.
+	narrowExtent = 96 << 10
 )
 
 var native = binary.NativeEndian
@@ -48,6 +50,7 @@ type writer struct {
 	end    int    // the offset at which that frame ends so far
 	limit  int    // up to which it can grow with no more checks
 	extent int    // how much of data is in use
+	most   int    // up to which that may grow
 	tail   uint32 // the reader's position, as last seen
 	// Up to these offsets, nothing that the last lap has left looks like a frame of this
 	// one, and nothing that this lap has left like one of the next.
@@ -66,8 +69,16 @@ type loan struct {
 
 func newWriter(data []byte, state *ringState) writer {
 	start := uint32(ringStart)
-	return writer{data: data, state: state, head: start, end: ringStart + frameHeader, extent: firstExtent, inspected: ringStart, tail: start}
+	return writer{
+		data: data, state: state, head: start, end: ringStart + frameHeader, inspected: ringStart, tail: start,
+		extent: firstExtent, most: min(len(data), narrowExtent),
+	}
 }
+
+// widen lets the ring grow to all of its memory.
+func (w *writer) widen() { w.most = len(w.data) }
+
+func (w *writer) isWide() bool { return w.most > narrowExtent }
 
 // reserve returns room for a record of n bytes, or nil if the ring is full. The
 // record is added by commit.
@@ -119,8 +130,8 @@ func (w *writer) free() int {
 func (w *writer) growOrTurn(need int) {
 	at, backlog := offsetOf(w.head), int(w.head-w.tail)
 	canTurn := ringStart+need <= offsetOf(w.tail)
-	for at+need > w.extent && w.extent < len(w.data) && (!canTurn || w.wasFull || backlog > w.extent/4) {
-		w.extent = min(2*w.extent, len(w.data))
+	for at+need > w.extent && w.extent < w.most && (!canTurn || w.wasFull || backlog > w.extent/4) {
+		w.extent = min(2*w.extent, w.most)
 		w.wasFull = false
 	}
 	if at+need > w.extent && canTurn {

@@ -91,6 +91,7 @@ func TestRingMatchesItsModel(t *testing.T) {
 		for seed, longest := range []int{8, 128, 512, 2 * publishAt, longestRecord} {
 			t.Run(fmt.Sprintf("%d bytes/records up to %d", size, longest), func(t *testing.T) {
 				m := newModelRing(t, size, uint64(seed), lastLap-lapLen)
+				m.w.widen()
 				for m.w.head >= lastLap-lapLen || m.w.head < 8*lapLen {
 					n := 8 + 8*m.random.IntN(longest/8)
 					if !m.write(n) {
@@ -144,15 +145,18 @@ func TestRingGrowsOnlyForABacklog(t *testing.T) {
 	assert.Equal(t, firstExtent, m.w.extent)
 	assert.Greater(t, m.w.head, uint32(10*lapLen))
 
-	held := 0
-	for range 2 { // it may have to be full once, since it cannot grow behind the reader
-		m.drain()
-		for held = 0; m.write(1000); held += 1000 {
+	for _, want := range []int{narrowExtent, requestLen} {
+		held := 0
+		for range 2 { // it may have to be full once, since it cannot grow behind the reader
+			m.drain()
+			for held = 0; m.write(1000); held += 1000 {
+			}
 		}
+		assert.Equal(t, want, m.w.extent)
+		assert.Greater(t, held, want*3/4)
+		m.drain()
+		m.w.widen()
 	}
-	assert.Equal(t, requestLen, m.w.extent)
-	assert.Greater(t, held, requestLen*3/4)
-	m.drain()
 }
 
 func TestWriterIgnoresATailThatCannotBe(t *testing.T) {

@@ -65,6 +65,9 @@ func (s *sender) close() {
 	l := s.link
 	s.q.out = nil
 	s.polled = nil
+	if s.requests.isWide() {
+		s.q.port.wideRings--
+	}
 	l.senders[s.slot] = senderSlot{closing: true}
 	l.recall(&s.requests)
 	// The peer is woken only to release the pages. Those of a link's only QP are few,
@@ -181,6 +184,9 @@ func (s *sender) put(w *queue.SendWQE) bool {
 	}
 	b := s.startRecord(w, offset, size, flags, int(size))
 	if b == nil {
+		if size == maxCopied {
+			s.widen()
+		}
 		return false
 	}
 	if ok && queue.Gather(b[headerLen(flags):], pieces) {
@@ -190,6 +196,18 @@ func (s *sender) put(w *queue.SendWQE) bool {
 		w.Status = driver.StatusLocalProtection
 	}
 	return true
+}
+
+// A stream of long payloads goes twice as fast through a ring that holds two batches of
+// its reader's, since the ends then copy at the same time. A lane can keep only a few
+// streams busy, so only so many rings get the memory.
+const maxWideRings = 4
+
+func (s *sender) widen() {
+	if port := s.q.port; !s.requests.isWide() && port.wideRings < maxWideRings {
+		port.wideRings++
+		s.requests.widen()
+	}
 }
 
 // startRecord writes the header for size bytes at offset in w, of which so many are
