@@ -103,6 +103,8 @@ func TestRegionsKeepTheirPages(t *testing.T) {
 	}
 	require.Zero(t, table.slots.view.count.Load())
 	if far := stashBase; uint64(uintptr(far)) == far {
-		require.Empty(t, readMappings(uintptr(far), uintptr(far+stashRoom)), "stashes")
+		// Go's heap starts at a random address, which may lie further on in the room for stashes.
+		require.Positive(t, table.stashed)
+		require.Empty(t, readMappings(uintptr(far), uintptr(far+table.stashed)), "stashes")
 	}
 }
