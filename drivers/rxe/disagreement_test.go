@@ -277,6 +277,12 @@ func (m mishap) play(t *testing.T, options string) (sender, receiver aftermath) 
 	if s.b != nil {
 		receiver.collect(t, s.b, s.to.mr)
 	}
+	if m.op == verbs.OpWriteImm && m.want == verbs.StatusRNRRetryExceeded {
+		// Only its last packet must not be placed. Over shared memory, how much goes with
+		// that depends on when the peer has mapped the memory that is lent.
+		mtu := verbs.MTU4096.Bytes()
+		clear(receiver.memory[:(m.size-1)/mtu*mtu])
+	}
 	return sender, receiver
 }
 

@@ -32,6 +32,9 @@ func TestNativeDriverIsChosen(t *testing.T) {
 func TestDriversDescribeTheDeviceAlike(t *testing.T) {
 	native, c := open(t, "rxe:rxe0"), open(t, "ibverbs:rxe0")
 	want, got := must(c.QueryDevice())(t), must(native.QueryDevice())(t)
+	// Newer kernels can reregister, but libibverbs' provider has no such call.
+	require.Zero(t, want.Features&verbs.FeatureReregister)
+	got.Features &^= verbs.FeatureReregister
 	require.Equal(t, want, got)
 	require.Equal(t, must(c.QueryPort(1))(t), must(native.QueryPort(1))(t))
 	require.Equal(t, must(c.QueryGIDs(1))(t), must(native.QueryGIDs(1))(t))
