@@ -19,14 +19,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "system_call.h"
-
-#define CHECK(condition) do { \
-	if (!(condition)) { \
-		fprintf(stderr, "line %d: %s is false; errno is %d\n", __LINE__, #condition, errno); \
-		exit(1); \
-	} \
-} while (0)
 
 static struct rdma_event_channel *channel;
 

@@ -8,12 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CHECK(condition) do { \
-	if (!(condition)) { \
-		fprintf(stderr, "%s:%d: %s (errno %d)\n", __FILE__, __LINE__, #condition, errno); \
-		exit(1); \
-	} \
-} while (0)
+#include "check.h"
 
 #define RW (PROT_READ | PROT_WRITE)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)

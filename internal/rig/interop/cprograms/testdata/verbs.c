@@ -8,15 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "check.h"
 #include "system_call.h"
-
-#define CHECK(condition) \
-	do { \
-		if (!(condition)) { \
-			fprintf(stderr, "line %d: %s (errno %d)\n", __LINE__, #condition, errno); \
-			exit(1); \
-		} \
-	} while (0)
 
 static struct ibv_context *context;
 static struct ibv_pd *pd;
