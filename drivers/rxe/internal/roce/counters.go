@@ -7,7 +7,7 @@ type counters struct {
 	retransmits, timeouts, probes          uint64
 	sequenceNAKsSent, sequenceNAKsReceived uint64
 	marks, cnpsSent, cnpsReceived          uint64
-	duplicates, outOfSequence              uint64
+	duplicates, outOfSequence, pauses      uint64
 
 	dropNoQP, dropState, dropSource, dropPKey, dropQKey uint64
 	dropNoReceive, dropUnreliable, dropResponse         uint64
@@ -28,6 +28,7 @@ func (e *Engine) AddCounters(sum driver.Counters) {
 	sum["ecn_marks_received"] += c.marks
 	sum["cnps_sent"] += c.cnpsSent
 	sum["cnps_received"] += c.cnpsReceived
+	sum["tx_pauses"] += c.pauses
 	sum["duplicate_requests"] += c.duplicates
 	sum["out_of_sequence"] += c.outOfSequence
 	sum["drop_no_qp"] += c.dropNoQP

@@ -4,6 +4,7 @@
 //
 // requester.go sends what the window of peer.go allows, and completer.go takes the answers.
 // repair.go acts on NAKs, requester_fetch.go on lost responses, and retry.go on silence.
+// backpressure.go holds UC and UD back for a receiver on this host.
 // responder.go executes the peer's requests; early.go holds those that overtake another.
 //
 // It is a state machine. It does no I/O, starts no goroutine and takes no lock: its
@@ -27,6 +28,9 @@ type Link interface {
 	// Blocked reports whether packets wait for room in the socket. Only ACKs should
 	// be added then.
 	Blocked() bool
+	// Backlog returns how many bytes wait in the socket at an address, and how many it
+	// holds. Both are 0 if that cannot be seen, as on another host.
+	Backlog(to netip.AddrPort) (queued, size int)
 }
 
 // Config is what an Engine is given by its lane.
@@ -55,6 +59,8 @@ type Engine struct {
 	count     counters
 	heldBytes int // bytes of the packets that have come early
 
+	destinations destinations // of UC and UD packets
+
 	ready     fifo // QPs that may have something to send
 	late      fifo // QPs that may have to send an ACK that nobody asked for
 	lateTimer timer.Timer
@@ -69,6 +75,7 @@ type Engine struct {
 // New returns an engine with no QPs.
 func New(config Config) *Engine {
 	e := &Engine{Config: config, peers: map[netip.AddrPort]*peer{}, groups: map[driver.GID][]*QP{}}
+	e.destinations.others = map[netip.AddrPort]destination{}
 	e.qps.Quarantine = 512 // a slot has few numbers, and packets for a closed QP may be on their way
 	e.out.PKey = wire.DefaultPKey
 	e.out.Migrated = true // a QP that has no alternate path is in state Migrated

@@ -58,6 +58,7 @@ type host struct {
 	addr         netip.AddrPort
 	out          []datagram // what the link holds until it is flushed
 	blockedUntil time.Duration
+	backlog      func(to netip.AddrPort) (queued, size int) // nil if no peer is on its host
 	pd           *queue.PD
 	cq           *queue.CQPart
 	mem          []byte
@@ -126,6 +127,13 @@ func (h *host) Send(route *wire.Route, header *wire.Header, payload []byte) (ok 
 }
 
 func (h *host) Blocked() bool { return h.net.now < h.blockedUntil }
+
+func (h *host) Backlog(to netip.AddrPort) (queued, size int) {
+	if h.backlog == nil {
+		return 0, 0
+	}
+	return h.backlog(to)
+}
 
 func (h *host) sge(offset, length int) driver.SGE {
 	return driver.SGE{Addr: hostBase + uint64(offset), Length: uint32(length), LKey: h.region.Key()}

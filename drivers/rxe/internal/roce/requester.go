@@ -89,7 +89,7 @@ func (q *QP) Send() {
 			q.e.schedule(q)
 			break
 		}
-		if q.Reliable && !q.windowOpen() || !q.Reliable && q.limited() || !q.sendPacket(w) {
+		if !q.admit(w) || !q.sendPacket(w) {
 			break
 		}
 		if r.next == w.End && w.Status == driver.StatusSuccess {
@@ -102,6 +102,14 @@ func (q *QP) Send() {
 	if !q.timer.Running() && q.Reliable && s.Acked < r.next && q.Sending() {
 		q.startAckTimer()
 	}
+}
+
+// admit reports whether flow control lets the next packet of w leave.
+func (q *QP) admit(w *queue.SendWQE) bool {
+	if q.Reliable {
+		return q.windowOpen()
+	}
+	return !q.limited() && q.takeCredit(w)
 }
 
 // ownsQueue reports whether the next request is this path's to send.
@@ -151,9 +159,7 @@ func (q *QP) sendData(index uint32, seq queue.Seq, ask bool) bool {
 	h.Imm = w.Imm
 	h.Solicited = last && w.Flags&driver.FlagSolicited != 0 && w.Op != driver.OpWrite
 	h.AckRequest = ask
-	route := &q.route
 	if q.Service == wire.UD {
-		route = &w.AH.Route
 		h.QPN = w.SRQ
 		h.SrcQPN = q.Num
 		h.QKey = w.RKey
@@ -162,7 +168,14 @@ func (q *QP) sendData(index uint32, seq queue.Seq, ask bool) bool {
 		}
 	}
 	payload, ok := q.packetPayload(index, offset, size)
-	return ok && q.e.send(route, h, payload)
+	return ok && q.e.send(q.routeOf(w), h, payload)
+}
+
+func (q *QP) routeOf(w *queue.SendWQE) *wire.Route {
+	if q.Service == wire.UD {
+		return &w.AH.Route
+	}
+	return &q.route
 }
 
 // packetPayload returns a payload in one piece, which is valid until the next call.

@@ -23,8 +23,8 @@ var perftests = []struct{ device, line string }{
 	{udp, "ib_send_lat -c RC --use-srq"},
 	{udp, "ib_send_bw -c RC -R -e"},
 	{sharedMemory, "ib_send_bw -c RC -b --use-srq"},
-	{udp, "ib_send_bw -c UC -s 1024 -b"},
-	{udp, "ib_send_bw -c UD -s 1024 -e -x 3"},
+	{udp, "ib_send_bw -c UC -b"},
+	{udp, "ib_send_bw -c UD -e -x 3"},
 	{sharedMemory, "ib_send_bw -c XRC -b"},
 
 	{sharedMemory, "ib_write_lat -c RC -R"},
@@ -32,7 +32,7 @@ var perftests = []struct{ device, line string }{
 	{udp, "ib_write_lat -c XRC"},
 	{sharedMemory, "ib_write_bw -c RC -R -b"},
 	{udp, "ib_write_bw -c RC -q 4 -x 3"},
-	{udp, "ib_write_bw -c UC -s 1024 -b"},
+	{udp, "ib_write_bw -c UC -b"},
 	{sharedMemory, "ib_write_bw -c XRC"},
 
 	{udp, "ib_read_lat -c RC -R -e"},
@@ -65,6 +65,22 @@ func TestPackagedPerftest(t *testing.T) {
 			assert.Regexp(t, `Connection type : `+transport+`\s`, output)
 			assert.Regexp(t, `rdma_cm QPs\s+: `+withCM, output)
 			assert.Regexp(t, fmt.Sprintf(`#iterations.*\n \d+ +(%d|%d) `, exchanges, 4*exchanges), output)
+		})
+	}
+}
+
+// perftest waits for every message, so it never ends if one is lost. The socket is that
+// of a host with Linux's default limit, and holds a small part of the stream. All the
+// receives are posted before it starts.
+func TestPackagedPerftestLosesNoUnreliableMessage(t *testing.T) {
+	t.Parallel()
+	for _, options := range []string{"-c UC", "-c UC -b", "-c UC -b -e", "-c UD -b"} {
+		t.Run(options, func(t *testing.T) {
+			t.Parallel()
+			port := freePort(t)
+			p := packaged("rxe:rcvbuf=425984", "ib_send_bw %s -F -n 500 -p %s", options, port)
+			_, output := pair(t, p, listensOnTCP(port), p.to("127.0.0.1"))
+			assert.Regexp(t, `#iterations.*\n \d+ +500 `, output)
 		})
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 // newBeside returns a new socket in the network namespace of fd. A program may have
 // opened its device on a thread that was in another namespace than the caller's.
-func (fd descriptor) newBeside(is4 bool) (descriptor, error) {
-	made, err := newDescriptor(is4)
+func (fd descriptor) newBeside(open func() (descriptor, error)) (descriptor, error) {
+	made, err := open()
 	if err != nil || made.namespace() == fd.namespace() {
 		return made, err
 	}
@@ -20,7 +20,7 @@ func (fd descriptor) newBeside(is4 bool) (descriptor, error) {
 	go func() {
 		defer close(done)
 		err = fd.visitNamespace(func() (err error) {
-			made, err = newDescriptor(is4)
+			made, err = open()
 			return err
 		})
 	}()

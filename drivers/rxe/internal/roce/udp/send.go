@@ -116,6 +116,15 @@ func (b *batch) takes(route *wire.Route, slot, length int) bool {
 // Blocked implements roce.Link.
 func (l *Link) Blocked() bool { return l.blocked }
 
+// Backlog implements roce.Link.
+func (l *Link) Backlog(to netip.AddrPort) (queued, size int) {
+	if l.closed || !isNear(to.Addr(), l.packet.To.Addr()) {
+		return 0, 0
+	}
+	l.Flush() // what was added counts too
+	return l.socket.backlog(to)
+}
+
 // Flush sends what was added. It never waits: what a socket has no room for stays
 // for the next call.
 func (l *Link) Flush() {

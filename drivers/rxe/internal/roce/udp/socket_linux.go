@@ -29,9 +29,10 @@ type socket struct {
 	watched bool // fd is in it
 	ready   func()
 
-	sources sources
-	bounces bounces
-	classes classes
+	sources     sources
+	bounces     bounces
+	classes     classes
+	diagnostics diagnostics
 
 	out   [maxBatches]message
 	sends [maxBatches]mmsghdr
@@ -219,6 +220,7 @@ func (s *socket) close() <-chan struct{} {
 
 func (s *socket) closeDescriptors() {
 	s.closeSources()
+	s.diagnostics.close()
 	if !s.borrowed {
 		s.fd.close()
 	}

@@ -104,6 +104,7 @@ func (s *socket) close() <-chan struct{} {
 
 func (s *socket) sourceFor(*wire.Route, int) *source { return &s.own }
 func (s *socket) label(*wire.Route) uint32           { return 0 }
+func (s *socket) backlog(netip.AddrPort) (int, int)  { return 0, 0 }
 func (s *socket) canSegment() bool                   { return false }
 func (s *socket) reportBounces(bool) bool            { return false }
 func (s *socket) wantIPHeader()                      {}

@@ -123,7 +123,7 @@ func (s *socket) addSource() *source {
 	if len(ss.all) > 0 && int(sourcesInProcess.Load()) >= sourceLimit() {
 		return nil
 	}
-	fd, err := s.fd.newBeside(s.is4)
+	fd, err := s.fd.newBeside(func() (descriptor, error) { return newDescriptor(s.is4) })
 	if err != nil {
 		return nil
 	}
