@@ -18,6 +18,8 @@ const (
 	// blindCredit is sent between checks that find no socket.
 	blindCredit   = 256 << 10
 	checkInterval = 100 * time.Microsecond
+	// checkCost is about how long a check takes.
+	checkCost = 20 * time.Microsecond
 	// A socket that has not been read for maxPause pauses nobody, until it is read again.
 	maxPause = 250 * time.Millisecond
 	// A check that comes later than this may mean that the whole host stood still.
@@ -68,11 +70,17 @@ func (q *QP) takeCredit(w *queue.SendWQE) bool {
 		now := e.Timers.Clock()
 		if now >= d.nextCheck {
 			queued, size := e.Link.Backlog(to)
-			d.check(now, queued, size)
+			interval := checkInterval
+			if e.Timers.Clock() == now {
+				interval = 0 // under testing/synctest the clock stands still, and no timer fires
+			}
+			d.check(now, interval, queued, size)
 		}
 		if d.credit <= 0 {
 			e.count.pauses++
-			q.pause(d.nextCheck - now)
+			if !q.pause(d.nextCheck - now) {
+				e.schedule(q)
+			}
 			return false
 		}
 	}
@@ -82,7 +90,7 @@ func (q *QP) takeCredit(w *queue.SendWQE) bool {
 
 // check grants credit, or sets the time of the next check. A packet can take twice its
 // cost in the socket, so a quarter of that is granted while at most a quarter is in use.
-func (d *destination) check(now time.Duration, queued, size int) {
+func (d *destination) check(now, interval time.Duration, queued, size int) {
 	switch {
 	case size == 0:
 		d.credit = blindCredit
@@ -97,8 +105,8 @@ func (d *destination) check(now time.Duration, queued, size int) {
 	case d.unread >= maxPause:
 		d.credit = congestion.Bytes(size / 4)
 	default:
-		d.unread += checkInterval + min(now-d.nextCheck, maxCheckDelay)
-		d.nextCheck = now + checkInterval
+		d.unread += max(interval, checkCost) + min(now-d.nextCheck, maxCheckDelay)
+		d.nextCheck = now + interval
 	}
 	d.queued = queued
 }

@@ -1,6 +1,7 @@
 package roce
 
 import (
+	"math"
 	"net/netip"
 	"testing"
 	"time"
@@ -133,6 +134,28 @@ func TestHostThatStandsStillIsNotTakenForAStoppedReader(t *testing.T) {
 	p.settle()
 	p.requireSent()
 	assert.Zero(t, s.overflowed)
+}
+
+func TestPauseEndsWhileTheClockStandsStill(t *testing.T) {
+	for name, checksPerRead := range map[string]int{"slow reader": 100, "stopped reader": math.MaxInt} {
+		t.Run(name, func(t *testing.T) {
+			p := newPair(t, 1, driver.UC, 1024, usualAttr())
+			p.frozen = true
+			s := p.floodSocket(0)
+			backlog := p.a.backlog
+			p.a.backlog = func(to netip.AddrPort) (int, int) {
+				if (s.checks+1)%checksPerRead == 0 {
+					s.waiting = max(s.waiting-1, 0)
+				}
+				return backlog(to)
+			}
+			p.sendKiBs(120, p.b.addr)
+			p.run(0)
+			p.requireSent()
+			assert.Zero(t, p.now)
+			assert.Equal(t, checksPerRead == math.MaxInt, s.overflowed > 0)
+		})
+	}
 }
 
 func TestSocketThatOthersKeepFullStarvesNobody(t *testing.T) {

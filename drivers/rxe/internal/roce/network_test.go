@@ -41,6 +41,8 @@ type network struct {
 	step func()
 	// timerGrain makes hosts that no packet wakes run their timers late.
 	timerGrain time.Duration
+	// frozen makes a check of a socket take no time, as under testing/synctest.
+	frozen bool
 }
 
 type datagram struct {
@@ -131,6 +133,9 @@ func (h *host) Blocked() bool { return h.net.now < h.blockedUntil }
 func (h *host) Backlog(to netip.AddrPort) (queued, size int) {
 	if h.backlog == nil {
 		return 0, 0
+	}
+	if !h.net.frozen {
+		h.net.now += checkCost
 	}
 	return h.backlog(to)
 }
@@ -330,7 +335,7 @@ func (n *network) run(limit time.Duration) {
 		if next == timer.Never {
 			return
 		}
-		n.now = min(next, end)
+		n.now = max(n.now, min(next, end)) // a host's work may have taken time
 		if next > end {
 			return
 		}
